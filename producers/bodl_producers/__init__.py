@@ -1,0 +1,1 @@
+"""Sources of records: files, benchmark datasets and drift generators."""

@@ -1,0 +1,1 @@
+"""The records that bodl reads and writes, and their codecs."""

@@ -1,0 +1,1 @@
+"""The `bodl` command."""

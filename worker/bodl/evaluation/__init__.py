@@ -1,0 +1,1 @@
+"""Test-then-train scoring without Kafka, and its report."""

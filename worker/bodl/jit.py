@@ -1,0 +1,104 @@
+"""How kernels are compiled and cached.
+
+Numba's own cache watches only the file that defines a function, so it serves stale code when a
+callee in another file changes, and it refuses a read-only installation. Ours is keyed by the text
+of the module and of every bodl module that it imports, and compiles in memory where it cannot write.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+from bodl.paths import cache_dir
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from bodl\.([\w.]+) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
+
+
+@functools.cache
+def _imported_files(source: Path) -> list[Path]:
+    candidates = []
+    for module, several, few in _IMPORT.findall(source.read_text(encoding="utf-8")):
+        base = _PACKAGE.joinpath(*module.split("."))
+        candidates.append(base.with_suffix(".py"))
+        if base.is_dir():
+            candidates += [base / f"{name}.py" for name in re.findall(r"\w+", several + few)]
+    return [path for path in candidates if path.is_file()]
+
+
+@functools.cache
+def fingerprint(source: Path) -> str:
+    """A digest of a module's text and of the text of all the bodl modules that it reaches."""
+    reached = [source]
+    for path in reached:
+        reached += [found for found in dict.fromkeys(_imported_files(path)) if found not in reached]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in reached)).hexdigest()[:16]
+
+
+class _Locator:
+    def __init__(self, source: Path, line: int) -> None:
+        self._py_file = str(source)
+        self._folder = cache_dir() / "kernels" / f"{source.stem}-{fingerprint(source)}"
+        self._line = line
+
+    @classmethod
+    def from_function(cls, function: Any, source: str) -> "_Locator":
+        return cls(Path(source), function.__code__.co_firstlineno)
+
+    def ensure_cache_path(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def get_cache_path(self) -> str:
+        return str(self._folder)
+
+    def get_source_stamp(self) -> str:
+        return self._folder.name
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheImpl
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, result)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates no arrays and returns none.
+
+    It runs without reference counts, so passing arrays and named tuples of arrays is free.
+    There is no fast-math: the order of arithmetic is the order in the source, on every processor.
+    """
+    return _compile(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a function that creates or returns arrays."""
+    return _compile(function, no_cfunc_wrapper=True)

@@ -1,0 +1,1 @@
+"""Records in, probabilities out. Knows no Kafka, file or clock."""

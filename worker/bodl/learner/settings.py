@@ -1,0 +1,48 @@
+"""What a user chooses about the model. It is stored in the snapshot."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bodl.errors import SettingsError
+
+PRESETS = ("default", "paper", "paper-1", "paper-base")
+ENGINES = ("compiled", "torch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    preset: str = "default"
+    seed: int = 0
+    learning_rate: float | None = None  # None takes the preset's.
+    max_inputs: int = 4096  # Numeric features and categories held at once; the stalest makes way.
+    # These two change only which class is predicted, never the probabilities or the learning.
+    class_weights: Mapping[str, float] = field(default_factory=dict)  # Predict the top weight * p.
+    thresholds: Mapping[str, float] = field(default_factory=dict)  # Predict it iff p reaches this.
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise SettingsError(f"There is no preset {self.preset!r}. Choose {', '.join(PRESETS)}.")
+        if not 0 <= self.seed < 2**63:
+            raise SettingsError(f"The seed is {self.seed}. Give a number from 0 to 2^63 - 1.")
+        if self.learning_rate is not None and not 0 < self.learning_rate <= 1:
+            raise SettingsError(f"The learning rate is {self.learning_rate}. Give one in (0, 1].")
+        if self.max_inputs < 1:
+            raise SettingsError(f"The limit on inputs is {self.max_inputs}. Give at least 1.")
+        for name, weight in self.class_weights.items():
+            if not (math.isfinite(weight) and weight > 0):
+                raise SettingsError(f"Class {name!r} has the weight {weight}. Give one above 0.")
+        for name, threshold in self.thresholds.items():
+            if not 0 < threshold < 1:
+                raise SettingsError(
+                    f"Class {name!r} has threshold {threshold}. Give one in (0, 1)."
+                )
+
+    def misfits(self, stored: "ModelSettings") -> list[str]:
+        """A phrase for each setting that keeps a model made with `stored` from serving these."""
+        return [
+            f"{name.replace('_', ' ')} is {getattr(self, name)}, "
+            f"but the model has {getattr(stored, name)}"
+            for name in ("preset", "seed", "max_inputs")
+            if getattr(self, name) != getattr(stored, name)
+        ]
