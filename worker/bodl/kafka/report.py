@@ -1,0 +1,54 @@
+"""What a worker says about itself, for metrics and health checks. Plain values, safe to share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+WorkerPhase = Literal["starting", "joining", "running", "stopping"]
+PartitionPhase = Literal["restoring", "serving", "waiting"]  # Waiting for the schema registry.
+
+
+@dataclass(frozen=True)
+class Timings:
+    """How often something was done, and how long it took."""
+
+    count: int = 0
+    total_s: float = 0.0
+    last_s: float = 0.0
+
+    def plus(self, seconds: float) -> "Timings":
+        return Timings(self.count + 1, self.total_s + seconds, seconds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartitionReport:
+    """As of the partition's last commit. While it restores, only its phase is known."""
+
+    partition: int
+    phase: PartitionPhase
+    lag: int | None = None  # Offsets between the committed position and the end of the inputs.
+    model_step: int = 0
+    counters: Mapping[str, int] = field(default_factory=dict)  # The task's, over its whole life.
+    quality: Mapping[str, float] = field(default_factory=dict)  # Those of the task's that are known.
+    snapshot_at: float | None = None  # Unix time.
+    snapshot_bytes: int = 0
+    restore_s: float = 0.0  # From assignment to serving.
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerReport:
+    """Totals count from the start of this process, and only what was committed."""
+
+    phase: WorkerPhase
+    heartbeat: float  # time.monotonic() at the last turn of the main loop.
+    partitions: tuple[PartitionReport, ...] = ()
+    records: int = 0
+    predictions: int = 0
+    alerts: int = 0
+    dead_letters: int = 0
+    commits: Timings = Timings()
+    snapshots: Timings = Timings()
+    restores: Timings = Timings()
+    failed_commits: int = 0
+    replay_mismatches: int = 0
+    skipped_offsets: int = 0  # Given up with --on-gap skip.

@@ -1,0 +1,44 @@
+"""What a user chooses about the worker, as opposed to its model and its records."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from bodl.errors import SettingsError
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnapshotSettings:
+    interval_s: float = 60.0  # The longest that a change goes without a snapshot.
+    kept: int = 8  # Slots in the ring.
+    spacing_s: float = 1800.0  # How long one slot is overwritten before the next is used.
+
+    def __post_init__(self) -> None:
+        if not self.interval_s > 0:
+            raise SettingsError(f"The snapshot interval is {self.interval_s} s. Give more than 0.")
+        if not 2 <= self.kept <= 64:
+            raise SettingsError(f"{self.kept} snapshots cannot be kept. Give from 2 to 64.")
+        if not self.spacing_s >= 0:
+            raise SettingsError(f"The snapshot spacing is {self.spacing_s} s. Give 0 or more.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    instance_id: str | None = None  # None takes the host's name and its first free number.
+    commit_interval_ms: int = 100
+    snapshots: SnapshotSettings = SnapshotSettings()
+    stop_at_end: bool = False
+    manage_topics: bool = True  # False: topics are neither created nor described.
+    on_gap: Literal["stop", "skip"] = "stop"
+    accept_partitions: int | None = None  # Go on although the partition count changed to this.
+
+    def __post_init__(self) -> None:
+        if self.instance_id is not None and not re.fullmatch(r"(?a)[\w.-]{1,200}", self.instance_id):
+            raise SettingsError(
+                f"The instance id {self.instance_id!r} cannot be used. "
+                "Give up to 200 letters, digits, dots, hyphens and underscores."
+            )
+        if not 1 <= self.commit_interval_ms <= 60_000:
+            raise SettingsError(
+                f"The commit interval is {self.commit_interval_ms} ms. Give from 1 to 60000."
+            )
