@@ -1,0 +1,84 @@
+"""Real Kafka brokers for the tests that need one."""
+
+import os
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from bodl.broker import BrokerUnavailable, LocalCluster, open_broker
+from bodl.kafka.connection import Connection
+
+# Timeouts and compaction that take minutes on a stock broker take about a second.
+IMPATIENT = {
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+    "group.min.session.timeout.ms": "1000",
+    "log.cleaner.backoff.ms": "200",
+}
+KEPT_VARIABLES = {"BODL_CACHE_DIR", "BODL_DATA_DIR", "BODL_TEST_BOOTSTRAP"}
+
+
+def pytest_configure():
+    # A developer's own BODL_BOOTSTRAP may name a production cluster.
+    for name in list(os.environ):
+        if name.startswith("BODL_") and name not in KEPT_VARIABLES:
+            del os.environ[name]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"bootstrap", "make_cluster", "make_module_cluster"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.kafka)
+
+
+def without_broker(error):
+    reason = f"No real Kafka broker can be had. {error}"
+    if os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def bootstrap(tmp_path_factory):
+    """The address of a broker that all tests of this process share."""
+    address = os.environ.get("BODL_TEST_BOOTSTRAP")
+    with ExitStack() as stack:
+        try:
+            folder = tmp_path_factory.mktemp("kafka")
+            broker = stack.enter_context(open_broker(folder, address, properties=IMPATIENT))
+        except BrokerUnavailable as error:
+            without_broker(error)
+        yield broker.bootstrap
+
+
+@pytest.fixture
+def connection(bootstrap):
+    return Connection(bootstrap)
+
+
+@pytest.fixture
+def app():
+    """A name that no other test's group or topics have."""
+    return f"test-{uuid.uuid4().hex[:10]}"
+
+
+def cluster_maker(tmp_path_factory):
+    with ExitStack() as stack:
+
+        def make(brokers=1, properties=None, **options):
+            properties = {**IMPATIENT, **(properties or {})}
+            folder = tmp_path_factory.mktemp("kafka")
+            cluster = LocalCluster(folder, brokers, properties=properties, **options)
+            try:
+                cluster.start()
+            except BrokerUnavailable as error:
+                without_broker(error)
+            stack.callback(cluster.stop, graceful=False)
+            return cluster
+
+        yield make
+
+
+# Each gives a function that starts a private cluster, which the tests may kill and restart.
+make_cluster = pytest.fixture(cluster_maker, name="make_cluster")
+make_module_cluster = pytest.fixture(cluster_maker, name="make_module_cluster", scope="module")

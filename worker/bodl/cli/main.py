@@ -1,0 +1,101 @@
+"""The `bodl` command."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import structlog
+import typer
+from confluent_kafka import KafkaException
+
+import bodl
+import bodl_producers
+from bodl import logs
+from bodl.cli.commands import FOUND, register
+from bodl.errors import BodlError, SettingsError
+from bodl.kafka.connection import explain
+from bodl.text import printable
+
+COMMANDS = "demo run replay evaluate tail alerts status state datasets broker prepare"
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bodl {bodl.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """A Kafka worker that learns while it serves. Try `bodl demo`.
+
+    Every option is also a variable (`--app` is `BODL_APP`) and a key of the `--config` file.
+    """
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode="markdown", callback=_root)
+    for name in COMMANDS.split():
+        if importlib.util.find_spec(f"bodl.cli.{name}"):
+            module = importlib.import_module(f"bodl.cli.{name}")
+            register(app, name, module.app if name == "state" else getattr(module, name))
+    return app
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run a command line and return its exit status. Only a fault of ours shows a traceback."""
+    command = typer.main.get_command(build_app())
+    try:
+        status = command.main(list(arguments) or ["--help"], "bodl", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as error:
+        return _complain(_usage_message(error), error.exit_code)
+    except SettingsError as error:
+        return _complain(str(error), MISUSED)
+    except (BodlError, getattr(bodl_producers, "SourceError", BodlError)) as error:
+        return _complain(str(error), FAILED)
+    except KafkaException as error:
+        return _complain(explain(error), FAILED)
+    except typer.Abort:
+        return _complain("Cancelled.", FAILED)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would try to flush again on leaving.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:
+        subject = f"Cannot use {error.filename}" if error.filename else "The system refuses"
+        return _complain(f"{subject}: {error.strerror or error}.", FAILED)
+    except Exception:
+        structlog.get_logger().exception("bodl failed unexpectedly")
+        return FAILED
+    return status if isinstance(status, int) else 0
+
+
+def _usage_message(error: typer.TyperException) -> str:
+    context, parameter = getattr(error, "ctx", None), getattr(error, "param", None)
+    message = " ".join(error.format_message().split())
+    message += "" if message.endswith((".", "?")) else "."
+    if context is None:
+        return message
+    source = context.get_parameter_source(parameter.name) if parameter else None
+    if parameter and source and source.name == "DEFAULT_MAP":
+        return f"{message} The value comes from {context.meta[FOUND][parameter.name].origin}."
+    return f"{message} See `{context.command_path} --help`."
+
+
+def _complain(message: str, status: int) -> int:
+    print("bodl:", printable(logs.redact(message)), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    sys.exit(execute(sys.argv[1:]))

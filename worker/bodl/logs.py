@@ -1,0 +1,111 @@
+"""Logs go to standard error, readable on a terminal and JSON elsewhere, with secrets masked."""
+
+import logging
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any, Literal, TextIO
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+from bodl.text import printable
+
+Level = Literal["debug", "info", "warning", "error"]
+Format = Literal["auto", "json", "text"]
+
+MASK = "***"
+_SECRET_NAME = re.compile(
+    r"password|passphrase|secret|token$|jaas|\.key\.pem$|oauthbearer\.config|user\.info", re.I
+)
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
+_PROPERTY = re.compile(r"\b([\w.]*(?:password|passphrase|secret)=)\S+", re.I)
+_SHORTEST_SECRET = 6  # Masking a shorter text wherever it occurs would garble ordinary words.
+_secrets: set[str] = set()
+
+
+def is_secret(name: str) -> bool:
+    """Whether a property or field of this name holds a secret."""
+    return _SECRET_NAME.search(name) is not None
+
+
+def conceal(secret: str) -> None:
+    """Mask this text in every later log line and error message of the process."""
+    if len(secret) >= _SHORTEST_SECRET:
+        _secrets.add(secret)
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return _PROPERTY.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}@", text))
+
+
+def _redacted(value: Any) -> Any:
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {
+            str(name): MASK if is_secret(str(name)) else _redacted(item)
+            for name, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_redacted(item) for item in value]
+    return redact(str(value))
+
+
+def _mask_secrets(_logger: Any, _method: str, event: EventDict) -> EventDict:
+    return dict(_redacted(event))
+
+
+def _disarm(_logger: Any, _method: str, event: EventDict) -> EventDict:
+    # The console renderer quotes and escapes every field but these two.
+    event["event"] = printable(str(event.get("event", "")))
+    if "exception" in event:
+        event["exception"] = "\n".join(map(printable, event["exception"].split("\n")))
+    return event
+
+
+class _StandardError(logging.StreamHandler[TextIO]):
+    """Looks the stream up for each line, because progress bars and live views replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr
+        super().emit(record)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
+def configure(level: Level = "info", form: Format = "auto") -> None:
+    """Send structlog's events, and those of libraries that use `logging`, to standard error."""
+    terminal = sys.stderr.isatty()
+    readable = form == "text" or (form == "auto" and terminal)
+    renderers: list[Processor] = [structlog.processors.JSONRenderer()]
+    if readable:
+        renderers = [_disarm, structlog.dev.ConsoleRenderer(colors=terminal, repr_native_str=True)]
+    handler = _StandardError()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                structlog.processors.add_log_level,
+                structlog.processors.TimeStamper("%H:%M:%S" if readable else "iso", not readable),
+                structlog.processors.format_exc_info,
+                _mask_secrets,
+                *renderers,
+            ]
+        )
+    )
+    root = logging.getLogger()
+    root.handlers = [old for old in root.handlers if not isinstance(old, _StandardError)]
+    root.addHandler(handler)
+    logging.getLogger("bodl").setLevel(level.upper())  # Other libraries stay at warnings.
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=lambda *_: logging.getLogger("bodl"),
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+    )
