@@ -1,0 +1,7 @@
+"""Notices when the errors, the features or the classes change, and says what moved."""
+
+from bodl.learner.alerts.alert import Alert, ClassShift, FeatureShift
+from bodl.learner.alerts.monitor import Monitor
+from bodl.learner.alerts.warm_up import warm_up
+
+__all__ = ["Alert", "ClassShift", "FeatureShift", "Monitor", "warm_up"]

@@ -1,0 +1,59 @@
+"""The default error detector: the test for a rise, made stricter where errors come in bursts."""
+
+import math
+
+from bodl.arrays import Doubles
+from bodl.jit import kernel
+from bodl.learner.alerts.tables import Row, fields
+from bodl.learner.alerts.triggers import rise_length
+
+BURSTS = fields(
+    "records",  # Of the open block.
+    "errors",
+    "last_errors",  # Of the block before.
+    "blocks",  # Behind `dispersion`.
+    "dispersion",  # The variance of errors per block, over what independent errors would give.
+    "surplus",  # The part of it above 1 that chance does not explain.
+    "quiet",  # Records left before another alert may fire.
+)
+
+_THRESHOLD = 14.2  # Log evidence: a false alert in about two million independent records.
+_BLOCK_RECORDS = 64.0
+_MEMORY_BLOCKS = 1024.0
+_FURTHEST_BLOCK = (
+    8.0  # Times the dispersion so far, so that a real change barely counts as a burst.
+)
+_MOST_SURPLUS = 7.0
+_QUIET_RECORDS = 300.0
+
+
+@kernel
+def _close_block(bursts: Row) -> None:
+    # Neighbouring blocks are compared with each other, so the level of the errors plays no part.
+    pair = bursts.errors + bursts.last_errors
+    variance = pair * (2.0 * _BLOCK_RECORDS - pair) / (2.0 * _BLOCK_RECORDS - 1.0)
+    if variance > 0.0:
+        difference = bursts.errors - bursts.last_errors
+        seen = min(difference * difference / variance, _FURTHEST_BLOCK * (1.0 + bursts.surplus))
+        bursts.blocks = min(bursts.blocks + 1.0, _MEMORY_BLOCKS)
+        bursts.dispersion += (seen - bursts.dispersion) / bursts.blocks
+        chance = 2.0 * math.sqrt(3.0 / bursts.blocks)
+        bursts.surplus = min(max(bursts.dispersion - 1.0 - chance, 0.0), _MOST_SURPLUS)
+    bursts.last_errors = bursts.errors
+    bursts.records = bursts.errors = 0.0
+
+
+@kernel
+def alerting_rise(rise: Doubles, bursts: Row, wrong: bool) -> int:
+    """0, or the records since the onset of a rise that deserves an alert."""
+    length = rise_length(rise, wrong, _THRESHOLD * (1.0 + bursts.surplus))
+    bursts.records += 1.0
+    bursts.errors += wrong
+    if bursts.records == _BLOCK_RECORDS:
+        _close_block(bursts)
+    if bursts.quiet:
+        bursts.quiet -= 1.0
+        return 0
+    if length:
+        bursts.quiet = _QUIET_RECORDS
+    return length

@@ -1,0 +1,161 @@
+"""Works out what moved, from the monitor's state at the step where an alert fires."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bodl.arrays import Bytes, Int32s, Keys
+from bodl.learner.alerts.alert import ClassShift, FeatureShift
+from bodl.learner.alerts.columns import (
+    MEAN,
+    MEASURES,
+    SHARE,
+    SPREAD,
+    TEXT_BYTES,
+    is_counter,
+    least_share_shift,
+    sample_moments,
+)
+from bodl.learner.alerts.scan import ADAPTED, CLASS_UNIT, HISTORY_LABELS, WRONG
+from bodl.learner.alerts.series import WARM_UP_BLOCKS, half_width
+from bodl.learner.alerts.tables import Row, Table
+
+MOST_SHIFTS = 5
+_LEAST_LABELS_BEFORE = 1024
+_CLASS_DEVIATIONS = 3.0
+_OPEN_BLOCK_DEVIATIONS = 4.5
+_LEAST_OPEN_RECORDS = 12
+
+
+class Outcomes(NamedTuple):
+    """The history's entries from before an onset, and since."""
+
+    before: Int32s
+    after: Int32s
+
+    @classmethod
+    def split(cls, history: Int32s, labels: int, since_onset: int) -> "Outcomes":
+        end = labels % HISTORY_LABELS
+        kept = np.concatenate((history[end:labels], history[:end]))
+        cut = max(len(kept) - min(since_onset, HISTORY_LABELS - _LEAST_LABELS_BEFORE), 0)
+        return cls(kept[:cut], kept[cut:])
+
+    @property
+    def bilevel_steps(self) -> int:
+        return int(np.count_nonzero(self.after & ADAPTED))
+
+
+def error_rate(outcomes: Int32s) -> float | None:
+    return int(np.count_nonzero(outcomes & WRONG)) / len(outcomes) if len(outcomes) else None
+
+
+def _deviations(before: tuple[int, int], after: tuple[int, int]) -> float:
+    """How far apart two proportions lie, each given as hits and trials."""
+    if not before[1] or not after[1]:
+        return 0.0
+    pooled = (before[0] + after[0]) / (before[1] + after[1])
+    variance = pooled * (1 - pooled) * (1 / before[1] + 1 / after[1])
+    return (after[0] / after[1] - before[0] / before[1]) / math.sqrt(variance) if variance else 0.0
+
+
+def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassShift]:
+    """The classes whose share has changed or whose error has risen, the clearest first."""
+    total_before, total_after = len(outcomes.before), len(outcomes.after)
+    before, after = (
+        np.bincount(part, minlength=(len(classes) + 1) * CLASS_UNIT).reshape(-1, CLASS_UNIT)
+        for part in outcomes
+    )
+    seen = zip(before.sum(1).tolist(), after.sum(1).tolist(), strict=True)
+    wrong = zip(before[:, 1::2].sum(1).tolist(), after[:, 1::2].sum(1).tolist(), strict=True)
+    found = []
+    for name, (was, now), (was_wrong, now_wrong) in zip(classes, seen, wrong, strict=False):
+        share = _deviations((was, total_before), (now, total_after))
+        size = max(abs(share), _deviations((was_wrong, was), (now_wrong, now)))
+        if size >= _CLASS_DEVIATIONS:
+            shift = ClassShift(
+                name,
+                was / total_before,
+                now / total_after,
+                was_wrong / was if was else None,
+                now_wrong / now if now else None,
+                "steady" if abs(share) < _CLASS_DEVIATIONS else "up" if share > 0 else "down",
+            )
+            found.append((size, shift))
+    found.sort(key=lambda pair: -pair[0])
+    return [shift for _, shift in found[:MOST_SHIFTS]]
+
+
+class Move(NamedTuple):
+    """A series that lies outside its band."""
+
+    size: float  # In half-widths of the band.
+    row: int
+    measure: int
+    after: float
+
+
+def runs(series: Table, least_evidence: float) -> list[Move]:
+    """The series whose last blocks have gathered this much evidence of a shift."""
+    moves = []
+    for row, measure in np.argwhere(series["evidence"] >= least_evidence).tolist():
+        one = series[row, measure]
+        after = one.centre + one.run_sum / one.run_blocks
+        moves.append(Move(abs(one.run_sum) / one.run_band, row, measure, after))
+    return moves
+
+
+def _open_move(series: Row, after: float, least: float, noise: float) -> float:
+    if series.age < WARM_UP_BLOCKS:
+        return 0.0
+    band = max(half_width(series, least), _OPEN_BLOCK_DEVIATIONS * noise)
+    return abs(after - series.centre) / band if band else 0.0
+
+
+def open_moves(columns: Table, series: Table, open_records: int) -> list[Move]:
+    """What stands out in the block that is still open: errors can rise before it ends."""
+    if open_records < _LEAST_OPEN_RECORDS:
+        return []
+    moves = []
+    shares, usual = columns["set"] / open_records, series["centre"][:, SHARE]
+    variances = np.maximum(shares * (1 - shares), usual * (1 - usual)) / open_records
+    for row in np.flatnonzero((shares - usual) ** 2 > 16 * variances).tolist():
+        least, noise = least_share_shift(usual[row]), math.sqrt(max(variances[row], 0.0))
+        size = _open_move(series[row, SHARE], shares[row], least, noise)
+        moves.append(Move(size, row, SHARE, shares[row]))
+    for row in np.flatnonzero(columns["count"] >= _LEAST_OPEN_RECORDS).tolist():
+        if not is_counter(columns[row]):
+            mean, spread = sample_moments(columns[row])
+            noise = max(spread, series[row, SPREAD].centre) / math.sqrt(columns[row].count)
+            size = _open_move(series[row, MEAN], mean, 1e-14 * abs(mean), noise)
+            moves.append(Move(size, row, MEAN, mean))
+    return [move for move in moves if move.size > 1]
+
+
+def _text(stored: Bytes) -> str:
+    length = int(stored[0])
+    text = stored[1 : length + 1].tobytes().decode(errors="ignore")
+    return text + "…" if length == TEXT_BYTES else text
+
+
+def feature_shifts(
+    moves: list[Move], keys: Keys, series: Table, names: Bytes
+) -> list[FeatureShift]:
+    """The largest moves, one for each column."""
+    largest: dict[int, Move] = {}
+    for move in sorted(moves, key=lambda move: (-move.size, keys[move.row], move.measure)):
+        largest.setdefault(move.row, move)
+    shifts = []
+    for _, row, measure, after in list(largest.values())[:MOST_SHIFTS]:
+        before = float(series[row, measure].centre)
+        if measure != MEAN:  # Rounding can take a share or a spread just past its limits.
+            limit = 1.0 if measure == SHARE else math.inf
+            before, after = min(max(before, 0.0), limit), min(max(after, 0.0), limit)
+        category = _text(names[row, 1]) if int(keys[row]) & 1 else None
+        direction = "up" if after > before else "down"
+        name = _text(names[row, 0])
+        shifts.append(
+            FeatureShift(name, category, MEASURES[measure], before, float(after), direction)
+        )
+    return shifts

@@ -1,0 +1,231 @@
+"""Watches a learner's steps, and turns what the compiled scan finds into alerts."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bodl.arrays import Flags
+from bodl.learner.alerts import explain
+from bodl.learner.alerts.alert import Action, Alert, ClassShift, FeatureShift, Kind
+from bodl.learner.alerts.columns import BLOCK_RECORDS, settle_columns
+from bodl.learner.alerts.errors import BURSTS
+from bodl.learner.alerts.explain import Outcomes
+from bodl.learner.alerts.scan import (
+    CLASS,
+    COUNTS,
+    ERROR,
+    FEATURE,
+    HISTORY_BLOCKS,
+    HISTORY_LABELS,
+    NO_ROOM,
+    scan,
+)
+from bodl.learner.alerts.series import SHIFT_EVIDENCE
+from bodl.learner.alerts.summary import summarise
+from bodl.learner.alerts.tables import as_doubles
+from bodl.learner.alerts.triggers import new_rise
+from bodl.learner.alerts.watched import Watched
+from bodl.learner.steps import Results, Steps
+from bodl.snapshot import Section
+
+Detector = Literal["default", "ddm"]
+
+_CLASS_WARM_UP_LABELS = 500
+_CLASS_WARM_UP_LABELS_EACH = 20  # With many classes, it takes longer to have seen them all.
+_MOST_UNLEARNED_CLASSES = 64
+_QUIET_RECORDS = 1024
+_NAMED_EVIDENCE = 0.9  # A series with this much is named in an alert that another one set off.
+_SHIFT_RECALLED_LABELS = 1000
+
+
+class Monitor:
+    """Alerts depend on the steps alone, and not on how they are cut into batches."""
+
+    def __init__(self, detector: Detector = "default") -> None:
+        self._detector = detector
+        self._all_counts = np.zeros(1, COUNTS)
+        self._counts = self._all_counts[0]
+        self._rise = new_rise()
+        self._bursts = np.zeros(1, BURSTS)
+        self._history = np.zeros(HISTORY_LABELS, np.int32)
+        self._block_ends = np.zeros((HISTORY_BLOCKS, 2), np.int64)  # Labels scored, and learned.
+        self._watched = Watched()
+        self._unlearned_classes: list[str] = []  # Digests of those reported while frozen.
+        # The last feature alert's findings. The errors that they cause show when the labels come.
+        self._recalled: list[FeatureShift] = []
+        self._recalled_until = 0
+
+    def observe(
+        self, steps: Steps, results: Results, classes: Sequence[str], drifted: Flags
+    ) -> list[Alert]:
+        """Take in a batch that the learner has just processed. `drifted` is read only for DDM."""
+        alerts: list[Alert] = []
+        step = 0
+        while step < len(steps.rows):
+            step, news = self._scan(step, steps, results, drifted)
+            if news == NO_ROOM:
+                stored = self._watched.stored(int(self._counts.columns))
+                self._watched = Watched.from_stored(stored, 2 * len(self._watched.keys))
+                continue
+            if news & FEATURE:
+                alerts.append(self._feature_alert(step, results, classes))
+            if news & CLASS:
+                alerts += self._class_alerts(step, steps, results, classes)
+            if news & ERROR:
+                alerts.append(self._error_alert(step, results, classes))
+            step += 1
+        return alerts
+
+    def state(self) -> Section:
+        facts = {
+            "detector": self._detector,
+            "unlearned_classes": list(self._unlearned_classes),
+            "recalled": [asdict(shift) for shift in self._recalled],
+            "recalled_until": self._recalled_until,
+        }
+        arrays = {name: array.copy() for name, array in self._fixed_arrays().items()}
+        return Section(facts, arrays | self._watched.stored(int(self._counts.columns)))
+
+    @classmethod
+    def from_state(cls, section: Section) -> "Monitor":
+        monitor = cls(section.facts["detector"])
+        for name, array in monitor._fixed_arrays().items():
+            array[:] = section.arrays[name]
+        monitor._watched = Watched.from_stored(section.arrays)
+        monitor._unlearned_classes = list(section.facts["unlearned_classes"])
+        monitor._recalled = [FeatureShift(**shift) for shift in section.facts["recalled"]]
+        monitor._recalled_until = section.facts["recalled_until"]
+        return monitor
+
+    def _fixed_arrays(self) -> dict[str, NDArray[Any]]:
+        return {
+            "counts": as_doubles(self._all_counts),
+            "rise": self._rise,
+            "bursts": as_doubles(self._bursts),
+            "history": self._history,
+            "block_ends": self._block_ends,
+        }
+
+    def _scan(self, step: int, steps: Steps, results: Results, drifted: Flags) -> tuple[int, int]:
+        watched = self._watched
+        return scan(
+            step,
+            self._detector == "ddm",
+            steps.rows,
+            *steps.features,
+            results.labels,
+            results.known_classes,
+            results.probabilities,
+            results.model_steps,
+            results.adapted,
+            drifted,
+            self._all_counts,
+            self._rise,
+            self._bursts,
+            self._history,
+            self._block_ends,
+            watched.index,
+            watched.keys,
+            watched.columns,
+            watched.series,
+            watched.names,
+        )
+
+    def _feature_alert(self, step: int, results: Results, classes: Sequence[str]) -> Alert:
+        counts, used = self._counts, int(self._counts.columns)
+        series = self._watched.series[:used]
+        onset = int(series["run_start"][series["evidence"] >= SHIFT_EVIDENCE].min())
+        shifts = self._feature_shifts(explain.runs(series, _NAMED_EVIDENCE))
+        settle_columns(self._watched.series, used, _NAMED_EVIDENCE)
+        counts.quiet_until = counts.records + _QUIET_RECORDS
+
+        oldest_block = int(counts.records) // BLOCK_RECORDS - HISTORY_BLOCKS + 1
+        block = max(onset // BLOCK_RECORDS, oldest_block) % HISTORY_BLOCKS
+        scored, learned = self._block_ends[block].tolist()
+        self._recalled = shifts
+        self._recalled_until = int(max(counts.records, counts.labels)) + _SHIFT_RECALLED_LABELS
+        outcomes = Outcomes.split(self._history, int(counts.labels), int(counts.labels) - scored)
+        since_onset = int(counts.records) - onset
+        learning = results.model_steps[step] > learned
+        return _alert("feature", step, results, since_onset, outcomes, shifts, classes, learning)
+
+    def _error_alert(self, step: int, results: Results, classes: Sequence[str]) -> Alert:
+        counts, used = self._counts, int(self._counts.columns)
+        columns, series = self._watched.columns[:used], self._watched.series[:used]
+        moves = explain.runs(series, _NAMED_EVIDENCE)
+        moves += explain.open_moves(columns, series, int(counts.records) % BLOCK_RECORDS)
+        shifts = self._feature_shifts(moves)
+        since_onset = int(counts.rise_length)
+        if not shifts and counts.labels - since_onset < self._recalled_until:
+            shifts = self._recalled
+        self._recalled = []
+        outcomes = Outcomes.split(self._history, int(counts.labels), since_onset)
+        learning = results.model_steps[step] > counts.learned_before
+        return _alert("error", step, results, since_onset, outcomes, shifts, classes, learning)
+
+    def _class_alerts(
+        self, step: int, steps: Steps, results: Results, classes: Sequence[str]
+    ) -> list[Alert]:
+        counts, name = self._counts, str(steps.labels[step])
+        warm_up = max(_CLASS_WARM_UP_LABELS, _CLASS_WARM_UP_LABELS_EACH * counts.classes)
+        learned = results.labels[step] < len(classes)
+        if learned:
+            counts.classes = results.labels[step] + 1
+        digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
+        if digest in self._unlearned_classes:
+            return []
+        if not learned:
+            if len(self._unlearned_classes) == _MOST_UNLEARNED_CLASSES:
+                return []
+            self._unlearned_classes.append(digest)
+        elif counts.labels <= warm_up:
+            return []
+        alert = Alert(
+            step=step,
+            model_step=int(results.model_steps[step]),
+            kind="class",
+            summary="",
+            records_since_onset=1,
+            error_before=None,
+            error_after=None,
+            features=(),
+            classes=(ClassShift(name, 0.0, 1 / float(counts.labels), None, 1.0, "up"),),
+            action="added_class" if learned else "none",
+            bilevel_steps=0,
+        )
+        return [replace(alert, summary=summarise(alert))]
+
+    def _feature_shifts(self, moves: list[explain.Move]) -> list[FeatureShift]:
+        watched = self._watched
+        return explain.feature_shifts(moves, watched.keys, watched.series, watched.names)
+
+
+def _alert(
+    kind: Kind,
+    step: int,
+    results: Results,
+    since_onset: int,
+    outcomes: Outcomes,
+    features: list[FeatureShift],
+    classes: Sequence[str],
+    learning: bool,
+) -> Alert:
+    action: Action = "kept_learning" if learning else "none"
+    alert = Alert(
+        step=step,
+        model_step=int(results.model_steps[step]),
+        kind=kind,
+        summary="",
+        records_since_onset=since_onset,
+        error_before=explain.error_rate(outcomes.before),
+        error_after=explain.error_rate(outcomes.after),
+        features=tuple(features),
+        classes=tuple(explain.class_shifts(outcomes, classes)),
+        action="bilevel_step" if outcomes.bilevel_steps else action,
+        bilevel_steps=outcomes.bilevel_steps,
+    )
+    return replace(alert, summary=summarise(alert))

@@ -1,0 +1,203 @@
+"""The monitor's compiled loop. It runs through a batch until something needs Python."""
+
+import math
+
+import numpy as np
+
+from bodl.arrays import Bytes, Doubles, Flags, Floats, Int32s, Int64s, Keys
+from bodl.jit import kernel
+from bodl.learner.alerts.columns import (
+    BLOCK_RECORDS,
+    MAX_COLUMNS,
+    TEXT_BYTES,
+    add_number,
+    close_column,
+    copy_text,
+    fill_index,
+    is_set,
+    is_too_rare,
+    open_column,
+    place_of,
+    settle_columns,
+)
+from bodl.learner.alerts.errors import alerting_rise
+from bodl.learner.alerts.series import SHIFT_EVIDENCE
+from bodl.learner.alerts.tables import Row, Table, fields
+from bodl.learner.alerts.triggers import records_since_rise, restart_rise, rise_length
+from bodl.learner.features import is_category
+
+COUNTS = fields(
+    "records",  # Predicted.
+    "labels",  # Scored.
+    "learned",  # The model's step at the last label, and at the one before.
+    "learned_before",
+    "classes",
+    "columns",
+    "quiet_until",  # The count of records before which no feature alert may fire.
+    "rise_length",  # Of the last error alert.
+)
+
+# Why `scan` stopped. The first three may come together, after their step has been taken.
+ERROR, FEATURE, CLASS = 1, 2, 4
+NO_ROOM = 8  # The step has not been taken: give the columns more room and call again.
+
+# A label's entry in the history is its class times CLASS_UNIT, plus these flags.
+WRONG, ADAPTED, CLASS_UNIT = 1, 2, 4
+HISTORY_LABELS = 4096
+HISTORY_BLOCKS = 128
+
+
+@kernel
+def _is_wrong(probabilities: Floats, known_classes: int, label: int) -> bool:
+    best = 0
+    for other in range(1, known_classes):
+        if probabilities[other] > probabilities[best]:
+            best = other
+    return known_classes == 0 or best != label
+
+
+@kernel
+def _lottery_draw(key: np.uint64) -> float:
+    return float(key >> np.uint64(40)) / 2.0**24
+
+
+@kernel
+def _admit_below(
+    entries: Keys, values: Doubles, index: Int32s, keys: Keys, room: int
+) -> tuple[float, int]:
+    """Which of a record's new features get a column: a bound on their draw, and their number.
+
+    If not all fit, chance decides, and not their order in the record.
+    """
+    bound = 1.0
+    while True:
+        count = 0
+        for entry in range(len(entries)):
+            key = entries[entry]
+            if is_set(values[entry]) and _lottery_draw(key) < bound:
+                count += index[place_of(key, index, keys)] == 0
+        if count <= room:
+            return bound, count
+        if room == 0 or bound < 1e-6:
+            return 0.0, 0
+        bound *= 0.9 * room / count
+
+
+@kernel
+def _close_block(
+    counts: Row, index: Int32s, keys: Keys, columns: Table, series: Table, names: Bytes
+) -> bool:
+    """Drop the rare columns, move the others on, and say whether a feature alert is due."""
+    used, kept, shifted = int(counts.columns), 0, False
+    for row in range(used):
+        if is_too_rare(columns[row], series[row]):
+            continue
+        shifted |= close_column(keys[row], columns[row], series[row], counts.records)
+        if kept < row:
+            keys[kept], columns[kept] = keys[row], columns[row]
+            for measure in range(series.shape[1]):
+                series[kept, measure] = series[row, measure]
+            for part in range(2):
+                for position in range(TEXT_BYTES):
+                    names[kept, part, position] = names[row, part, position]
+        kept += 1
+    if kept < used:
+        counts.columns = kept
+        fill_index(index, keys, kept)
+    if shifted and counts.records < counts.quiet_until:
+        settle_columns(series, kept, SHIFT_EVIDENCE)
+        return False
+    return shifted
+
+
+@kernel
+def scan(
+    first_step: int,
+    ddm: bool,
+    # The batch. Plain arrays, since Numba takes microseconds to unpack each named tuple.
+    rows: Int64s,
+    starts: Int64s,
+    entries: Keys,
+    values: Doubles,
+    spans: Int32s,
+    text: Bytes,
+    labels: Int32s,
+    known_classes: Int32s,
+    probabilities: Floats,
+    model_steps: Int64s,
+    adapted: Flags,
+    drifted: Flags,
+    # The monitor's state.
+    all_counts: Table,
+    rise: Doubles,
+    bursts: Table,
+    history: Int32s,
+    block_ends: Int64s,
+    index: Int32s,
+    keys: Keys,
+    columns: Table,
+    series: Table,
+    names: Bytes,
+) -> tuple[int, int]:
+    """Take steps until one has news. Returns that step and its news, or the end and 0."""
+    counts = all_counts[0]
+    for step in range(first_step, len(rows)):
+        news = 0
+        if rows[step] >= 0:
+            begin, end = starts[rows[step]], starts[rows[step] + 1]
+            used, bound = int(counts.columns), 1.0
+            if used + end - begin > len(keys):
+                bound, new = _admit_below(
+                    entries[begin:end], values[begin:end], index, keys, MAX_COLUMNS - used
+                )
+                if used + new > len(keys):
+                    return step, NO_ROOM
+            for entry in range(begin, end):
+                if not is_set(values[entry]):
+                    continue
+                key = entries[entry]
+                place = place_of(key, index, keys)
+                if index[place] == 0:
+                    if _lottery_draw(key) >= bound:
+                        continue
+                    keys[used] = key
+                    open_column(used, columns, series, counts.records)
+                    copy_text(names[used, 0], text, spans[entry, 0], spans[entry, 1])
+                    copy_text(names[used, 1], text, spans[entry, 2], spans[entry, 3])
+                    used += 1
+                    index[place] = used
+                column = columns[index[place] - 1]
+                column.set += 1.0
+                if not is_category(key):
+                    add_number(column, values[entry])
+            counts.columns = used
+            counts.records += 1.0
+            if int(counts.records) % BLOCK_RECORDS == 0:
+                block = int(counts.records) // BLOCK_RECORDS % HISTORY_BLOCKS
+                block_ends[block, 0], block_ends[block, 1] = counts.labels, model_steps[step]
+                if _close_block(counts, index, keys, columns, series, names):
+                    news |= FEATURE
+
+        label = labels[step]
+        if label >= 0:
+            wrong = _is_wrong(probabilities[step], known_classes[step], label)
+            outcome = label * CLASS_UNIT + wrong * WRONG + adapted[step] * ADAPTED
+            history[int(counts.labels) % HISTORY_LABELS] = outcome
+            counts.labels += 1.0
+            counts.learned_before, counts.learned = counts.learned, model_steps[step]
+            if not ddm:
+                length = alerting_rise(rise, bursts[0], wrong)
+            else:  # DDM has no notion of an onset, so the default statistic supplies one.
+                length = rise_length(rise, wrong, math.inf)
+                length = max(length, records_since_rise(rise)) if drifted[step] else 0
+                if length:
+                    restart_rise(rise)
+            if length:
+                counts.rise_length = length
+                news |= ERROR
+            counts.classes = max(counts.classes, known_classes[step])
+            if label >= counts.classes:
+                news |= CLASS
+        if news:
+            return step, news
+    return len(rows), 0
