@@ -1,1 +1,1 @@
-"""One partition's task: order, label join, outputs and state. Does no I/O."""
+"""One partition's task: order, label join, outputs and state. No I/O and no clock."""

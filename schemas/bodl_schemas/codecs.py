@@ -1,0 +1,140 @@
+"""Records to bytes and back, in Avro or plain JSON."""
+
+import functools
+import io
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar, cast
+
+import fastavro
+import msgspec
+
+from bodl_schemas import framing
+from bodl_schemas.classes import canonical_class, canonical_id
+from bodl_schemas.contracts import DEAD_LETTER, DRIFT_ALERT, EVENT, LABEL, PREDICTION, Contract
+from bodl_schemas.framing import Headers
+from bodl_schemas.records import DeadLetter, DriftAlert, Event, Label, Prediction
+
+Format = Literal["avro", "json"]
+FORMATS = ("avro", "json")
+
+_Record = TypeVar("_Record")
+
+
+class DecodeError(ValueError):
+    """The bytes are not a record of the kind that was asked for."""
+
+
+def to_json(record: Mapping[str, Any]) -> str:
+    """Any record as one line of plain JSON. Bytes become base64, and NaN becomes null."""
+    return msgspec.json.encode(record).decode()
+
+
+def encode_event(record: Mapping[str, Any], format: Format = "avro") -> bytes:
+    """Every field may be left out. The id and the label may also be numbers or booleans."""
+    identifier, features, label = record.get("id"), record.get("features"), record.get("label")
+    if isinstance(features, Mapping):
+        features = {str(name): _feature(value) for name, value in features.items()}
+    elif features is not None:
+        features = [math.nan if value is None else _number(value) for value in features]
+    event = {
+        "id": None if identifier is None else canonical_id(identifier),
+        "features": features,
+        "label": None if label is None or label != label else canonical_class(label),
+    }
+    return _encode(EVENT, event, format)
+
+
+def encode_label(record: Mapping[str, Any], format: Format = "avro") -> bytes:
+    label = {"id": canonical_id(record["id"]), "label": canonical_class(record["label"])}
+    return _encode(LABEL, label, format)
+
+
+def encode_prediction(record: Prediction, format: Format = "avro") -> bytes:
+    return _encode(PREDICTION, record, format)
+
+
+def encode_alert(record: DriftAlert, format: Format = "avro") -> bytes:
+    return _encode(DRIFT_ALERT, record, format)
+
+
+def encode_dead_letter(record: DeadLetter, format: Format = "avro") -> bytes:
+    return _encode(DEAD_LETTER, record, format)
+
+
+def decode_event(value: bytes | None, headers: Headers | None = None) -> Event:
+    return _decode(EVENT, Event, value, headers)
+
+
+def decode_label(value: bytes | None, headers: Headers | None = None) -> Label:
+    return _decode(LABEL, Label, value, headers)
+
+
+def decode_prediction(value: bytes | None, headers: Headers | None = None) -> Prediction:
+    """Read any encoding that the worker writes, with no call to a registry.
+
+    The message's headers are needed only where the worker puts schema ids in them.
+    """
+    return _decode(PREDICTION, Prediction, value, headers)
+
+
+def decode_alert(value: bytes | None, headers: Headers | None = None) -> DriftAlert:
+    return _decode(DRIFT_ALERT, DriftAlert, value, headers)
+
+
+def decode_dead_letter(value: bytes | None, headers: Headers | None = None) -> DeadLetter:
+    return _decode(DEAD_LETTER, DeadLetter, value, headers)
+
+
+def _feature(value: Any) -> Any:
+    if type(value) is float or value is None or isinstance(value, str | bool):
+        return value
+    return _number(value)
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
+def _encode(contract: Contract, record: Mapping[str, Any], format: Format) -> bytes:
+    if format == "avro":
+        return contract.write(record)
+    if format == "json":
+        return msgspec.json.encode(record)
+    raise ValueError(f"There is no format {format!r}. Choose avro or json.")
+
+
+@functools.cache
+def _json_decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)
+
+
+def _decode(
+    contract: Contract, shape: type[_Record], value: bytes | None, headers: Headers | None
+) -> _Record:
+    try:
+        if not value:
+            raise ValueError("it is empty")
+        if framing.header(headers, framing.SCHEMA_ID_HEADER):
+            start = 0
+        elif value.startswith(contract.prefix):
+            start = framing.SINGLE_OBJECT_PREFIX_BYTES
+        elif value.startswith(framing.REGISTRY_MARKER):
+            start = framing.REGISTRY_PREFIX_BYTES
+        elif value.startswith(framing.SINGLE_OBJECT_MARKER):
+            raise ValueError("it was written with another Avro schema")
+        else:
+            return cast(_Record, _json_decoder(cast(Any, shape)).decode(value))
+        buffer = io.BytesIO(value[start:])
+        record = fastavro.schemaless_reader(buffer, contract.schema)
+        if buffer.read(1):
+            raise ValueError("bytes are left over after it")
+        return cast(_Record, record)
+    except Exception as error:  # fastavro answers damaged bytes with many built-in exceptions.
+        kind = contract.name.replace("_", " ")
+        raise DecodeError(
+            f"This is not a bodl {kind} record: {error or 'it ends early'}"
+        ) from error

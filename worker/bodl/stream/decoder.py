@@ -1,0 +1,48 @@
+"""A batch of messages to Inputs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from bodl.stream.fields import Extractor, Parts, gather
+from bodl.stream.inputs import MAX_KEY_BYTES, Inputs, Reason, Rejection
+from bodl.stream.merge import Batch
+from bodl.stream.settings import StreamSettings
+from bodl.stream.sources import SchemaSource
+from bodl.stream.wire import WireReader
+
+
+class Decoder:
+    def __init__(self, settings: StreamSettings, registry: SchemaSource | None = None) -> None:
+        self._wire = WireReader(settings, registry)
+        self._extractor = Extractor(settings.fields, settings.limits)
+
+    def decode(self, batch: Batch) -> Inputs:
+        """Raises RegistryUnavailable. Any fault of a record is in the result's `rejected`."""
+        return self.decode_plainly(batch, range(len(batch.records.values)))
+
+    def decode_plainly(self, batch: Batch, positions: Iterable[int]) -> Inputs:
+        """The reference: fastavro or msgspec, record by record."""
+        return gather(self._decode_one(batch, position) for position in positions)
+
+    def read_events(self, events: Iterable[Mapping[str, Any]]) -> Inputs:
+        """Inputs from records that are Python values already, under the same limits."""
+        return gather(map(self._read_event, events))
+
+    def _read_event(self, event: Mapping[str, Any]) -> Parts | Rejection:
+        try:
+            return self._extractor.extract(event)
+        except Rejection as rejection:
+            return rejection
+
+    def _decode_one(self, batch: Batch, position: int) -> Parts | Rejection:
+        records = batch.records
+        key = records.keys[position]
+        if key is not None and len(key) > MAX_KEY_BYTES:
+            return Rejection(
+                Reason.TOO_LARGE, f"The key is over {MAX_KEY_BYTES} bytes long. Shorten it."
+            )
+        try:
+            record = self._wire.read(records.values[position], records.headers_at(position))
+            return self._extractor.extract(record, key, label_only=bool(batch.is_label[position]))
+        except Rejection as rejection:
+            return rejection

@@ -1,0 +1,272 @@
+"""Finding the id, the features and the label in a decoded record of anybody's design."""
+
+import fnmatch
+import functools
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import msgspec
+
+from bodl.learner.features import FeatureValue, features_from_rows
+from bodl.stream.inputs import (
+    MAX_CLASS_BYTES,
+    MAX_ID_BYTES,
+    MAX_NAME_LENGTH,
+    Inputs,
+    Reason,
+    Rejection,
+)
+from bodl.stream.settings import KEY_AS_ID, FieldMapping, Limits
+from bodl_schemas import canonical_class, canonical_id
+
+ENVELOPE = "features"  # Our own events keep their features in this field.
+_INSIDE = ENVELOPE + "."
+_SCALARS = frozenset({float, int, str, bool, type(None)})
+_DEFAULT = FieldMapping()
+
+
+class Parts(NamedTuple):
+    id: str
+    features: dict[str, FeatureValue] | None
+    label: str | None
+
+
+class _Role(Enum):
+    ID = auto()
+    LABEL = auto()
+    INSIDE_ID = auto()
+    INSIDE_LABEL = auto()
+    UNUSED = auto()
+
+
+def too_deep(limits: Limits) -> Rejection:
+    return Rejection(
+        Reason.TOO_DEEP,
+        f"The record is nested more than {limits.max_depth} deep. Raise --max-depth to take it.",
+    )
+
+
+def gather(outcomes: Iterable[Parts | Rejection]) -> Inputs:
+    rejected, parts = {}, []
+    for position, outcome in enumerate(outcomes):
+        if isinstance(outcome, Rejection):
+            # Its traceback would keep the decoded record alive.
+            rejected[position] = Rejection(outcome.reason, outcome.message)
+            outcome = Parts("", None, None)
+        parts.append(outcome)
+    return Inputs(
+        features_from_rows(part.features or () for part in parts),
+        [part.features is not None for part in parts],
+        [part.id for part in parts],
+        [part.label for part in parts],
+        rejected,
+    )
+
+
+class Extractor:
+    """Flattens a record to dotted paths, and gives each path exactly one role."""
+
+    def __init__(self, mapping: FieldMapping, limits: Limits) -> None:
+        self._mapping = mapping
+        self._limits = limits
+        self._id_from_key = mapping.id_field == KEY_AS_ID
+        self._id_field = _DEFAULT.id_field if self._id_from_key else mapping.id_field
+        self._role = functools.lru_cache(maxsize=4096)(self._find_role)
+
+    def extract(self, record: Any, key: bytes | None = None, *, label_only: bool = False) -> Parts:
+        """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature."""
+        if label_only and self._id_from_key and type(record) in _SCALARS:
+            record = {self._mapping.label_field: record}
+        if not isinstance(record, Mapping):
+            raise Rejection(
+                Reason.UNDECODABLE,
+                "The value is not a JSON object or an Avro record. Send one, with named fields.",
+            )
+        identifier, features, label = self._sort_fields(record)
+        parts = Parts(
+            _checked_id(_key_text(key) if self._id_from_key else identifier),
+            None if label_only else features,
+            _checked_label(label),
+        )
+        if parts.features is None:
+            self._check_label_alone(parts, label_only)
+        elif len(parts.features) > self._limits.max_features:
+            raise Rejection(
+                Reason.TOO_MANY_FEATURES,
+                f"The record has {len(parts.features)} features, and the limit is "
+                f"{self._limits.max_features}. Raise --max-features, or --ignore some.",
+            )
+        return parts
+
+    def _sort_fields(
+        self, record: Mapping[Any, Any]
+    ) -> tuple[Any, dict[str, FeatureValue] | None, Any]:
+        leaves: dict[str, FeatureValue] = {}
+        self._flatten(record.items(), "", 1, leaves)
+        enveloped = ENVELOPE in record and not self._mapping.features
+        if enveloped and leaves.get(ENVELOPE) is not None:
+            raise Rejection(
+                Reason.BAD_FEATURES,
+                "The field 'features' is neither a map nor an array. Send one of those, or name "
+                "the fields to learn from with --features.",
+            )
+        has_features = enveloped and record[ENVELOPE] is not None
+        identifier = label = None
+        features = {}
+        role_of = self._role
+        for path, value in leaves.items():
+            role = role_of(path, enveloped)
+            if isinstance(role, str):
+                has_features = True
+                if value is not None:
+                    features[role] = value
+            elif value is None:
+                continue
+            elif role is _Role.LABEL:
+                label = value
+            elif role is _Role.ID:
+                identifier = value
+            elif role is _Role.INSIDE_LABEL:
+                raise _not_a_value(Reason.BAD_LABEL, "--label-field", path)
+            elif role is _Role.INSIDE_ID and not self._id_from_key:
+                raise _not_a_value(Reason.BAD_ID, "--id-field", path)
+        return identifier, features if has_features else None, label
+
+    def _flatten(
+        self, items: Iterable[tuple[Any, Any]], prefix: str, depth: int, leaves: dict[str, Any]
+    ) -> None:
+        if depth > self._limits.max_depth:
+            raise too_deep(self._limits)
+        for name, value in items:
+            path = f"{prefix}{name}"
+            if len(path) > MAX_NAME_LENGTH:
+                raise Rejection(
+                    Reason.TOO_LARGE,
+                    f"A field's path is over {MAX_NAME_LENGTH} characters long. Shorten it.",
+                )
+            if type(value) in _SCALARS:
+                leaves[path] = value
+            elif isinstance(value, Mapping):
+                self._flatten(value.items(), path + ".", depth + 1, leaves)
+            elif isinstance(value, list | tuple):
+                self._flatten(enumerate(value), path + ".", depth + 1, leaves)
+            else:
+                leaves[path] = _scalar(value)
+
+    def _find_role(self, path: str, enveloped: bool) -> str | _Role:
+        """A feature's name, or what else the path is. The label and the id are tested first."""
+        name = path.removeprefix(_INSIDE)
+        for field, default, role, inside in (
+            (self._mapping.label_field, _DEFAULT.label_field, _Role.LABEL, _Role.INSIDE_LABEL),
+            (self._id_field, _DEFAULT.id_field, _Role.ID, _Role.INSIDE_ID),
+        ):
+            # A field that the user named is also looked for among an event's features.
+            for spelling in (path,) if field == default else (path, name):
+                if spelling == field:
+                    return role
+                if spelling.startswith(field + "."):
+                    return inside
+        if self._mapping.features:
+            chosen = _matches(self._mapping.features, path, name)
+        else:
+            chosen = not enveloped or name != path
+        return name if chosen and not _matches(self._mapping.ignore, path, name) else _Role.UNUSED
+
+    def _check_label_alone(self, parts: Parts, label_only: bool) -> None:
+        label_field, id_field = self._mapping.label_field, self._mapping.id_field
+        if parts.label is None and label_only:
+            raise Rejection(
+                Reason.BAD_LABEL,
+                f"The record is on the labels topic, but has no {label_field!r}. "
+                "Name the label's field with --label-field.",
+            )
+        if parts.label is None:
+            raise Rejection(
+                Reason.EMPTY,
+                f"The record has neither features nor a label ({label_field!r}). "
+                "Check --features, --ignore and --label-field.",
+            )
+        if not parts.id:
+            raise Rejection(
+                Reason.BAD_ID,
+                f"The record has a label, but no features and no id ({id_field!r}) to join it by. "
+                f"Name the id's field with --id-field, or give --id-field {KEY_AS_ID}.",
+            )
+
+
+def _matches(patterns: tuple[str, ...], *spellings: str) -> bool:
+    """Whether a pattern names the field, or a field that holds it."""
+    return any(
+        (spelling + ".").startswith(pattern + ".")
+        or fnmatch.fnmatchcase(spelling, pattern)
+        or fnmatch.fnmatchcase(spelling, pattern + ".*")
+        for pattern in patterns
+        for spelling in spellings
+    )
+
+
+def _not_a_value(reason: Reason, option: str, path: str) -> Rejection:
+    return Rejection(
+        reason,
+        f"{option} names a map or an array, which holds {path[:200]!r}. Name a single value.",
+    )
+
+
+def _scalar(value: object) -> FeatureValue:
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return int(value)  # A database's long ids would collide as doubles.
+    if isinstance(value, numbers.Real | Decimal):
+        return float(value)
+    return str(value)
+
+
+def _key_text(key: bytes | None) -> str | None:
+    """A key as text or, if it is binary, in hexadecimal."""
+    if key is None:
+        return None
+    try:
+        text = key.decode()
+    except UnicodeDecodeError:
+        return key.hex()
+    return text if text.isprintable() else key.hex()
+
+
+def _checked_id(identifier: object) -> str:
+    if identifier is None:
+        return ""
+    try:
+        text = canonical_id(identifier)
+        if "\0" not in text and len(text.encode()) <= MAX_ID_BYTES:
+            return text
+    except ValueError:
+        pass
+    raise Rejection(
+        Reason.BAD_ID,
+        f"The id cannot be used. Send a finite number, or up to {MAX_ID_BYTES} bytes of valid "
+        "text with no NUL.",
+    )
+
+
+def _checked_label(label: object) -> str | None:
+    if label is None or label == "" or (isinstance(label, float) and math.isnan(label)):
+        return None
+    try:
+        text = canonical_class(label)
+        quoted = msgspec.json.encode(text)  # JSON's escapes are a class's longest form.
+        if "\0" not in text and len(quoted) - 2 <= MAX_CLASS_BYTES:
+            return text
+    except ValueError:
+        pass
+    raise Rejection(
+        Reason.BAD_LABEL,
+        f"The label cannot name a class. Send a boolean, a finite number, or up to "
+        f"{MAX_CLASS_BYTES} bytes of valid text with no NUL.",
+    )
