@@ -1,0 +1,1 @@
+"""Measures bodl beside its peers. Run `python -m benchmarks --help` from the checkout."""

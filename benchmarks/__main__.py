@@ -1,0 +1,67 @@
+"""Runs benchmark sections, and writes their tables and plots into the docs."""
+
+import argparse
+import importlib
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from benchmarks import peer
+from benchmarks.report import DOCS, Run, publish
+
+# Each is a module of this package with `tables(run: Run) -> dict[marker, Markdown]`.
+SECTIONS = (
+    "accuracy",
+    "rare",
+    "paper",
+    "ablation",
+    "bilevel",
+    "detectors",
+    "alerts",
+    "learner",
+    "overhead",
+    "worker",
+    "latency",
+    "scaling",
+)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="+", choices=(*SECTIONS, "all"))
+    parser.add_argument(
+        "--quick", action="store_true", help="a small trial run that leaves the docs alone"
+    )
+    parser.add_argument(
+        "--update-peers", action="store_true", help="first install the peers' newest releases"
+    )
+    options = parser.parse_args()
+    if options.update_peers:
+        peer.install()
+    plots = Path(tempfile.mkdtemp(prefix="bodl-plots-")) if options.quick else DOCS / "plots"
+    run = Run(options.quick, plots)
+
+    failed = []
+    for name in SECTIONS if "all" in options.sections else options.sections:
+        started = time.monotonic()
+        try:
+            tables = importlib.import_module(f"benchmarks.{name}").tables(run)
+            for marker, text in tables.items():
+                print(f"\n## {marker}\n\n{text}", flush=True)
+            if not options.quick:
+                publish(name, tables)
+        except Exception:  # One broken section must not cost the others their long runs.
+            traceback.print_exc()
+            failed.append(name)
+        print(f"\n{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    if options.quick and any(plots.iterdir()):
+        print(f"The plots are in {plots}", file=sys.stderr)
+    if failed:
+        print(f"These sections failed: {', '.join(failed)}", file=sys.stderr)
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,82 @@
+"""Runs the scripts in `peers/` in an environment of their own, and caches what they predict."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.scoring import Scores
+from benchmarks.streams import FOLDER, Stream
+from bodl.learner.steps import NONE
+
+_ENVIRONMENT = FOLDER / "peers"
+_PYTHON = _ENVIRONMENT / "bin" / "python"
+_INSTALLED = _ENVIRONMENT / "installed"
+_PACKAGES = {"river": "River", "vowpalwabbit": "Vowpal Wabbit", "quixstreams": "Quix Streams"}
+MODELS = {"arf": "River ARF", "srp": "River SRP", "vw": "Vowpal Wabbit"}
+
+
+def install() -> None:
+    print(f"Installing the peers into {_ENVIRONMENT}", file=sys.stderr)
+    subprocess.run([sys.executable, "-m", "venv", _ENVIRONMENT], check=True)
+    subprocess.run([_PYTHON, "-m", "pip", "install", "-q", "-U", "numpy", *_PACKAGES], check=True)
+    _INSTALLED.touch()
+
+
+def _python() -> str:
+    if not _INSTALLED.exists():
+        install()
+    return str(_PYTHON)
+
+
+def command(script: str, *arguments: object) -> list[str]:
+    return [_python(), str(Path(__file__).parent / "peers" / f"{script}.py"), *map(str, arguments)]
+
+
+@functools.cache
+def version(package: str) -> str:
+    code = f"import importlib.metadata as m; print(m.version({package!r}))"
+    return subprocess.check_output([_python(), "-c", code], text=True).strip()
+
+
+def versions(*packages: str) -> str:
+    return ", ".join(f"{_PACKAGES[package]} {version(package)}" for package in packages)
+
+
+def _classify(model: str, stream: Stream, delay: int, result: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "stream.npz"
+        np.savez(path, numbers=stream.numbers, codes=stream.codes, truth=stream.truth)
+        subprocess.run(command("classify", model, path, delay, result), check=True)
+
+
+def _read(result: Path, stream: Stream) -> Scores:
+    with np.load(result) as saved:
+        probabilities, (cpu, wall) = saved["probabilities"], saved["seconds"]
+    predicted = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), NONE)
+    return Scores(stream.truth, predicted, probabilities, cpu, wall)
+
+
+def timed(model: str, stream: Stream) -> Scores:
+    """A fresh run, whose times can be set beside others taken now."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder) / "result.npz"
+        _classify(model, stream, 0, result)
+        return _read(result, stream)
+
+
+def score(model: str, stream: Stream, delay: int = 0) -> Scores:
+    """A peer's predictions, which change only with its release, the stream and the delay."""
+    release = version("vowpalwabbit" if model == "vw" else "river")
+    name = f"{model}-{release}-{stream.name}-{stream.digest}-{delay}.npz"
+    result = FOLDER / "predictions" / name
+    if not result.exists():
+        print(f"Running {MODELS[model]} on {stream.name}", file=sys.stderr)
+        result.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = result.with_suffix(".unfinished.npz")
+        _classify(model, stream, delay, unfinished)
+        unfinished.replace(result)
+    return _read(result, stream)
