@@ -26,11 +26,12 @@ COLUMN = fields(
     "highest",
     "lowest",
     "origin",  # Sums are of distances from here, so that a large offset costs no precision.
-    "sum",
+    "total",
     "squares",
     "previous",
     "changes",  # Values that differ from the one before.
     "start",  # Records seen before the sample.
+    "narrow_samples",  # In a row, each far narrower than the series remember.
     # Which way the mean moves from sample to sample: always the same, for a counter or a clock.
     "last_mean",
     "moves",
@@ -47,6 +48,7 @@ _LEAST_SHARE_SHIFT = 0.03
 _LEAST_SAMPLE = 32
 _LARGEST_VALUE = 1e100  # Squares of larger ones overflow.
 _OUTLIER_DEVIATIONS = 8.0
+_MOST_NARROW_SAMPLES = 24
 _RARE_SHARE = 0.005
 _MOVES_KEPT = 1.0 - 1.0 / 32.0
 _BLANK_COLUMN = np.zeros(1, COLUMN)
@@ -118,14 +120,14 @@ def add_number(column: Row, value: float) -> None:
     if column.count == 3.0:
         column.origin = value
     distance = value - column.origin
-    column.sum += distance
+    column.total += distance
     column.squares += distance * distance
 
 
 @kernel
 def sample_moments(column: Row) -> tuple[float, float]:
     """The open sample's mean and standard deviation, without an extreme that lies far out."""
-    count, total, squares = column.count - 2.0, column.sum, column.squares
+    count, total, squares = column.count - 2.0, column.total, column.squares
     mean = total / count
     reach = _OUTLIER_DEVIATIONS * math.sqrt(max(squares / count - mean * mean, 0.0))
     for extreme in (column.highest - column.origin, column.lowest - column.origin):
@@ -146,19 +148,31 @@ def least_share_shift(share: float) -> float:
 
 
 @kernel
+def _forget_wild_past(column: Row, series: Table, spread: float) -> None:
+    """Start again if the band rests on a burst of wild values that has not come back."""
+    usual = series[SPREAD]
+    remembered = math.sqrt(usual.centre * usual.centre + usual.wander)
+    narrow = 0.0 < _OUTLIER_DEVIATIONS * spread < remembered
+    column.narrow_samples = column.narrow_samples + 1.0 if narrow else 0.0
+    if column.narrow_samples == _MOST_NARROW_SAMPLES:
+        series[MEAN] = series[SPREAD] = _BLANK_SERIES[0]
+
+
+@kernel
 def _close_sample(column: Row, series: Table, records: float) -> bool:
     mean, spread = sample_moments(column)
+    _forget_wild_past(column, series, spread)
     if mean != column.last_mean:
         column.moves = column.moves * _MOVES_KEPT + 1.0
         column.net_moves = column.net_moves * _MOVES_KEPT + (1 if mean > column.last_mean else -1)
     column.last_mean = mean
     # The second term keeps rounding from passing for a shift in a column that never varies.
-    least = LEAST_SHIFT * series[SPREAD].centre + 1e-14 * abs(mean)
+    least = LEAST_SHIFT * series[SPREAD].centre + 1e-14 * abs(series[MEAN].centre)
     noise = spread / math.sqrt(column.count)
     shifted = follow(series[MEAN], mean, least, noise, column.start)
     noise = spread / math.sqrt(max(column.changes, 1.0))
     shifted |= follow(series[SPREAD], spread, 1.5 * least, noise, column.start)
-    column.count = column.sum = column.squares = column.changes = 0.0
+    column.count = column.total = column.squares = column.changes = 0.0
     column.start = records
     if is_counter(column):
         for measure in range(MEAN, SPREAD + 1):
@@ -185,7 +199,7 @@ def close_column(key: np.uint64, column: Row, series: Table, records: float) -> 
 def is_too_rare(column: Row, series: Table) -> bool:
     """Whether to drop a column as its block ends, as for the strings that only come once."""
     share = series[SHARE]
-    if column.set > 1.0 or share.run_blocks:
+    if column.set > 1.0 or share.run_blocks or share.slack:
         return False
     return bool(share.centre < _RARE_SHARE and share.wander < _RARE_SHARE / 4.0)
 

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from bodl.arrays import Doubles
 from bodl.jit import kernel
-from bodl.learner.alerts.tables import Row, fields
+from bodl.learner.alerts.tables import Row, Table, fields
 from bodl.learner.alerts.triggers import rise_length
 
 BURSTS = fields(
@@ -25,6 +27,12 @@ _FURTHEST_BLOCK = (
 )
 _MOST_SURPLUS = 7.0
 _QUIET_RECORDS = 300.0
+
+
+def new_bursts() -> Table:
+    bursts = np.zeros(1, BURSTS)
+    bursts["quiet"] = _QUIET_RECORDS  # A new model's first errors are no news.
+    return bursts
 
 
 @kernel

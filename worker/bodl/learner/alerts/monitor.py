@@ -12,7 +12,7 @@ from bodl.arrays import Flags
 from bodl.learner.alerts import explain
 from bodl.learner.alerts.alert import Action, Alert, ClassShift, FeatureShift, Kind
 from bodl.learner.alerts.columns import BLOCK_RECORDS, settle_columns
-from bodl.learner.alerts.errors import BURSTS
+from bodl.learner.alerts.errors import new_bursts
 from bodl.learner.alerts.explain import Outcomes
 from bodl.learner.alerts.scan import (
     CLASS,
@@ -50,7 +50,7 @@ class Monitor:
         self._all_counts = np.zeros(1, COUNTS)
         self._counts = self._all_counts[0]
         self._rise = new_rise()
-        self._bursts = np.zeros(1, BURSTS)
+        self._bursts = new_bursts()
         self._history = np.zeros(HISTORY_LABELS, np.int32)
         self._block_ends = np.zeros((HISTORY_BLOCKS, 2), np.int64)  # Labels scored, and learned.
         self._watched = Watched()

@@ -14,6 +14,8 @@ SERIES = fields(
     "centre",
     "wander",  # Variance of the blocks around the centre.
     "slack",  # Widens the band of a series that has shifted lately.
+    "largest_shift",  # Of those behind `slack`.
+    "settling",  # Blocks left in which to find the centre again, after a shift.
     # A run of blocks outside the band. It is kept out of the centre until it ends.
     "evidence",
     "run_blocks",
@@ -28,7 +30,10 @@ MEMORY_BLOCKS = 512.0
 DEVIATIONS = 2.5
 SHIFT_EVIDENCE = 3.0  # A block adds at most 1.
 _SLACK_PER_SHIFT = 0.5
-_SLACK_KEPT = 1.0 - 1.0 / 128.0
+_SLACK_KEPT = 1.0 - 1.0 / 256.0
+_RESTLESS_SLACK = 0.6  # Two recent shifts.
+_MOST_SLACK = 1.5
+_SETTLING_BLOCKS = 8.0
 _FURTHEST_LEARNED = 4.0  # In half-widths of the band, so that a glitch cannot widen it for good.
 
 
@@ -53,6 +58,24 @@ def _forget_run(series: Row) -> None:
 
 
 @kernel
+def settle(series: Row) -> None:
+    """Take the present run as a shift, and the blocks to come as the new normal."""
+    shift = series.run_sum / series.run_blocks
+    series.centre += shift
+    series.largest_shift = max(series.largest_shift, abs(shift))
+    series.slack = min(series.slack + _SLACK_PER_SHIFT, _MOST_SLACK)
+    series.age, series.settling = WARM_UP_BLOCKS, _SETTLING_BLOCKS
+    _forget_run(series)
+
+
+@kernel
+def _is_habit(series: Row) -> bool:
+    """Whether the run is one more step of a cycle, like that of a weekday."""
+    shift = abs(series.run_sum) / series.run_blocks
+    return bool(series.slack > _RESTLESS_SLACK and shift < 2.0 * series.largest_shift)
+
+
+@kernel
 def follow(series: Row, value: float, least: float, noise: float, start: float) -> bool:
     """Take a block's value, and say whether the series has shifted.
 
@@ -63,7 +86,14 @@ def follow(series: Row, value: float, least: float, noise: float, start: float) 
     if series.age < WARM_UP_BLOCKS:
         _absorb(series, 1.0, distance, distance * distance)
         return False
-    series.slack = series.slack * _SLACK_KEPT if series.slack > 0.01 else 0.0
+    if series.settling:
+        series.settling -= 1.0
+        series.centre += distance / (_SETTLING_BLOCKS - series.settling)
+        return False
+    series.slack *= _SLACK_KEPT
+    if series.slack < 0.05:
+        series.slack = series.largest_shift = 0.0
+
     usual = half_width(series, least)
     band = max(usual, DEVIATIONS * noise)
     if series.run_blocks == 0.0:
@@ -74,6 +104,9 @@ def follow(series: Row, value: float, least: float, noise: float, start: float) 
     series.run_sum += distance
     series.run_squares += distance * distance
     series.run_band += band
+    if series.evidence >= SHIFT_EVIDENCE and _is_habit(series):
+        settle(series)
+        return False
     if series.evidence > 0.0:
         return bool(series.evidence >= SHIFT_EVIDENCE)
 
@@ -83,12 +116,3 @@ def follow(series: Row, value: float, least: float, noise: float, start: float) 
     _absorb(series, series.run_blocks, total, squares)
     _forget_run(series)
     return False
-
-
-@kernel
-def settle(series: Row) -> None:
-    """Take the level of the present run as the new normal."""
-    series.centre += series.run_sum / series.run_blocks
-    series.age = WARM_UP_BLOCKS
-    series.slack += _SLACK_PER_SHIFT
-    _forget_run(series)

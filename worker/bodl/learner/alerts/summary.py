@@ -7,7 +7,7 @@ _LONGEST_CLASS = 80
 
 
 def _percent(share: float) -> str:
-    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+    return f"{share:.2%}" if 0.00005 < share < 0.01 else f"{share:.1%}"
 
 
 def _went(before: float, after: float, shown: tuple[str, str]) -> str:

@@ -46,7 +46,7 @@ _CHANGES = len(_ODDS)
 _EVIDENCE = 2
 _AGED_EVIDENCE = _EVIDENCE + _CHANGES  # The same sums, each term times the records since its t.
 _BASELINE_RECORDS = 50_000.0
-_EVIDENCE_OF_FALL = 300_000.0
+_LEAST_EVIDENCE_OF_FALL = 300_000.0
 _MOST_EVIDENCE = 1e200
 
 
@@ -68,6 +68,11 @@ def records_since_rise(state: Doubles) -> int:
         evidence += state[_EVIDENCE + change]
         aged += state[_AGED_EVIDENCE + change]
     return int(aged / evidence + 0.5) if evidence > 0.0 else 1
+
+
+@kernel
+def _passes(evidence: float, threshold: float) -> bool:
+    return evidence > _MOST_EVIDENCE or math.log(evidence) > threshold
 
 
 @kernel
@@ -94,10 +99,10 @@ def rise_length(state: Doubles, wrong: bool, threshold: float) -> int:
     else:
         state[_ERRORS] *= _BASELINE_RECORDS / (_BASELINE_RECORDS + 1.0)
 
-    if wrong and (rise > _MOST_EVIDENCE or math.log(rise) > threshold):
+    if wrong and _passes(rise, threshold):
         length = records_since_rise(state)
         restart_rise(state)
         return length
-    if fall > _EVIDENCE_OF_FALL:
+    if fall > _LEAST_EVIDENCE_OF_FALL and _passes(fall, 0.9 * threshold):
         restart_rise(state)
     return 0

@@ -1,0 +1,140 @@
+"""Error alerts are rare on steady streams, prompt after a rise, and explain themselves."""
+
+import numpy as np
+import pytest
+from river import drift
+
+from bodl.learner.alerts import Monitor
+from bodl.learner.alerts.triggers import ddm_fires, new_ddm, new_rise, rise_length
+from bodl.learner.features import features_from_matrix
+from tests.alerts.helpers import Stream, errors
+
+
+def rows_of(wrong):
+    return [row for row, _ in Stream(wrong=wrong).alerts()]
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.02, 0.1, 0.35])
+def test_false_alerts_are_rare(rate):
+    """Ten million steady records raise at most ten alerts."""
+    monitor, count = Monitor(), 0
+    for seed in range(10):
+        stream = Stream(wrong=errors(seed, (1_000_000, rate)))
+        count += len(stream.feed(monitor, 0, stream.count))
+    assert count <= 10
+
+
+def adwin_delay(wrong, onset):
+    detector = drift.ADWIN()
+    for row, value in enumerate(wrong.tolist()):
+        detector.update(value)
+        if row >= onset and detector.drift_detected:
+            return row - onset
+    return len(wrong) - onset
+
+
+def test_rises_are_found_sooner_than_by_adwin():
+    """Over three shifts, the geometric mean of the median delays is at most 0.7 of ADWIN's."""
+    ratios = []
+    for before, after in [(0.1, 0.3), (0.1, 0.15), (0.01, 0.05)]:
+        runs = [errors(seed, (20_000, before), (4000, after)) for seed in range(45)]
+        ours = [min([r - 20_000 for r in rows_of(run) if r >= 20_000] or [4000]) for run in runs]
+        ratios.append(np.median(ours) / np.median([adwin_delay(run, 20_000) for run in runs]))
+    assert np.prod(ratios) ** (1 / 3) <= 0.7
+
+
+def test_a_long_calm_does_not_deafen():
+    """A rise after two million steady records is found as soon as any other."""
+    rows = rows_of(errors(1, (2_000_000, 0.1), (1000, 0.3)))
+    assert 2_000_000 <= rows[-1] < 2_000_200
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_improvement_is_ignored_and_becomes_the_baseline(seed):
+    """A fall raises nothing, and a return to the old rate is then a rise."""
+    rows = rows_of(errors(seed, (20_000, 0.3), (5000, 0.05), (5000, 0.3)))
+    assert len(rows) == 1
+    assert 25_000 <= rows[0] < 25_200
+
+
+@pytest.mark.parametrize("after", [0.15, 0.3, 0.6, 1.0])
+def test_one_alert_per_change(after):
+    """However large a lasting rise is, it is reported once."""
+    for seed in range(20):
+        rows = rows_of(errors(seed, (20_000, 0.1), (10_000, after)))
+        assert sum(row >= 20_000 for row in rows) == 1
+
+
+def test_each_of_many_changes_is_reported():
+    """Spikes of error from which a learner recovers are not mistaken for ordinary bursts."""
+    rows = rows_of(errors(0, *[(4700, 0.08), (300, 0.4)] * 20))
+    assert [row // 5000 for row in rows] == list(range(20))
+    assert all(row % 5000 >= 4700 for row in rows)
+
+
+def test_bursty_errors_raise_few_alerts_and_a_real_rise_is_still_found():
+    """Errors that come in runs fool the plain statistic often, and the alerts seldom."""
+    random = np.random.default_rng(0)
+    rates = np.repeat(random.choice([0.03, 0.6], 5000, p=[0.85, 0.15]), 20)
+    wrong = np.r_[random.random(100_000) < rates, random.random(2000) < 0.5]
+    state = new_rise()
+    assert sum(rise_length(state, value, 14.2) > 0 for value in wrong.tolist()) > 100
+    rows = rows_of(wrong)
+    assert len(rows) <= 8
+    assert rows[-1] >= 100_000
+
+
+def test_an_alert_explains_itself():
+    """It gives the onset, both error rates, the feature and class that moved, and the response."""
+    random = np.random.default_rng(0)
+    table = random.normal(size=(12_000, 3))
+    table[10_000:, 1] -= 2
+    labels = random.random(12_000) < np.where(np.arange(12_000) < 10_000, 0.2, 0.8)
+    features = features_from_matrix(table, ["age", "price", "size"])
+    wrong = errors(0, (10_000, 0.1), (2000, 0.4))
+    alerts = Stream(features, wrong, labels, adapted=[5000, 10_015]).alerts()
+    [(row, alert)] = [pair for pair in alerts if pair[1].kind == "error"]
+    assert alert.model_step == row
+    assert row - alert.records_since_onset == pytest.approx(10_000, abs=25)
+    assert alert.error_before == pytest.approx(0.1, abs=0.02)
+    assert alert.error_after == pytest.approx(0.4, abs=0.15)
+    assert [(f.name, f.measure, f.direction) for f in alert.features] == [("price", "mean", "down")]
+    assert {c.label: c.direction for c in alert.classes} == {"a": "down", "b": "up"}
+    assert (alert.action, alert.bilevel_steps) == ("bilevel_step", 1)
+    assert "The mean of price fell" in alert.summary
+    assert "took a bilevel step" in alert.summary
+
+
+def test_features_that_stayed_put_are_not_blamed():
+    """When only the errors change, no feature is named."""
+    for seed in range(20):
+        features = features_from_matrix(np.random.default_rng(seed).normal(size=(6000, 8)))
+        [(_, alert)] = Stream(features, errors(seed, (5000, 0.1), (1000, 0.4))).alerts()
+        assert alert.features == ()
+        assert alert.action == "kept_learning"
+
+
+def test_an_earlier_feature_alert_is_recalled():
+    """Errors that show only after a shift has been reported still name it."""
+    table = np.random.default_rng(0).normal(size=(8000, 2))
+    table[5000:, 0] += 2
+    alerts = Stream(features_from_matrix(table), errors(0, (5600, 0.1), (2400, 0.4))).alerts()
+    assert [alert.kind for _, alert in alerts] == ["feature", "error"]
+    assert alerts[1][1].features == alerts[0][1].features
+
+
+def test_ddm_agrees_with_river():
+    """The paper's rule fires where River's DDM does."""
+    wrong = errors(3, *[(3000, 0.1), (1000, 0.4)] * 5).tolist()
+    state, theirs = new_ddm(), drift.binary.DDM()
+    expected = [theirs.update(value) or theirs.drift_detected for value in wrong]
+    assert sum(expected) >= 3
+    assert [ddm_fires(state, value) for value in wrong] == expected
+
+
+def test_with_ddm_the_learner_decides():
+    """Under the paper's presets, error alerts are exactly the steps where the learner drifted."""
+    stream = Stream(wrong=errors(0, (3000, 0.05), (3000, 0.9)), adapted=[0, 40, 3100])
+    alerts = stream.alerts("ddm")
+    assert [row for row, _ in alerts] == [0, 40, 3100]
+    assert alerts[2][1].records_since_onset == pytest.approx(100, abs=10)
