@@ -3,22 +3,51 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bodl.stream.fast.reader import MAX_BATCH_BYTES, read_batch
 from bodl.stream.fields import Extractor, Parts, gather
 from bodl.stream.inputs import MAX_KEY_BYTES, Inputs, Reason, Rejection
 from bodl.stream.merge import Batch
-from bodl.stream.settings import StreamSettings
+from bodl.stream.records import Records
+from bodl.stream.settings import FieldMapping, StreamSettings
 from bodl.stream.sources import SchemaSource
 from bodl.stream.wire import WireReader
+from bodl_schemas.framing import SCHEMA_ID_HEADER, header
 
 
 class Decoder:
     def __init__(self, settings: StreamSettings, registry: SchemaSource | None = None) -> None:
+        self._limits = settings.limits
+        self._has_registry = registry is not None
+        self._expects_ours = settings.fields == FieldMapping()
         self._wire = WireReader(settings, registry)
         self._extractor = Extractor(settings.fields, settings.limits)
 
     def decode(self, batch: Batch) -> Inputs:
         """Raises RegistryUnavailable. Any fault of a record is in the result's `rejected`."""
-        return self.decode_plainly(batch, range(len(batch.records.values)))
+        values = self._offered(batch.records) if self._expects_ours else None
+        if values is None:
+            return self.decode_plainly(batch, range(len(batch.is_label)))
+        inputs, declined = read_batch(
+            values, batch.is_label, self._limits.max_features, self._wire.registry_ids
+        )
+        return (
+            inputs.patched(declined, self.decode_plainly(batch, declined)) if declined else inputs
+        )
+
+    def _offered(self, records: Records) -> list[bytes] | None:
+        """The values for the batch reader, with those that it must decline made empty."""
+        longest = self._limits.max_record_bytes
+        values = [
+            value
+            if value and len(value) <= longest and not (key and len(key) > MAX_KEY_BYTES)
+            else b""
+            for key, value in zip(records.keys, records.values, strict=True)
+        ]
+        if self._has_registry:
+            for position, headers in enumerate(records.headers or ()):
+                if headers and header(headers, SCHEMA_ID_HEADER):
+                    values[position] = b""
+        return values if sum(map(len, values)) <= MAX_BATCH_BYTES else None
 
     def decode_plainly(self, batch: Batch, positions: Iterable[int]) -> Inputs:
         """The reference: fastavro or msgspec, record by record."""

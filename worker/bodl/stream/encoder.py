@@ -1,13 +1,13 @@
 """Predictions, alerts and dead letters, as messages."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import msgspec
 
-from bodl.arrays import Floats, Int32s, Int64s
-from bodl.learner.steps import NONE
+from bodl.stream.fast.writer import avro_predictions, json_predictions
 from bodl.stream.inputs import MAX_KEY_BYTES, Rejection
+from bodl.stream.predictions import Predictions
 from bodl.stream.records import Outgoing, Records
 from bodl.stream.sources import Framing, SchemaSource
 from bodl_schemas import (
@@ -17,7 +17,6 @@ from bodl_schemas import (
     Contract,
     DeadLetter,
     Format,
-    Prediction,
 )
 from bodl_schemas.records import Header
 
@@ -25,33 +24,6 @@ from bodl_schemas.records import Header
 _LETTER_VALUE_BYTES = 256 * 2**10
 _LETTER_HEADER_BYTES = 32 * 2**10
 _HEADER_OVERHEAD_BYTES = 16
-
-
-class Predictions(NamedTuple):
-    """The fields of many Prediction records, a column each."""
-
-    partition: int
-    classes: Sequence[str]
-    ids: list[str]  # Empty for null, as are the labels.
-    labels: list[str]
-    offsets: list[int]
-    predicted: Int32s
-    known_classes: Int32s
-    probabilities: Floats
-    model_steps: Int64s
-
-    def record(self, index: int) -> Prediction:
-        predicted, known = self.predicted[index], self.known_classes[index]
-        probabilities = self.probabilities[index, :known].tolist()
-        return {
-            "id": self.ids[index] or None,
-            "partition": self.partition,
-            "offset": self.offsets[index],
-            "prediction": None if predicted == NONE else self.classes[predicted],
-            "probabilities": dict(zip(self.classes, probabilities, strict=False)),
-            "label": self.labels[index] or None,
-            "model_step": int(self.model_steps[index]),
-        }
 
 
 class Encoder:
@@ -66,8 +38,11 @@ class Encoder:
     def predictions(
         self, columns: Predictions, keys: list[bytes | None], times: list[int]
     ) -> Outgoing:
-        records = map(columns.record, range(len(keys)))
-        return self.messages(PREDICTION, records, keys, times)
+        if self._format == "json":
+            values = json_predictions(columns)
+        else:
+            values = avro_predictions(columns, self._framings[PREDICTION].prefix)
+        return self._outgoing(PREDICTION, keys, values, times)
 
     def messages(
         self,
@@ -76,7 +51,7 @@ class Encoder:
         keys: list[bytes | None],
         times: list[int],
     ) -> Outgoing:
-        """The reference: fastavro or msgspec, record by record."""
+        """The rarer outputs, by fastavro or msgspec. A key too large to repeat is left off."""
         if self._format == "json":
             values = [msgspec.json.encode(record) for record in records]
         else:

@@ -25,6 +25,7 @@ from bodl_schemas import canonical_class, canonical_id
 
 ENVELOPE = "features"  # Our own events keep their features in this field.
 _INSIDE = ENVELOPE + "."
+_OUR_FIELDS = frozenset({"id", ENVELOPE, "label"})
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _DEFAULT = FieldMapping()
 
@@ -116,6 +117,8 @@ class Extractor:
             )
         has_features = enveloped and record[ENVELOPE] is not None
         identifier = label = None
+        if record.keys() <= _OUR_FIELDS:  # These need no mapping, so none may hide their label.
+            identifier, label = leaves.pop("id", None), leaves.pop("label", None)
         features = {}
         role_of = self._role
         for path, value in leaves.items():

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from bodl.learner.features import Features
 
 # These keep a prediction, which repeats the key and the id and names every class, in one message.
@@ -42,3 +44,31 @@ class Inputs(NamedTuple):
     ids: list[str]  # Empty where there is none. Ids and labels never hold a NUL.
     labels: list[str | None]
     rejected: dict[int, Rejection]
+
+    def patched(self, positions: list[int], patch: "Inputs") -> "Inputs":
+        """These inputs with their blank records, at ascending positions, filled in."""
+        if len(positions) == len(self.ids):
+            return patch
+        has_features, ids, labels = list(self.has_features), list(self.ids), list(self.labels)
+        for index, position in enumerate(positions):
+            has_features[position] = patch.has_features[index]
+            ids[position], labels[position] = patch.ids[index], patch.labels[index]
+        rejected = {positions[index]: rejection for index, rejection in patch.rejected.items()}
+        features = _with_rows(self.features, positions, patch.features)
+        return Inputs(features, has_features, ids, labels, self.rejected | rejected)
+
+
+def _with_rows(features: Features, empty_rows: list[int], patch: Features) -> Features:
+    if not len(patch.keys):
+        return features
+    added = np.zeros(len(features.starts), np.int64)
+    added[1:][empty_rows] = np.diff(patch.starts)
+    places = np.repeat(features.starts[:-1], added[1:])
+    spans = np.where(patch.spans >= 0, patch.spans + len(features.text), patch.spans)
+    return Features(
+        features.starts + added.cumsum(),
+        np.insert(features.keys, places, patch.keys),
+        np.insert(features.values, places, patch.values),
+        np.insert(features.spans, places, spans, axis=0),
+        np.concatenate([features.text, patch.text]),
+    )

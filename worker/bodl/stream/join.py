@@ -144,13 +144,15 @@ class LabelJoin:
                 if slot == NONE:
                     continue
                 numbers += (position, NONE, slot)
-            elif label is not None or not identifier:
-                numbers += (position, position, NONE)
-            elif identifier in self._early and (label := self._claim_early(identifier, classes)):
-                numbers += (position, position, NONE)
             else:
-                size = width * _FEATURE_BYTES + len(known) * _CLASS_BYTES
-                numbers += (position, position, self._hold(identifier, size))
+                if label is None and identifier in self._early:
+                    label = self._claim_early(identifier, classes)
+                slot = NONE
+                if label is None and identifier:
+                    slot = self._hold(
+                        identifier, width * _FEATURE_BYTES + len(known) * _CLASS_BYTES
+                    )
+                numbers += (position, position, slot)
             labels.append(label)
             if label is not None and label not in known:
                 classes.add(label)
@@ -286,6 +288,6 @@ def _early_size(identifier: str, label: str) -> int:
 def _too_many_classes(label: str, limit: int) -> Rejection:
     return Rejection(
         Reason.TOO_MANY_CLASSES,
-        f"The label {label[:100]!r} is new, and the model has reached its limit of {limit} classes. "
+        f"The label {label[:100]!r} is new, and the model is at its limit of {limit} classes. "
         "Check that --label-field names a class and not a quantity, or raise --max-classes.",
     )

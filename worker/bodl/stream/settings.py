@@ -1,4 +1,4 @@
-"""What a user chooses about a stream. It is stored in the snapshot, so that a replay is faithful."""
+"""What a user chooses about a stream. Snapshots store it, so that a replay is faithful."""
 
 import dataclasses
 import math

@@ -14,11 +14,12 @@ from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Results, Steps
 from bodl.snapshot import Section
 from bodl.stream.decoder import Decoder
-from bodl.stream.encoder import Encoder, Predictions, dead_letter
+from bodl.stream.encoder import Encoder, dead_letter
 from bodl.stream.inputs import Inputs, Rejection
 from bodl.stream.join import Classes, LabelJoin
 from bodl.stream.merge import Batch, merge
-from bodl.stream.quality import Scoreboard
+from bodl.stream.predictions import Predictions
+from bodl.stream.quality import WINDOW, Scoreboard
 from bodl.stream.records import EMPTY, Outgoing, Outputs, Records
 from bodl.stream.settings import StreamSettings
 from bodl.stream.sources import SchemaSource
@@ -94,6 +95,10 @@ class PartitionTask:
             self._event_offset = events.offsets[-1]
         return outputs
 
+    def score(self, events: Records) -> Processed:
+        """Do to the model what `process` does, and encode nothing."""
+        return self.learn(self._decoder.decode(merge(events)), events.timestamps)
+
     def read_events(self, events: Iterable[Mapping[str, Any]]) -> Inputs:
         """Inputs for `learn`, from records that need no decoding."""
         return self._decoder.read_events(events)
@@ -131,7 +136,7 @@ class PartitionTask:
             self.partition,
             self.learner.classes,
             _pick(inputs.ids, positions),
-            [label or "" for label in _pick(inputs.labels, positions)],
+            _pick(inputs.labels, positions),
             _pick(records.offsets, positions),
             results.predicted[steps],
             results.known_classes[steps],
@@ -202,6 +207,12 @@ class PartitionTask:
             warnings["mostly-dead-letters"] = (
                 f"{rejected} of the last {inputs} records were dead letters. "
                 f"The latest was {self._last_rejection}"
+            )
+        if self._counters["predictions"] >= WINDOW and not self.learner.classes:
+            warnings["no-labels"] = (
+                f"{self._counters['predictions']} events have come and no label has been learned, "
+                "so every prediction is null. If labels should be here by now, check "
+                "--label-field, --id-field and --labels-topic."
             )
         counters = self._join.counters
         lost = self._join.unmatched + counters["orphaned_labels"] + counters["expired_labels"]
