@@ -1,0 +1,44 @@
+# The demo and the tests each make their own virtual environment.
+
+PYTHON ?= python3
+# For example: make demo DEMO_ARGS=my.csv, or make test PYTEST_ARGS="-k snapshot".
+DEMO_ARGS ?=
+PYTEST_ARGS ?=
+
+.PHONY: demo test lint format clean
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/bodl demo $(DEMO_ARGS)
+
+# Kernels are compiled once here, and not by both of pytest's processes.
+test: lint
+	.venv/bin/bodl prepare
+	.venv/bin/pytest --numprocesses 2 $(PYTEST_ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+format: .venv/installed
+	.venv/bin/ruff format
+	.venv/bin/ruff check --fix
+
+clean:
+	rm -rf .venv .venv-demo .mypy_cache .pytest_cache .ruff_cache .hypothesis dist
+
+.venv-demo/installed: pyproject.toml | .venv-demo/bin/pip
+	@echo "Installing bodl into .venv-demo, without PyTorch."
+	.venv-demo/bin/pip install --quiet --editable .
+	.venv-demo/bin/bodl prepare --preset default
+	@touch $@
+
+.venv/installed: pyproject.toml | .venv/bin/pip
+	@echo "Installing bodl and its test tools into .venv. PyTorch makes this several GB."
+	.venv/bin/pip install --quiet --editable '.[test]'
+	@touch $@
+
+.venv/bin/pip .venv-demo/bin/pip: %/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "bodl needs Python 3.11 or newer. Name one with PYTHON=python3.11." >&2; exit 1; }
+	$(PYTHON) -m venv $*

@@ -1,0 +1,41 @@
+"""`bodl prepare`."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+import structlog
+from typer import Option
+
+from bodl.broker import BrokerUnavailable, find_kafka
+from bodl.learner.settings import PRESETS, ModelSettings
+from bodl.paths import cache_dir
+from bodl.stream.settings import StreamSettings
+
+log = structlog.get_logger()
+
+
+def prepare(
+    preset: Annotated[
+        str | None,
+        Option(metavar="|".join(PRESETS), help="Compile only for this.", show_default="all"),
+    ] = None,
+    broker: Annotated[bool, Option(help="Also fetch Apache Kafka for the demo.")] = True,
+) -> None:
+    """Compile the kernels and fetch Kafka into the cache now, rather than on first use."""
+    from bodl.stream.task import warm_up
+
+    models = [ModelSettings(preset=name) for name in ([preset] if preset else PRESETS)]
+    began = time.monotonic()
+    log.info("Compiling the kernels that are not in the cache", cache=os.fspath(cache_dir()))
+    with ThreadPoolExecutor() as pool:
+        fetching = pool.submit(find_kafka) if broker else None
+        for model in models:
+            warm_up(model, StreamSettings(), "compiled")
+        try:
+            if fetching:
+                fetching.result()
+        except BrokerUnavailable as error:
+            log.warning("There will be no local Kafka", reason=str(error))
+    log.info("Ready", seconds=round(time.monotonic() - began, 1))
