@@ -16,3 +16,8 @@ def printable(text: str, limit: int | None = None) -> str:
     if limit is not None and len(text) > limit:
         text = text[:limit] + "..."
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def printable_json(line: str) -> str:
+    """One line of JSON with the same meaning, and nothing in it that a terminal obeys."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)

@@ -64,7 +64,7 @@ def parse_property(text: str, origin: str) -> tuple[str, str]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not re.fullmatch(r"[\w.-]+", name):
         # The text is not quoted: it may be a password that lost its name.
-        raise SettingsError(f"{origin} is not a Kafka property. Write it as name=value.")
+        raise SettingsError(f"{origin} cannot be read. Write it as name=value.")
     return name, value
 
 

@@ -1,0 +1,59 @@
+"""`bodl status`."""
+
+import time
+from typing import Annotated
+
+import msgspec
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+from typer import Option
+
+from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.kafka.status import PartitionStatus, read_status
+from bodl.text import printable, printable_json
+
+_COLUMNS = ("Partition", "Owner", "Lag", "Model step", "Accuracy", "Last alert", "Last snapshot")
+_WORDS = ("Owner", "Last alert")
+
+
+def status(
+    *,
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+    json: Annotated[bool, Option("--json", help="Print an array of objects instead.")] = False,
+) -> None:
+    """Show each partition's owner, lag, model step, recent accuracy, last alert and snapshot."""
+    connection.check()
+    partitions = read_status(connection, topics)
+    if json:
+        print(printable_json(msgspec.json.encode(partitions).decode()))
+        return
+    table = Table(box=None, pad_edge=False)
+    for title in _COLUMNS:
+        table.add_column(title, justify="left" if title in _WORDS else "right", overflow="fold")
+    for partition in partitions:
+        table.add_row(*(Text(printable(cell)) for cell in _cells(partition)))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000  # One line to a partition, for grep.
+    console.print(table)
+
+
+def _cells(row: PartitionStatus) -> tuple[str, ...]:
+    return (
+        str(row.partition),
+        row.owner or "-",
+        "-" if row.lag is None else f"{row.lag:,}",
+        "-" if row.model_step is None else f"{row.model_step:,}",
+        "-" if row.accuracy is None else f"{row.accuracy:.1%}",
+        "-" if row.last_alert is None else f"{row.last_alert.kind} at {row.last_alert.offset:,}",
+        "-" if row.snapshot_at_ms is None else _age(time.time() - row.snapshot_at_ms / 1000),
+    )
+
+
+def _age(seconds: float) -> str:
+    for unit, length_s in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds // length_s:.0f} {unit} ago"
+    return f"{max(seconds, 0):.0f} s ago"

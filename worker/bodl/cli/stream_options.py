@@ -1,0 +1,127 @@
+"""Options about the records of a stream, and about the schema registry."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bodl import logs
+from bodl.cli.groups import Group
+from bodl.errors import SettingsError
+from bodl.kafka.properties import parse_property, read_text
+from bodl.kafka.registry import RegistrySettings
+from bodl.stream.settings import FieldMapping, JoinSettings, Limits, StreamSettings
+from bodl_schemas import Format
+
+
+def split_commas(values: list[str] | None) -> tuple[str, ...]:
+    """The names given to an option that may be repeated, or given a list with commas."""
+    return tuple(
+        name.strip() for value in values or () for name in value.split(",") if name.strip()
+    )
+
+
+def field_options(
+    label_field: Annotated[
+        str, Option(metavar="PATH", help="The label's field, with dots if nested.")
+    ] = FieldMapping.label_field,
+    id_field: Annotated[
+        str, Option(metavar="PATH", help="The id's field, or @key for the message key.")
+    ] = FieldMapping.id_field,
+    features: Annotated[
+        list[str] | None, Option(metavar="PATHS", help="Use only these fields, with commas.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="PATHS", help="Leave these fields out, with commas.")
+    ] = None,
+    avro_schema: Annotated[
+        Path | None, Option(help="The producer's .avsc, for Avro that has no registry.")
+    ] = None,
+) -> FieldMapping:
+    return FieldMapping(
+        label_field=label_field,
+        id_field=id_field,
+        features=split_commas(features),
+        ignore=split_commas(ignore),
+        avro_schema=read_text(avro_schema) if avro_schema else None,
+    )
+
+
+def limit_options(
+    max_record_bytes: Annotated[int, Option(help="The largest record.")] = Limits.max_record_bytes,
+    max_depth: Annotated[int, Option(help="The deepest nesting.")] = Limits.max_depth,
+    max_features: Annotated[int, Option(help="The most in one record.")] = Limits.max_features,
+    max_classes: Annotated[int, Option(help="The most in one model.")] = Limits.max_classes,
+) -> Limits:
+    return Limits(
+        max_record_bytes=max_record_bytes,
+        max_depth=max_depth,
+        max_features=max_features,
+        max_classes=max_classes,
+    )
+
+
+def join_options(
+    max_pending: Annotated[
+        int, Option(help="The most events of a partition that wait for labels.")
+    ] = JoinSettings.max_pending,
+    max_pending_bytes: Annotated[
+        int, Option(help="The most memory that those may take.")
+    ] = JoinSettings.max_pending_bytes,
+    label_timeout_s: Annotated[
+        float, Option(help="How long an event waits, in seconds of event time.")
+    ] = JoinSettings.label_timeout_s,
+) -> JoinSettings:
+    return JoinSettings(
+        max_pending=max_pending,
+        max_pending_bytes=max_pending_bytes,
+        label_timeout_s=label_timeout_s,
+    )
+
+
+LimitOptions = Annotated[Limits, Group(limit_options, "Limits")]
+JoinOptions = Annotated[JoinSettings, Group(join_options, "Late labels")]
+
+
+def stream_options(
+    fields: Annotated[FieldMapping, Group(field_options)],
+    limits: LimitOptions,
+    join: JoinOptions,
+    frozen: Annotated[
+        bool, Option("--frozen", help="Predict and score, but do not learn.")
+    ] = False,
+    output_format: Annotated[Format, Option(help="For every output topic.")] = "avro",
+) -> StreamSettings:
+    return StreamSettings(
+        fields=fields, limits=limits, join=join, frozen=frozen, output_format=output_format
+    )
+
+
+def registry_options(
+    registry_url: Annotated[
+        str | None, Option(metavar="URL", help="A Confluent Schema Registry.")
+    ] = None,
+    registry_property: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="A setting of its client, such as basic.auth.user.info."),
+    ] = None,
+    registry_id_in_header: Annotated[
+        bool, Option("--registry-id-in-header", help="Put outputs' schema ids in a header.")
+    ] = False,
+) -> RegistrySettings | None:
+    origin = "A value of --registry-property"
+    properties = dict(parse_property(text, origin) for text in registry_property or ())
+    for name, value in properties.items():
+        if logs.is_secret(name):
+            logs.conceal(value)
+    if registry_url:
+        return RegistrySettings(
+            url=registry_url, properties=properties, id_in_header=registry_id_in_header
+        )
+    if properties or registry_id_in_header:
+        raise SettingsError("Registry options are given, but no registry. Add --registry-url.")
+    return None
+
+
+StreamOptions = Annotated[StreamSettings, Group(stream_options, "Records")]
+RegistryOptions = Annotated[RegistrySettings | None, Group(registry_options, "Schema registry")]

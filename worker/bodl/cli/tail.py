@@ -1,0 +1,48 @@
+"""`bodl tail`."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.cli.signals import stop_requests
+from bodl.kafka.subscriber import Subscriber, Subscription
+from bodl.observe import sentences
+from bodl.text import printable_json
+from bodl_schemas import decode_alert, decode_dead_letter, decode_prediction, to_json
+
+_READERS: dict[str, tuple[Callable[..., Any], Callable[[Any], str]]] = {
+    "predictions": (decode_prediction, sentences.describe_prediction),
+    "alerts": (decode_alert, sentences.describe_alert),
+    "dead-letters": (decode_dead_letter, sentences.describe_dead_letter),
+}
+
+
+def tail(
+    *,
+    output: Annotated[
+        Literal["predictions", "alerts", "dead-letters"], Argument(help="What to print.")
+    ],
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+    json: Annotated[bool, Option("--json", help="Print whole records, as JSON Lines.")] = False,
+    from_beginning: Annotated[
+        bool, Option("--from-beginning", help="Print the old records too.")
+    ] = False,
+    stop_at_end: Annotated[
+        bool, Option("--stop-at-end", help="Print what the topic holds now, and exit.")
+    ] = False,
+) -> None:
+    """Print an output topic's committed records as they come."""
+    decode, describe = _READERS[output]
+    subscription = Subscription(
+        topic=getattr(topics, output.replace("-", "_")),
+        group=f"{topics.app}.tail",
+        from_beginning=from_beginning or stop_at_end,
+        stop_at_end=stop_at_end,
+    )
+    with stop_requests() as stop:
+        for record, _, _ in Subscriber(connection, subscription, decode, stop):
+            line = printable_json(to_json(record)) if json else describe(record)
+            print(line, flush=not stop_at_end)

@@ -1,0 +1,186 @@
+"""Reads the committed records of one output topic."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import structlog
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+
+from bodl.errors import BodlError
+from bodl.kafka.connection import Connection, explain
+from bodl_schemas import DecodeError
+
+Record = TypeVar("Record")
+
+_REQUEST_TIMEOUT_S = 10
+_LOOK_FOR_PARTITIONS_S = 30
+
+log = structlog.get_logger()
+
+
+class Received(NamedTuple, Generic[Record]):
+    record: Record
+    partition: int
+    offset: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subscription:
+    topic: str
+    group: str
+    # Join the group and commit to it, so that the next run goes on where this one stopped.
+    durable: bool = False
+    from_beginning: bool = True  # Where a partition with no committed offset starts.
+    stop_at_end: bool = False  # The end as it was when reading began.
+
+
+class Subscriber(Generic[Record]):
+    """Iterate to read. A record counts as handled only when the next is asked for."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        subscription: Subscription,
+        decode: Callable[[bytes | None, Any], Record],
+        stop: threading.Event,
+    ) -> None:
+        self._connection = connection
+        self._subscription = subscription
+        self._decode = decode
+        self._stop = stop
+        self._unread: dict[int, int] | None = None  # End offsets not yet reached, once assigned.
+        self._assigned: set[int] = set()
+        self._from_beginning = subscription.from_beginning
+
+    def __iter__(self) -> Iterator[Received[Record]]:
+        self._connection.check()
+        ours = {"group.id": self._subscription.group, "auto.offset.reset": "earliest"}
+        with contextlib.closing(Consumer(self._connection.consumer_config(ours))) as consumer:
+            self._consumer = consumer
+            try:
+                if self._await_topic():
+                    yield from self._read()
+            except KafkaException as error:
+                raise self._failure(error.args[0]) from error
+
+    def _partitions(self) -> set[int]:
+        topic = self._subscription.topic
+        found = self._consumer.list_topics(topic, timeout=_REQUEST_TIMEOUT_S).topics[topic]
+        if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise self._failure(found.error)
+        return set(found.partitions)
+
+    def _await_topic(self) -> bool:
+        if self._partitions():
+            return True
+        topic = self._subscription.topic
+        if self._subscription.stop_at_end:
+            raise BodlError(f"There is no topic {topic}. Check --app, or start `bodl run` first.")
+        log.warning("Waiting for the topic; `bodl run` creates it", topic=topic)
+        self._from_beginning = True
+        while not self._stop.wait(0.5):
+            with contextlib.suppress(KafkaException):
+                if self._partitions():
+                    return True
+        return False
+
+    def _read(self) -> Iterator[Received[Record]]:
+        subscription = self._subscription
+        if subscription.durable:
+            self._consumer.subscribe([subscription.topic], on_assign=self._on_assign)
+        else:
+            self._assign_new_partitions()
+        log.debug("Reading", topic=subscription.topic)
+        looked = time.monotonic()
+        while not self._stop.is_set() and not (subscription.stop_at_end and self._unread == {}):
+            if (message := self._consumer.poll(0.1)) is not None:
+                yield from self._handle(message)
+            if not subscription.durable and time.monotonic() > looked + _LOOK_FOR_PARTITIONS_S:
+                looked = time.monotonic()
+                with contextlib.suppress(KafkaException):
+                    self._assign_new_partitions()
+
+    def _end(self, partition: int) -> int:
+        place = TopicPartition(self._subscription.topic, partition)
+        deadline = time.monotonic() + _REQUEST_TIMEOUT_S
+        while True:
+            try:
+                return int(self._consumer.get_watermark_offsets(place, _REQUEST_TIMEOUT_S)[1])
+            except KafkaException as error:
+                # A topic that has just been made is listed before its partitions have leaders.
+                denied = error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+                if denied or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _assign_new_partitions(self) -> None:
+        ends = {
+            partition: self._end(partition) for partition in self._partitions() - self._assigned
+        }
+        whole = self._from_beginning or self._unread is not None
+        self._consumer.incremental_assign(
+            [
+                TopicPartition(self._subscription.topic, number, OFFSET_BEGINNING if whole else end)
+                for number, end in ends.items()
+            ]
+        )
+        self._assigned |= ends.keys()
+        self._unread = {**(self._unread or {}), **ends}
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._subscription.stop_at_end:
+            self._unread = {place.partition: self._end(place.partition) for place in partitions}
+        if not self._from_beginning:
+            # Committed at once, or a restart would skip whatever came while it was down.
+            for place in consumer.committed(partitions, _REQUEST_TIMEOUT_S):
+                if place.offset < 0 and place.error is None:
+                    self._commit(place.partition, self._end(place.partition))
+
+    def _handle(self, message: Message) -> Iterator[Received[Record]]:
+        error, partition, offset = message.error(), message.partition(), message.offset()
+        if error and error.code() != KafkaError._PARTITION_EOF:
+            if error.fatal() or "AUTHORIZATION" in error.name():
+                raise self._failure(error)
+            log.warning(explain(error), topic=self._subscription.topic)
+            return
+        assert partition is not None and offset is not None
+        unread = self._unread or {}
+        if error or offset >= unread.get(partition, 0):
+            unread.pop(partition, None)
+            if error or self._subscription.stop_at_end:
+                return
+        try:
+            record = self._decode(message.value(), message.headers())
+        except DecodeError as fault:
+            log.warning("Skipped a record", partition=partition, offset=offset, reason=str(fault))
+        else:
+            yield Received(record, partition, offset)
+        if self._subscription.durable:
+            self._commit(partition, offset + 1)
+
+    def _commit(self, partition: int, offset: int) -> None:
+        place = TopicPartition(self._subscription.topic, partition, offset)
+        try:
+            self._consumer.commit(offsets=[place], asynchronous=False)
+        except KafkaException as error:
+            log.warning("A record may be handled again", reason=explain(error), offset=offset)
+
+    def _failure(self, error: KafkaError) -> BodlError:
+        resource = {
+            KafkaError.TOPIC_AUTHORIZATION_FAILED: f"topic {self._subscription.topic}",
+            KafkaError.GROUP_AUTHORIZATION_FAILED: f"consumer group {self._subscription.group}",
+        }.get(error.code())
+        if resource:
+            return BodlError(f"An ACL is missing. Grant Read on the {resource}.")
+        return BodlError(explain(error))

@@ -1,0 +1,34 @@
+"""Tells a stuck worker, which a restart may help, from a restoring one, which it would not."""
+
+from typing import Literal, NamedTuple
+
+from bodl.kafka.report import WorkerReport
+
+STUCK_AFTER_S = 120.0  # Above the longest call that the main loop makes to an absent broker.
+_SLOWEST_START_S = 900.0  # The first start compiles the kernels.
+
+State = Literal["starting", "joining", "restoring", "waiting", "serving", "stopping", "stuck"]
+
+
+class Health(NamedTuple):
+    state: State
+    silent_s: float  # Since the last turn of the main loop.
+
+    @property
+    def alive(self) -> bool:
+        return self.state != "stuck"
+
+    @property
+    def ready(self) -> bool:
+        return self.state == "serving"
+
+
+def assess(report: WorkerReport, now: float) -> Health:
+    """`now` is on the monotonic clock. A spare worker with no partition counts as serving."""
+    silent_s = max(0.0, now - report.heartbeat)
+    if silent_s > (_SLOWEST_START_S if report.phase == "starting" else STUCK_AFTER_S):
+        return Health("stuck", silent_s)
+    if report.phase != "running":
+        return Health(report.phase, silent_s)
+    unready = (partition.phase for partition in report.partitions if partition.phase != "serving")
+    return Health(min(unready, default="serving"), silent_s)

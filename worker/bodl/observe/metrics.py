@@ -1,0 +1,95 @@
+"""A worker's report as Prometheus metrics. They are made on each scrape, off the hot path."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import get_args
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    InfoMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
+from prometheus_client.registry import Collector
+
+import bodl
+from bodl.kafka.report import PartitionReport, WorkerReport
+from bodl.observe.health import State, assess
+
+# Each is named after the report's field.
+_TOTALS = {
+    "records": "Input records committed.",
+    "predictions": "Predictions committed.",
+    "alerts": "Drift alerts committed.",
+    "dead_letters": "Dead letters committed.",
+    "failed_commits": "Transactions that failed, and were followed by a recovery.",
+    "replay_mismatches": "Recoveries whose replay differed from what had been committed.",
+    "skipped_offsets": "Offsets given up with --on-gap skip.",
+}
+_TIMINGS = {
+    "commit": "Time to commit a transaction.",
+    "snapshot": "Time to take a snapshot.",
+    "restore": "Time from a partition's assignment until it serves.",
+}
+_GAUGES: dict[str, tuple[str, Callable[[PartitionReport], float | None]]] = {
+    "lag_offsets": ("Input offsets not yet committed.", lambda one: one.lag),
+    "model_step": ("Labels that the model has learned from.", lambda one: one.model_step),
+    "accuracy": ("Accuracy over the latest labels.", lambda one: one.quality.get("accuracy")),
+    "log_loss": ("Log loss over the latest labels.", lambda one: one.quality.get("log_loss")),
+    "pending_events": ("Events waiting for a label.", lambda one: one.quality.get("pending")),
+    "unmatched_labels": ("Labels waiting for an event.", lambda one: one.quality.get("unmatched")),
+    "snapshot_size_bytes": ("Size of the newest snapshot.", lambda one: one.snapshot_bytes or None),
+    "snapshot_age_seconds": (
+        "Time since the newest snapshot.",
+        lambda one: None if one.snapshot_at is None else max(0.0, time.time() - one.snapshot_at),
+    ),
+}
+# The task's counters with names such as duplicate_labels and expired_events.
+_OUTCOMES = {
+    "labels": "Labels that came apart from their events, over the partition's whole life.",
+    "events": "Events that stopped waiting without a label, over the partition's whole life.",
+}
+
+
+class WorkerCollector(Collector):
+    def __init__(self, report: Callable[[], WorkerReport]) -> None:
+        self._report = report
+
+    def collect(self) -> Iterator[Metric]:
+        report = self._report()
+        yield from _worker_metrics(report)
+        yield from _partition_metrics(
+            [one for one in report.partitions if one.phase != "restoring"]
+        )
+
+
+def _worker_metrics(report: WorkerReport) -> Iterator[Metric]:
+    yield InfoMetricFamily("bodl_build", "The release.", {"version": bodl.__version__})
+    current = assess(report, time.monotonic()).state
+    states = GaugeMetricFamily("bodl_state", "1 for the worker's state.", labels=["state"])
+    for state in get_args(State):
+        states.add_metric([state], state == current)
+    yield states
+    yield GaugeMetricFamily("bodl_partitions", "Partitions assigned.", len(report.partitions))
+    for name, meaning in _TOTALS.items():
+        yield CounterMetricFamily(f"bodl_{name}", meaning, getattr(report, name))
+    for name, meaning in _TIMINGS.items():
+        timings = getattr(report, f"{name}s")
+        yield SummaryMetricFamily(f"bodl_{name}_seconds", meaning, timings.count, timings.total_s)
+
+
+def _partition_metrics(partitions: list[PartitionReport]) -> Iterator[Metric]:
+    for name, (meaning, read) in _GAUGES.items():
+        gauge = GaugeMetricFamily(f"bodl_{name}", meaning, labels=["partition"])
+        for one in partitions:
+            if (value := read(one)) is not None:
+                gauge.add_metric([str(one.partition)], value)
+        yield gauge
+    for noun, meaning in _OUTCOMES.items():
+        counter = CounterMetricFamily(f"bodl_join_{noun}", meaning, labels=["partition", "outcome"])
+        for one in partitions:
+            for name, count in one.counters.items():
+                if name.endswith(f"_{noun}"):
+                    counter.add_metric([str(one.partition), name.removesuffix(f"_{noun}")], count)
+        yield counter

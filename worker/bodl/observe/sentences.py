@@ -1,0 +1,36 @@
+"""Output records as single lines for people to read."""
+
+from bodl.text import printable
+from bodl_schemas import DeadLetter, DriftAlert, Prediction
+
+_LONGEST_NAME = 80
+_LONGEST_SENTENCE = 2000
+
+
+def describe_alert(alert: DriftAlert) -> str:
+    return (
+        f"{alert['kind'].capitalize()} alert in partition {alert['partition']} "
+        f"at offset {alert['offset']}: {printable(alert['summary'], _LONGEST_SENTENCE)}"
+    )
+
+
+def describe_prediction(record: Prediction) -> str:
+    line = f"{record['partition']}:{record['offset']}"
+    if record["id"] is not None:
+        line += f"  id {printable(record['id'], _LONGEST_NAME)}"
+    if (chosen := record["prediction"]) is None:
+        line += "  no class known yet"
+    else:
+        probability = record["probabilities"].get(chosen, 0.0)
+        line += f"  predicted {printable(chosen, _LONGEST_NAME)} ({probability:.1%})"
+    if record["label"] is not None:
+        line += f"  label {printable(record['label'], _LONGEST_NAME)}"
+    return line
+
+
+def describe_dead_letter(letter: DeadLetter) -> str:
+    return printable(
+        f"{letter['topic']} {letter['partition']}:{letter['offset']}  "
+        f"{letter['reason']}: {letter['message']}",
+        _LONGEST_SENTENCE,
+    )
