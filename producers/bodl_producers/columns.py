@@ -1,0 +1,177 @@
+"""What a column's text means. Its first rows decide, by one rule for every file format."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+
+from bodl_producers.dates import DateReader, date_readers
+from bodl_producers.errors import SourceError, Warn, quoted
+from bodl_producers.numerals import Numeral, is_missing, read_numeral
+
+Value = float | str | bool | None
+_BOOLEANS = {"true": True, "false": False}
+_NO_TEXT = ("", "?")
+
+
+class Column:
+    """Categories. The subclasses read numbers, booleans and dates."""
+
+    def __init__(self, name: str, warn: Warn) -> None:
+        self.name = name
+        self._warn = warn
+        self._warned = False
+
+    def read(self, cell: str, place: str) -> Value:
+        """The cell's value. `place` is where it stands, as in "line 7"."""
+        return _category(cell)
+
+    def quick(self) -> Callable[[str], Value]:
+        """Reads the usual cells as `read` does, and raises ValueError on the others."""
+        return _category
+
+    def _misfit(self, cell: str, place: str, kind: str) -> Value:
+        if is_missing(cell):
+            return None
+        if not self._warned:
+            self._warn(
+                f"{place} has {quoted(cell)} among the {kind} of {quoted(self.name)}. "
+                "Such cells count as categories."
+            )
+        self._warned = True
+        return cell.strip()
+
+
+def _category(cell: str) -> str | None:
+    cell = cell.strip()
+    return None if cell in _NO_TEXT else cell
+
+
+def _only(read: Callable[[str], Value]) -> Callable[[str], Value]:
+    def quick(cell: str) -> Value:
+        if (value := read(cell.strip())) is None:
+            raise ValueError(cell)
+        return value
+
+    return quick
+
+
+class Booleans(Column):
+    def read(self, cell: str, place: str) -> Value:
+        value = _BOOLEANS.get(cell.strip().lower())
+        return self._misfit(cell, place, "booleans") if value is None else value
+
+    def quick(self) -> Callable[[str], Value]:
+        return _only(lambda cell: _BOOLEANS.get(cell.lower()))
+
+
+class Dates(Column):
+    def __init__(self, name: str, warn: Warn, read_date: DateReader) -> None:
+        super().__init__(name, warn)
+        self._read_date = read_date
+
+    def read(self, cell: str, place: str) -> Value:
+        value = self._read_date(cell.strip())
+        return self._misfit(cell, place, "dates") if value is None else value
+
+    def quick(self) -> Callable[[str], Value]:
+        return _only(self._read_date)
+
+
+class Numbers(Column):
+    def __init__(self, name: str, warn: Warn, mark: str | None, unit: str) -> None:
+        super().__init__(name, warn)
+        self._mark = mark
+        self._unit = unit
+
+    def read(self, cell: str, place: str) -> Value:
+        if self._mark != "," or "." not in cell:
+            try:
+                number = float(cell.replace(",", ".") if self._mark == "," else cell)
+                return number if number == number else None
+            except ValueError:
+                pass
+        numeral = read_numeral(cell)
+        if numeral is None or numeral.unit not in ("", self._unit):
+            return self._misfit(cell, place, "numbers")
+        mark = numeral.mark or self._mark
+        if mark is None and "," in cell:
+            raise SourceError(
+                f"{place} has {quoted(cell)} in {quoted(self.name)}, which could be "
+                f"{numeral.with_point:g} or {numeral.with_comma:g}. Pass --decimal-mark . for "
+                "the first or --decimal-mark , for the second."
+            )
+        self._mark = self._mark or numeral.mark
+        return numeral.with_comma if mark == "," else numeral.with_point
+
+    def quick(self) -> Callable[[str], Value]:
+        return self._quick_with_comma if self._mark == "," else float
+
+    @staticmethod
+    def _quick_with_comma(cell: str) -> float:
+        return float(cell.replace(".", "!").replace(",", "."))  # A point needs the full rules.
+
+
+class Columns:
+    """Tells each column's kind from a sample of its cells."""
+
+    def __init__(self, sample: Mapping[str, Iterable[str]], mark: str | None, warn: Warn) -> None:
+        self._warn = warn
+        self._chosen_mark = mark
+        self._numeral = lru_cache(maxsize=4096)(read_numeral)
+        self._cells = {name: _present(cells) for name, cells in sample.items()}
+        numerals = (self._numerals(cells) or () for cells in self._cells.values())
+        self.mark = mark or _proven_mark(numeral for column in numerals for numeral in column)
+
+    def column(self, name: str) -> Column:
+        cells = self._cells.get(name)
+        if not cells:
+            return Undecided(name, self._warn, self.mark, "")
+        if numerals := self._numerals(cells):
+            unit = next((numeral.unit for numeral in numerals if numeral.unit), "")
+            mark = self._chosen_mark or _proven_mark(numerals) or self.mark
+            return Numbers(name, self._warn, mark, unit)
+        if all(cell.lower() in _BOOLEANS for cell in cells):
+            return Booleans(name, self._warn)
+        readers = date_readers(cells)
+        if len(readers) == 1:
+            return Dates(name, self._warn, readers[0])
+        if readers:
+            self._warn(
+                f"dates such as {quoted(next(iter(cells)))} in {quoted(name)} could have the day "
+                "or the month first, so they count as categories. Write them as 2024-01-31."
+            )
+        return Column(name, self._warn)
+
+    def _numerals(self, cells: Counter[str]) -> list[Numeral] | None:
+        """The column's numbers, if most of its cells are numbers in a single unit."""
+        found = {cell: numeral for cell in cells if (numeral := self._numeral(cell))}
+        units: Counter[str] = Counter()
+        for cell, numeral in found.items():
+            units[numeral.unit] += cells[cell]
+        plain = units.pop("", 0)
+        unit, with_unit = units.most_common(1)[0] if units else ("", 0)
+        if len(units) > 1 or with_unit < plain:  # "3 months" beside "3 years" is no quantity.
+            unit, with_unit = "", 0
+        if 2 * (plain + with_unit) <= cells.total():
+            return None
+        return [numeral for numeral in found.values() if numeral.unit in ("", unit)]
+
+
+class Undecided(Numbers):
+    """A column with no value in the first rows. Each cell speaks for itself."""
+
+    def _misfit(self, cell: str, place: str, kind: str) -> Value:
+        return None if is_missing(cell) else _BOOLEANS.get(cell.strip().lower(), cell.strip())
+
+
+def _present(cells: Iterable[str]) -> Counter[str]:
+    present: Counter[str] = Counter()
+    for cell, count in Counter(cells).items():
+        if not is_missing(cell):
+            present[cell.strip()] += count
+    return present
+
+
+def _proven_mark(numerals: Iterable[Numeral]) -> str | None:
+    marks = Counter(numeral.mark for numeral in numerals)
+    return None if marks["."] == marks[","] else "." if marks["."] > marks[","] else ","

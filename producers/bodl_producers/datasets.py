@@ -1,0 +1,110 @@
+"""Benchmarks by name: from a local copy, else from the cache, else downloaded."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from bodl_producers.catalogue import DATASETS, Dataset
+from bodl_producers.download import OnDownload, fetch
+from bodl_producers.errors import SourceError, Warn
+from bodl_producers.events import table_events
+from bodl_producers.files import File
+from bodl_producers.formats.idx import read_idx
+from bodl_producers.formats.rows import Table
+from bodl_producers.options import SourceOptions
+from bodl_schemas import Event
+
+
+def download_dir() -> Path:
+    """`datasets` in bodl's cache folder. It may not exist yet."""
+    if chosen := os.environ.get("BODL_CACHE_DIR"):
+        return Path(chosen, "datasets")
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "bodl/datasets")
+
+
+def _folder(data_dir: Path | None) -> Path | None:
+    chosen = data_dir or os.environ.get("BODL_DATA_DIR")
+    if chosen and not os.path.isdir(chosen):
+        raise SourceError(f"BODL_DATA_DIR names {chosen}, which is no folder. Correct or unset it.")
+    return Path(chosen) if chosen else None
+
+
+def locate(name: str, data_dir: Path | None = None) -> list[Path] | None:
+    """The benchmark's files, if they are all on this machine. Their hashes are not checked."""
+    folder = _folder(data_dir)
+    if folder and (table := folder / f"{name}.csv.gz").is_file():
+        return [table]
+    folders = [folder, download_dir()] if folder else [download_dir()]
+    found = [
+        next((each / file.name for each in folders if (each / file.name).is_file()), None)
+        for file in DATASETS[name].files
+    ]
+    return [path for path in found if path] if found and all(found) else None
+
+
+def obtain(
+    name: str, data_dir: Path | None = None, on_download: OnDownload | None = None
+) -> list[Path]:
+    """A local `NAME.csv.gz`, else the published files, checked and downloaded where needed."""
+    folder = _folder(data_dir)
+    if folder and (table := folder / f"{name}.csv.gz").is_file():
+        return [table]
+    if not DATASETS[name].files:
+        raise SourceError(
+            f"it has no public address. Put {name}.csv.gz in a folder and name that in "
+            "BODL_DATA_DIR."
+        )
+    paths = []
+    for file in DATASETS[name].files:
+        if not (folder and (path := folder / file.name).is_file()):
+            path = fetch(file, download_dir(), on_download)
+        elif not file.matches(path):
+            raise SourceError(
+                f"{path} does not have the published hash, {file.digest}. Remove it to download "
+                "the original, or give its path to read it as it is."
+            )
+        paths.append(path)
+    return paths
+
+
+def dataset_events(
+    name: str, options: SourceOptions, warn: Warn, on_download: OnDownload | None
+) -> Iterator[Event]:
+    """The rows in their published order, alike from the originals and from `NAME.csv.gz`."""
+    dataset = DATASETS[name]
+    paths = obtain(name, options.data_dir, on_download)
+    names = [*dataset.features.split(), "label"]
+    if paths[0].name == f"{name}.csv.gz":
+        events = File(paths[0], options, warn).events()
+    elif len(paths) > 1:
+        events = table_events(_images(paths, names), options, warn)
+    else:
+        events = File(paths[0], replace(options, header=dataset.has_header), warn).events(names)
+    rows = 0
+    for event in events:
+        rows += 1
+        if dataset.normal_class and options.label_field in (None, "label"):
+            event["label"] = _attack_or_normal(event["label"], dataset, options.as_published)
+        yield event
+    if rows != dataset.rows:
+        warn(f"{paths[0]} has {rows:,} rows, where the published set has {dataset.rows:,}.")
+
+
+def _attack_or_normal(label: str | None, dataset: Dataset, as_published: bool) -> str | None:
+    if label is None:
+        return None
+    label = label.removesuffix(".")
+    return label if as_published or label == dataset.normal_class else "attack"
+
+
+def _images(paths: list[Path], names: list[str]) -> Table:
+    """IDX files, in pairs of images and labels, as a table."""
+    images = chain.from_iterable(map(read_idx, paths[0::2]))
+    labels = chain.from_iterable(map(read_idx, paths[1::2]))
+    numerals = [str(byte) for byte in range(256)]
+    rows = (
+        [numerals[b] for b in image + label] for image, label in zip(images, labels, strict=True)
+    )
+    return Table(names, enumerate(rows, 1))

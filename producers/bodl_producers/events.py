@@ -1,0 +1,162 @@
+"""From a file's rows to events."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from itertools import chain, compress
+from operator import call
+from typing import Any
+
+from bodl_producers.columns import Columns, Value
+from bodl_producers.dates import seconds
+from bodl_producers.errors import SourceError, Warn
+from bodl_producers.fields import Fields
+from bodl_producers.formats.rows import Objects, Table
+from bodl_producers.labels import Labels
+from bodl_producers.options import SourceOptions
+from bodl_producers.sample import take_sample
+from bodl_schemas import Event
+
+_DEEPEST = 64
+
+
+def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[Event]:
+    names = table.names
+    fields = Fields(names, options)
+    sample = take_sample(table.rows, lambda row: sum(map(len, row[1])) + len(names))
+    if not sample:
+        raise SourceError("it has a header but no rows. Check the export that made it.")
+    cells_of = dict(zip(names, zip(*(cells for _, cells in sample), strict=True), strict=True))
+    is_feature = [fields.is_feature(name) for name in names]
+    features = list(compress(names, is_feature))
+    kinds = Columns({name: cells_of[name] for name in features}, options.decimal_mark, warn)
+    columns = [kinds.column(name) for name in features]
+    quick = [column.quick() for column in columns]
+    labels = None
+    if fields.label is not None and not options.unlabelled:
+        labels = Labels(fields.label, cells_of[fields.label], kinds.mark, warn)
+        label_at = names.index(fields.label)
+    id_at = None if fields.id is None else names.index(fields.id)
+    rows = chain(sample, table.rows)
+    del sample, cells_of, kinds
+
+    for row, (line, cells) in enumerate(rows):
+        try:
+            values = list(map(call, quick, compress(cells, is_feature)))
+        except ValueError:
+            place, pairs = f"line {line}", zip(columns, compress(cells, is_feature), strict=True)
+            values = [column.read(cell, place) for column, cell in pairs]
+        yield {
+            "id": str(row) if id_at is None else cells[id_at].strip() or f"row-{row}",
+            "features": dict(zip(features, values, strict=True)),
+            "label": labels.read(cells[label_at], "line", line) if labels else None,
+        }
+
+
+def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Iterator[Event]:
+    unit = objects.unit
+    flat = ((number, _flatten(record, f"{unit} {number}")) for number, record in objects.rows)
+    sample = take_sample(flat, lambda row: len(repr(row[1])))
+    if not sample:
+        raise SourceError("it has no rows. Check the export that made it.")
+    values_of = defaultdict(list)
+    for _, record in sample:
+        for name, value in record.items():
+            values_of[name].append(value)
+    fields = Fields(list(values_of), options)
+    texts = {
+        name: _as_cells(values) for name, values in values_of.items() if fields.is_feature(name)
+    }
+    kinds = Columns(texts, options.decimal_mark, warn)
+    columns = {name: kinds.column(name) for name in texts}
+    is_feature = lru_cache(maxsize=1 << 16)(fields.is_feature)
+    labels = None
+    if fields.label is not None and not options.unlabelled:
+        labels = Labels(fields.label, list(map(_text, values_of[fields.label])), kinds.mark, warn)
+    rows = chain(sample, flat)
+    del sample, values_of, texts
+
+    for row, (number, record) in enumerate(rows):
+        features: dict[str, Value] = {}
+        for name, value in record.items():
+            if is_feature(name):
+                if isinstance(value, str):
+                    column = columns.get(name) or kinds.column(name)
+                    value = column.read(value, f"{unit} {number}")
+                features[name] = _number(value) if type(value) is int else value
+        label = labels.read(_text(record.get(fields.label or "")), unit, number) if labels else None
+        given_id = _text(record.get(fields.id)).strip() if fields.id else str(row)
+        # An id and a label alone are a late label, as on the events topic.
+        is_late_label = not features and label is not None and fields.id in record
+        yield {
+            "id": given_id or f"row-{row}",
+            "features": None if is_late_label else features,
+            "label": label,
+        }
+
+
+def _flatten(record: dict[str, Any], place: str) -> dict[str, Any]:
+    """Name nested values by their path. In bodl's own events, `features` adds nothing to a name."""
+    flat: dict[str, Any] = {}
+
+    def add(prefix: str, nested: Any, depth: int) -> None:
+        if depth > _DEEPEST:
+            raise SourceError(f"{place} is nested more than {_DEEPEST} deep. Flatten it.")
+        for key, value in nested.items() if isinstance(nested, dict) else enumerate(nested):
+            name = prefix + _composed(str(key).strip())
+            if isinstance(value, dict | list):
+                add(name + ".", value, depth + 1)
+            else:
+                flat[name] = _scalar(value)
+
+    features = record.get("features", False)
+    if set(record) <= {"id", "features", "label"} and isinstance(features, dict | list | None):
+        add("", features or {}, 1)
+        # A feature may itself be called `id` or `label`.
+        for name in {"id", "label"} & set(flat):
+            flat[f"features.{name}"] = flat.pop(name)
+        add("", {"id": record["id"]} if record.get("id") is not None else {}, 0)
+        add("", {"label": record.get("label")}, 0)
+    else:
+        add("", record, 0)
+    return flat
+
+
+def _scalar(value: Any) -> Any:
+    if value is None or isinstance(value, float | int):
+        return value
+    if isinstance(value, str):
+        return _composed(value)
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, date):
+        return seconds(value if isinstance(value, datetime) else datetime.combine(value, time()))
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _composed(text: str) -> str:
+    """JSON's escapes can spell what UTF-8 cannot hold: half of a surrogate pair."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
+
+
+def _number(whole: int) -> float | None:
+    try:
+        return float(whole)
+    except OverflowError:
+        return None
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def _as_cells(values: list[Any]) -> list[str]:
+    """Typed numbers show that a column is numeric, and say nothing of its decimal mark."""
+    return ["0" if type(value) in (int, float) else _text(value) for value in values]

@@ -1,0 +1,136 @@
+"""Finding the column names among the first rows of a table, or finding that it has none."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from bodl_producers.errors import SourceError, Warn, quoted
+from bodl_producers.fields import LABEL_NAMES, folded
+from bodl_producers.formats.rows import Row
+from bodl_producers.numerals import is_missing, is_numeral
+from bodl_producers.options import SourceOptions
+
+_MOST_ROWS_ABOVE = 50
+
+
+class Header(NamedTuple):
+    names: list[str]
+    cells: list[str] | None  # As written; None if the table has no header.
+    data_start: int  # An index into the rows.
+
+
+class _Body:
+    """What the data looks like, judged by the later half of the first rows."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        later = [cells for _, cells in rows[len(rows) // 2 :]]
+        self.width = Counter(map(len, later)).most_common(1)[0][0]
+        full = [cells for _, cells in rows if len(cells) == self.width]
+        self._counts = [Counter(map(str.strip, column)) for column in zip(*full, strict=True)]
+        columns = list(zip(*(cells for cells in later if len(cells) == self.width), strict=True))
+        self._numeric = {i for i, column in enumerate(columns) if _mostly_numbers(column)}
+        self.used_width = max(
+            (i + 1 for i, c in enumerate(columns) if "".join(c).strip()), default=1
+        )
+
+    def holds(self, cells: list[str]) -> bool:
+        """Whether the row looks like data: numbers where the others have them, or their words."""
+        filled = [(i, cell.strip()) for i, cell in enumerate(cells[: self.width]) if cell.strip()]
+        if 2 * len(cells) <= self.width:
+            return False
+        votes = [is_numeral(c) or is_missing(c) for i, c in filled if i in self._numeric]
+        if votes:
+            return 2 * sum(votes) > len(votes) or (any(votes) and self._recurs(filled))
+        return self._recurs(filled)
+
+    def has_words_for_numbers(self, cells: list[str]) -> bool:
+        """Whether it is a row of units: no number and no word that the data uses."""
+        filled = [(i, cell.strip()) for i, cell in enumerate(cells[: self.width]) if cell.strip()]
+        worded = [not is_numeral(cell) for index, cell in filled if index in self._numeric]
+        return bool(worded) and all(worded) and not self._recurs(filled)
+
+    def _recurs(self, filled: list[tuple[int, str]]) -> bool:
+        return any(self._counts[index][cell] > 1 for index, cell in filled)
+
+
+def _mostly_numbers(column: tuple[str, ...]) -> bool:
+    present = [cell for cell in column[:30] if not is_missing(cell)]
+    return 2 * sum(map(is_numeral, present)) > len(present)
+
+
+def find_header(rows: list[Row], options: SourceOptions, warn: Warn) -> Header:
+    body = _Body(rows)
+    top = [cells for _, cells in rows[:_MOST_ROWS_ABOVE]]
+    is_data = [body.holds(cells) for cells in top]
+    # A lone row of numbers may be part of a title block. Three in a row are the data.
+    start = next((i for i in range(len(top)) if all(is_data[i : i + 3])), len(top))
+    at = None if options.header is False else _header_row(top, start, body, options)
+
+    if at is None:
+        start = next((i for i, cells in enumerate(top) if len(_filled(cells)) > 1), 0)
+        names = [f"column{index + 1}" for index in range(body.used_width)]
+        if options.header is None and len(names) > 1:
+            warn(
+                f"line {rows[start][0]} looks like data, so the columns are named column1 to "
+                f"{names[-1]}. If it is a header, pass --header."
+            )
+        return Header(names, None, start)
+
+    names = _names(rows[at], body)
+    start = at + 1
+    if start < len(top) - 1 and body.has_words_for_numbers(top[start]) and is_data[start + 1]:
+        warn(f"line {rows[start][0]} has words where numbers belong, as units do. It is left out.")
+        start += 1
+    if any(is_data[i] and len(_filled(top[i])) >= body.used_width for i in range(at)):
+        warn(f"line {rows[at][0]} is taken as the header, and the lines above it are left out.")
+    return Header(names, top[at], start)
+
+
+def _header_row(
+    top: list[list[str]], start: int, body: _Body, options: SourceOptions
+) -> int | None:
+    label_names = {*LABEL_NAMES, folded(options.label_field or LABEL_NAMES[0])}
+
+    def names_label(cells: list[str]) -> bool:
+        return any(folded(cell) in label_names and not is_numeral(cell) for cell in cells)
+
+    def fitness(index: int) -> tuple[bool, bool, int]:
+        cells = top[index]
+        spans = len(_filled(cells)) >= body.used_width - 1
+        return spans, names_label(cells), len(set(_filled(cells)))
+
+    # Columns named by numbers make a header look like data.
+    if start < len(top):
+        first = _filled(top[start])
+        counts_up = len(first) > 2 and first[:-1] == [str(i) for i in range(len(first) - 1)]
+        unique = not any(names_label(cells) and cells != top[start] for cells in top[start:])
+        if (names_label(first) and unique) or (counts_up and first[-1] == str(len(first) - 1)):
+            return start
+    above = [index for index in range(start) if len(_filled(top[index])) > 1]
+    if above:
+        return max(above, key=fitness)
+    return start if options.header and start < len(top) else None
+
+
+def _names(row: Row, body: _Body) -> list[str]:
+    number, cells = row
+    names = [cell.strip() for cell in cells]
+    names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes it.
+    while len(names) > body.used_width and not names[-1]:
+        names.pop()
+    if not body.used_width <= len(names) <= body.width:
+        raise SourceError(
+            f"line {number} names {len(names)} columns, but the rows below it have {body.width} "
+            "cells. Name every column, and put quotes around any cell that holds the separator."
+        )
+    names = [name or (f"column{i + 1}" if i else "") for i, name in enumerate(names)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise SourceError(
+                f"line {number} names {count} columns {quoted(name)}. Give each its own name, "
+                "or pass --no-header if the line is data."
+            )
+    return names
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]

@@ -1,0 +1,100 @@
+"""Reading the label column, and noticing when it is not fit for learning classes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from bodl_producers.errors import SourceError, Warn, listed, quoted
+from bodl_producers.fields import folded
+from bodl_producers.numerals import read_numeral
+from bodl_schemas import Event, canonical_class
+
+_NO_LABEL = frozenset({"", "?"})
+_LIKELY_NO_LABEL = frozenset({"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"})
+_MOST_REMEMBERED = 10_000
+
+
+class Labels:
+    """Turns cells into canonical classes."""
+
+    def __init__(self, name: str, sample: Sequence[str], mark: str | None, warn: Warn) -> None:
+        self._mark = mark
+        self._warn = warn
+        self._classes: dict[str, str | None] = {}
+        self._spellings: dict[str, str] = {}
+        classes = [label for cell in sample if (label := self._class_of(cell)) is not None]
+        _refuse_if_continuous(name, classes)
+
+    def read(self, cell: str, unit: str, number: int) -> str | None:
+        try:
+            return self._classes[cell]
+        except KeyError:
+            label = self._class_of(cell)
+        if len(self._classes) < _MOST_REMEMBERED:
+            self._classes[cell] = label
+            self._look_at(cell.strip(), label, f"{unit} {number}")
+        return label
+
+    def _class_of(self, cell: str) -> str | None:
+        cell = cell.strip()
+        if cell in _NO_LABEL or cell.lower() in _LIKELY_NO_LABEL:
+            return None
+        if cell.lower() in ("true", "false"):
+            return canonical_class(cell.lower() == "true")
+        if "," in cell and (numeral := read_numeral(cell)) and not numeral.unit:
+            value = numeral.with_comma if "," in (numeral.mark, self._mark) else numeral.with_point
+            return canonical_class(cell if value is None else value)
+        return canonical_class(cell)
+
+    def _look_at(self, cell: str, label: str | None, place: str) -> None:
+        if label is None:
+            if cell not in _NO_LABEL:
+                self._warn(f"{place} has the label {quoted(cell)}. Such rows count as unlabelled.")
+        elif (first := self._spellings.setdefault(folded(label).rstrip("."), label)) != label:
+            self._warn(
+                f"{place} has the label {quoted(label)}, and an earlier one has {quoted(first)}. "
+                "They count as two classes: spell them alike if they are one."
+            )
+
+
+def _refuse_if_continuous(name: str, labels: list[str]) -> None:
+    distinct = list(dict.fromkeys(labels))
+    numbers = [numeral for label in distinct if (numeral := read_numeral(label))]
+    fractions = sum((numeral.with_point or 0) % 1 > 0 for numeral in numbers)
+    if fractions > min(20, max(5, len(labels) / 2)):
+        reason = "looks continuous"
+    elif len(labels) >= 50 and len(distinct) > (0.7 if len(labels) >= 1000 else 0.9) * len(labels):
+        reason = "looks continuous" if 2 * len(numbers) > len(distinct) else "looks like an id"
+    else:
+        return
+    raise SourceError(
+        f"the label column {quoted(name)} {reason}: its first {len(labels):,} values include "
+        f"{len(distinct):,} different ones ({listed(distinct[:3])}, ...), and bodl predicts "
+        "classes. Name the class column with --label-field, or group the values into classes."
+    )
+
+
+def warn_if_sorted(events: Iterable[Event], warn: Warn) -> Iterator[Event]:
+    """Pass the events on, and warn at their end if no class ever came back."""
+    runs: Counter[str] = Counter()
+    previous = None
+    events = iter(events)
+    for event in events:
+        yield event
+        label = event["label"]
+        if label is None:
+            continue
+        if label != previous and (label in runs or len(runs) == _MOST_REMEMBERED):
+            yield from events
+            return
+        runs[label] += 1
+        previous = label
+    if sum(rows >= 5 for rows in runs.values()) > 1:
+        warn(
+            "its rows are sorted by class, so repeating the last label is nearly always right "
+            "and the score means little. Pass --shuffle 1 to mix them."
+        )
+    elif len(runs) == 1 and runs.total() >= 50:
+        warn(
+            f"all {runs.total():,} labels read are {listed(runs)}. If it is sorted by class, pass "
+            "--shuffle 1; if that is the wrong column, pass --label-field."
+        )

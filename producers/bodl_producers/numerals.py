@@ -1,0 +1,72 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5 and 1 234,5 and $12 and 12 kg."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+_MISSING = frozenset(
+    {"", "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "nil", "null", "none", "<na>", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+_CURRENCY = "$€£¥₹"
+_NUMERAL = re.compile(
+    rf"(?P<sign>[-+]?)(?P<before>[{_CURRENCY}] ?)?(?P<digits>[-+]?[\d.,](?:[\d.,' ]*[\d.])?"
+    rf"(?:[eE][-+]?\d+)?)(?P<after> ?[%{_CURRENCY}]| ?°[CF]?| [^\W\d][\w/]{{0,7}})?"
+)
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{2,3}})*[{groups}]\d{{3}})"
+        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+    )
+    for mark, groups in ((".", ",' "), (",", ".' "))
+}
+
+
+class Numeral(NamedTuple):
+    """A cell's value with a point as the decimal mark, and with a comma. None where it has none."""
+
+    with_point: float | None
+    with_comma: float | None
+    unit: str = ""
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark that this cell proves, if it proves one."""
+        return "," if self.with_point is None else "." if self.with_comma is None else None
+
+
+def read_numeral(cell: str) -> Numeral | None:
+    if len(cell) > 100:
+        return None
+    if not cell.isascii():  # No-break spaces, full-width digits, typographic signs.
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
+    cell = cell.strip()
+    if cell.lstrip("+-").lower() in ("inf", "infinity"):
+        return Numeral(float("inf"), float("inf"))
+    match = _NUMERAL.fullmatch(cell)
+    if not match:
+        return None
+    digits = match["sign"] + match["digits"]
+    with_point, with_comma = _value(digits, "."), _value(digits, ",")
+    if with_point is None and with_comma is None:
+        return None
+    return Numeral(with_point, with_comma, (match["before"] or match["after"] or "").strip())
+
+
+def _value(digits: str, mark: str) -> float | None:
+    if not _WRITTEN_WITH[mark].fullmatch(digits):
+        return None
+    other = "," if mark == "." else "."
+    try:
+        return float(re.sub(f"[{other}' ]", "", digits).replace(mark, "."))
+    except ValueError:  # No digit at all.
+        return None
+
+
+def is_numeral(cell: str) -> bool:
+    return read_numeral(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    """Whether the cell, among numbers, says that there is none."""
+    return cell.strip().lower() in _MISSING

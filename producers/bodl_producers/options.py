@@ -1,0 +1,29 @@
+"""What a user chooses about reading a source."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bodl_producers.errors import SourceError
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    label_field: str | None = None  # None takes `label`, `class` or `target`, else the last.
+    id_field: str | None = None  # None takes `id`, else the row number.
+    features: tuple[str, ...] = ()  # Names or patterns. Empty takes all other columns.
+    ignore: tuple[str, ...] = ()
+    unlabelled: bool = False  # No column is the label.
+    header: bool | None = None  # None tells from the first rows.
+    decimal_mark: str | None = None  # "." or ","; None tells from the first rows.
+    limit: int | None = None
+    shuffle: int | None = None  # A seed.
+    as_published: bool = False  # A benchmark keeps its own order and classes.
+    data_dir: Path | None = None  # Local copies of benchmarks. None takes `BODL_DATA_DIR`.
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit < 1:
+            raise SourceError(f"The limit is {self.limit} rows. Give at least 1.")
+        if self.decimal_mark not in (None, ".", ","):
+            raise SourceError(f"The decimal mark is {self.decimal_mark!r}. Give '.' or ','.")
+        if self.unlabelled and self.label_field is not None:
+            raise SourceError("--unlabelled and --label-field contradict each other. Drop one.")

@@ -1,0 +1,142 @@
+"""A source of events: a file, standard input, a benchmark or a generator."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+from bodl_producers.catalogue import DATASETS
+from bodl_producers.datasets import dataset_events
+from bodl_producers.download import OnDownload
+from bodl_producers.errors import SourceError, Warn, quoted
+from bodl_producers.fields import Fields
+from bodl_producers.files import File
+from bodl_producers.generators import GENERATORS, parse_drift
+from bodl_producers.labels import warn_if_sorted
+from bodl_producers.options import SourceOptions
+from bodl_producers.shuffle import shuffled
+from bodl_schemas import Event
+
+_MOST_WARNINGS = 20
+_DEFAULT_SHUFFLE_SEED = 0
+
+
+class Source:
+    """Events in order. It can be iterated once, and reads only as far as it is iterated."""
+
+    def __init__(
+        self, name: str, options: SourceOptions, warn: Warn, on_download: OnDownload | None
+    ) -> None:
+        self.name = "standard input" if name == "-" else name
+        self.rows_read = 0
+        self.change_points: Sequence[int] = ()  # Known only for a generator in its own order.
+        self._options = options
+        self._report = warn
+        self._warnings = 0
+        self._seed = options.shuffle
+        self._rows: int | None = None
+        self._share_read: Callable[[], float | None] = lambda: None
+        self._events = self._arranged(self._open(name, on_download))
+
+    def __iter__(self) -> Iterator[Event]:
+        return self._events
+
+    def share_done(self) -> float | None:
+        """How far the iteration has come, from 0 to 1, if that can be known."""
+        totals = [total for total in (self._rows, self._options.limit) if total]
+        shares = [self.rows_read / total for total in totals]
+        if self._seed is None and (share := self._share_read()) is not None:
+            shares.append(share)
+        return min(1.0, max(shares)) if shares else None
+
+    def _open(self, name: str, on_download: OnDownload | None) -> Iterator[Event]:
+        options = self._options
+        if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
+            file = File(None if name == "-" else Path(name), options, self._warn)
+            self._share_read = file.share_read
+            return file.events()
+        if name in DATASETS:
+            self._rows = DATASETS[name].rows
+            if self._seed is None and DATASETS[name].shuffled and not options.as_published:
+                self._seed = _DEFAULT_SHUFFLE_SEED
+            return dataset_events(name, options, self._warn, on_download)
+        generator, _, settings = name.partition(":")
+        if generator in GENERATORS:
+            drift = parse_drift(settings, default_rows=options.limit)
+            self._rows = drift.rows
+            if self._seed is None:
+                self.change_points = range(
+                    drift.period, min(drift.rows, options.limit or drift.rows), drift.period
+                )
+            return _narrowed(GENERATORS[generator].events(drift), options)
+        raise _not_found(name)
+
+    def _arranged(self, events: Iterator[Event]) -> Iterator[Event]:
+        if self._seed is None:
+            events = warn_if_sorted(islice(events, self._options.limit), self._warn)
+        else:
+            events = islice(shuffled(self._counted(events), self._seed), self._options.limit)
+        try:
+            for event in events:
+                self.rows_read += 1
+                yield event
+        except SourceError as error:
+            raise SourceError(f"{self.name}: {error}") from error
+
+    def _counted(self, events: Iterator[Event]) -> Iterator[Event]:
+        rows = 0
+        for event in events:
+            rows += 1
+            yield event
+        self._rows = rows
+
+    def _warn(self, sentence: str) -> None:
+        self._warnings += 1
+        if self._warnings <= _MOST_WARNINGS:
+            self._report(f"{self.name}: {sentence}")
+        elif self._warnings == _MOST_WARNINGS + 1:
+            self._report(f"{self.name}: further warnings are left out.")
+
+
+def open_source(
+    source: str | os.PathLike[str],
+    options: SourceOptions | None = None,
+    *,
+    warn: Warn = warnings.warn,
+    on_download: OnDownload | None = None,
+) -> Source:
+    """Open a file, `-` for standard input, or a benchmark or generator by its name."""
+    return Source(os.fspath(source), options or SourceOptions(), warn, on_download)
+
+
+def _narrowed(events: Iterator[Event], options: SourceOptions) -> Iterator[Event]:
+    """Apply the choice of columns to a generator's events."""
+    if options.label_field not in (None, "label") or options.id_field not in (None, "id"):
+        raise SourceError(
+            "a generator's label and id are fixed. Drop --label-field and --id-field."
+        )
+    if not (options.features or options.ignore or options.unlabelled):
+        yield from events
+    kept = None
+    for event in events:
+        features = event["features"]
+        assert isinstance(features, dict)
+        kept = kept or list(
+            filter(Fields([*features, "id", "label"], options).is_feature, features)
+        )
+        label = None if options.unlabelled else event["label"]
+        yield {
+            "id": event["id"],
+            "features": {name: features[name] for name in kept},
+            "label": label,
+        }
+
+
+def _not_found(name: str) -> SourceError:
+    if os.path.isdir(name):
+        return SourceError(f"{quoted(name)} is a folder. Name a file in it.")
+    near = get_close_matches(name.lower().partition(":")[0], [*DATASETS, *GENERATORS], 1)
+    remedy = f"Did you mean {near[0]}?" if near else "Check the path, or see `bodl datasets`."
+    return SourceError(f"There is no file, benchmark or generator {name!r}. {remedy}")

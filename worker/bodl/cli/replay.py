@@ -1,0 +1,48 @@
+"""`bodl replay`."""
+
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Annotated
+
+import structlog
+from typer import Option
+
+from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.cli.source_options import LabelDelayOption, ReadingOptions, SourceArgument, watched_source
+from bodl_producers import replay as replaying
+from bodl_producers.topics import ensure_topics
+from bodl_schemas import Format
+
+log = structlog.get_logger()
+
+
+def replay(
+    source: SourceArgument,
+    *,
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+    reading: ReadingOptions,
+    partitions: Annotated[
+        int | None, Option(min=1, help="For a topic that it creates.", show_default="1")
+    ] = None,
+    format: Annotated[Format, Option(help="The records' encoding.")] = "avro",
+    rate: Annotated[float | None, Option(help="Rows a second.", show_default="no limit")] = None,
+    label_delay: LabelDelayOption = 0,
+    unlabelled: Annotated[bool, Option("--unlabelled", help="Send features alone.")] = False,
+) -> None:
+    """Send a file, a benchmark or a generated stream to the events topic."""
+    settings = replaying.ReplaySettings(
+        topic=topics.events,
+        labels_topic=topics.labels,
+        label_delay=label_delay,
+        format=format,
+        rate=rate,
+    )
+    with watched_source(source, replace(reading, unlabelled=unlabelled)) as events:
+        first = list(islice(events, 1))  # A source that cannot be read leaves no topic behind.
+        connection.check()
+        ensure_topics(connection.admin(), list(topics.inputs), partitions, log.warning)
+        config = connection.producer_config(replaying.PRODUCER_DEFAULTS)
+        sent = replaying.replay(chain(first, events), config, settings)
+    labels = f", and {sent.labels:,} labels to {topics.labels or topics.events}"
+    print(f"Sent {sent.events:,} events to {topics.events}{labels if sent.labels else ''}.")

@@ -1,0 +1,126 @@
+"""What `replay`, `evaluate` and `demo` share: a source's options, and its progress bar."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import structlog
+from rich.console import Console, RenderableType
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from typer import Argument, Option
+
+from bodl.cli.groups import Group
+from bodl.cli.stream_options import split_commas
+from bodl.text import printable
+from bodl_producers import Source, SourceOptions, open_source
+
+log = structlog.get_logger()
+
+
+def source_options(
+    label_field: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="The label's column.", show_default="label, class, target or last"
+        ),
+    ] = None,
+    id_field: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The id's column.", show_default="id, or the row number"),
+    ] = None,
+    features: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Use only these columns, with commas.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Leave these columns out, with commas.")
+    ] = None,
+    header: Annotated[
+        bool | None, Option(help="Whether a table names its columns.", show_default="as it looks")
+    ] = None,
+    decimal_mark: Annotated[
+        str | None, Option(metavar=".|,", help="As in 1.5 or 1,5.", show_default="as it looks")
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="ROWS", help="Stop after this many rows.")] = None,
+    shuffle: Annotated[
+        int | None, Option(metavar="SEED", help="Mix all the rows first, repeatably.")
+    ] = None,
+    as_published: Annotated[
+        bool, Option("--as-published", help="Keep a benchmark's own order and classes.")
+    ] = False,
+) -> SourceOptions:
+    return SourceOptions(
+        label_field=label_field,
+        id_field=id_field,
+        features=split_commas(features),
+        ignore=split_commas(ignore),
+        header=header,
+        decimal_mark=decimal_mark,
+        limit=limit,
+        shuffle=shuffle,
+        as_published=as_published,
+    )
+
+
+SOURCE_HELP = "A file, - for standard input, or a name from `bodl datasets`."
+SourceArgument = Annotated[str, Argument(metavar="SOURCE", help=SOURCE_HELP)]
+ReadingOptions = Annotated[SourceOptions, Group(source_options, "Source")]
+LabelDelayOption = Annotated[
+    int, Option(metavar="ROWS", min=0, help="Each label comes this many rows after its features.")
+]
+
+
+class Bars(Progress):
+    """Progress on standard error, if that is a terminal. It leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self._watched: tuple[Source, TaskID] | None = None
+        self._downloads: dict[str, TaskID] = {}
+        console = Console(stderr=True)
+        super().__init__(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[amount]}", markup=False),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=5,
+            disable=not console.is_terminal,
+        )
+
+    def watch(self, source: Source) -> None:
+        self._watched = (source, self.add_task(printable(source.name, 40), total=None, amount=""))
+
+    def on_download(self, name: str, done: int, size: int | None) -> None:
+        if name not in self._downloads:
+            log.info("Downloading", file=name)
+            self._downloads[name] = self.add_task(name, total=size, amount="")
+        self.update(self._downloads[name], completed=done, amount=f"{done / 1e6:.1f} MB")
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        # Asking the source at each refresh keeps the bar off the path of every row.
+        if self._watched:
+            source, task = self._watched
+            share, amount = source.share_done(), f"{source.rows_read:,} rows"
+            self.update(task, total=None if share is None else 1, completed=share, amount=amount)
+        return super().get_renderables()
+
+
+@contextmanager
+def watched_source(name: str, options: SourceOptions) -> Iterator[Source]:
+    """A source whose warnings are logged, and whose progress is shown."""
+    bars = Bars()
+    source = open_source(name, options, warn=log.warning, on_download=bars.on_download)
+    bars.watch(source)
+    with bars:
+        yield source
