@@ -1,0 +1,88 @@
+"""`bodl evaluate`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import structlog
+from rich.console import Console
+from typer import Option
+
+from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
+from bodl.cli.source_options import LabelDelayOption, ReadingOptions, SourceArgument, watched_source
+from bodl.cli.stream_options import JoinOptions, LimitOptions
+from bodl.errors import SettingsError
+from bodl.stream.settings import StreamSettings
+
+log = structlog.get_logger()
+
+
+def evaluate(
+    source: SourceArgument,
+    *,
+    label_delay: LabelDelayOption = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page with plots.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the trained model, for run --init.")
+    ] = None,
+    reading: ReadingOptions,
+    model: ModelOptions,
+    engine: EngineOption = "compiled",
+    device: DeviceOption = "cpu",
+    limits: LimitOptions,
+    join: JoinOptions,
+) -> None:
+    """Predict each row, then learn from it, as a worker would. Needs no Kafka."""
+    _check_outputs(source, {"--report": report, "--save": save})
+    with watched_source(source, reading) as events:
+        from bodl import evaluation
+
+        stream = StreamSettings(limits=limits, join=join)
+        outcome = evaluation.evaluate(
+            events, model, label_delay=label_delay, stream=stream, engine=engine, device=device
+        )
+    from bodl.evaluation.report import render_report
+    from bodl.evaluation.terminal import render_summary
+
+    for sentence in outcome.warnings():
+        log.warning(sentence)
+    if save:
+        _write(save, outcome.model_bytes())
+    if report:
+        page = render_report(events.name, outcome, events.change_points)
+        _write(report, page.encode(errors="backslashreplace"))
+    if as_json:
+        print(json.dumps(outcome.summary(), allow_nan=False))
+    else:
+        Console(highlight=False).print(render_summary(events.name, outcome.summary()))
+
+
+def _check_outputs(source: str, outputs: dict[str, Path | None]) -> None:
+    """Find out now, not after an hour's learning, that a result has nowhere to go."""
+    taken = {os.path.realpath(source): "the source"}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise SettingsError(f"{option} cannot write {path}. Name a file in a writable folder.")
+        if other := taken.get(os.path.realpath(path)):
+            raise SettingsError(f"{option} would overwrite {other}, {path}. Name another file.")
+        taken[os.path.realpath(path)] = f"the file of {option}"
+
+
+def _write(path: Path, content: bytes) -> None:
+    """An earlier file stays whole until the new one is."""
+    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,128 @@
+"""Feeds events to a partition task as the messages that `bodl replay` would send, and scores it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bodl.arrays import Int64s
+from bodl.errors import BodlError
+from bodl.evaluation.outcome import MOST_ALERTS, Evaluation
+from bodl.learner.settings import ModelSettings
+from bodl.learner.steps import NONE
+from bodl.stream.records import Records
+from bodl.stream.settings import StreamSettings
+from bodl.stream.task import PartitionTask, Processed, warm_up
+from bodl_producers.delay import delay_labels
+from bodl_schemas import Event
+
+_LARGEST_BATCH = 2048
+_BATCH_BYTES = 4 << 20
+
+
+def evaluate(
+    events: Iterable[Event],
+    model: ModelSettings | None = None,
+    *,
+    label_delay: int = 0,
+    stream: StreamSettings | None = None,
+    engine: str = "compiled",
+    device: str = "cpu",
+) -> Evaluation:
+    """Predict each event, and learn its label `label_delay` rows later, as one partition would."""
+    model, stream = model or ModelSettings(), stream or StreamSettings()
+    if label_delay < 0:
+        raise BodlError(f"The label delay is {label_delay} rows. Give 0 or more.")
+    if label_delay >= stream.join.max_pending:
+        raise BodlError(
+            f"With a delay of {label_delay:,} rows every event is given up before its label comes. "
+            f"Raise --max-pending, which is {stream.join.max_pending:,}, above it."
+        )
+    if label_delay:
+        events = delay_labels(events, label_delay)
+    scorer = None
+    for values, row_counts in _batches(events):
+        if scorer is None:  # Not before: a source that cannot be read should say so at once.
+            warm_up(model, stream, engine)
+            task = PartitionTask(0, model, stream, engine=engine, device=device)
+            scorer = _Scorer(Evaluation(task, label_delay))
+        scorer.take(values, row_counts)
+    if scorer is None or not scorer.evaluation.scores.scored:
+        causes = scorer.evaluation.warnings() if scorer else []
+        remedy = " ".join(causes) or "None has a label: name its column with --label-field."
+        raise BodlError(f"No row could be scored. {remedy}")
+    return scorer.evaluation
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise NotImplementedError(f"An event cannot hold a {type(value).__name__}.")
+
+
+def _batches(events: Iterable[Event]) -> Iterator[tuple[list[bytes | None], list[int]]]:
+    """Messages, and how many rows had been read at each. The first batches are small, so that a
+    short stream has a history too."""
+    encode = msgspec.json.Encoder(enc_hook=_plain).encode
+    values: list[bytes | None] = []
+    row_counts: list[int] = []
+    rows = size = 0
+    most = 8
+    for event in events:
+        rows += event.get("features") is not None
+        value = encode(event)
+        values.append(value)
+        row_counts.append(rows)
+        size += len(value)
+        if len(values) >= most or size > _BATCH_BYTES:
+            yield values, row_counts
+            values, row_counts, size = [], [], 0
+            most = min(max(8, rows // 100), _LARGEST_BATCH)
+    if values:
+        yield values, row_counts
+
+
+class _Scorer:
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        self._last_label = NONE
+        self._held: dict[int, tuple[int, int]] = {}  # By slot: the row, and the last label then.
+        evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
+
+    def take(self, values: list[bytes | None], row_counts: list[int]) -> None:
+        evaluation, count = self.evaluation, len(values)
+        records = Records(list(range(count)), [0] * count, [None] * count, values)
+        processed = evaluation.task.score(records)
+        latest_rows = np.maximum(np.array(row_counts, np.int64) - 1, 0)
+        step_rows = latest_rows[processed.positions]
+        self._score(processed, step_rows)
+        for alert in processed.alerts[: MOST_ALERTS - len(evaluation.alerts)]:
+            evaluation.alerts.append({"row": int(step_rows[alert.step])} | alert.record())
+        if processed.rejected and evaluation.first_rejection is None:
+            position, rejection = next(iter(processed.rejected.items()))
+            evaluation.first_rejection = f"at row {latest_rows[position]:,}: {rejection.message}"
+        evaluation.rows = row_counts[-1]
+        evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
+
+    def _score(self, processed: Processed, step_rows: Int64s) -> None:
+        results, evaluation = processed.results, self.evaluation
+        scored = results.labels != NONE
+        labels, predicted = results.labels[scored], results.predicted[scored]
+        rows, no_change = self._when_predicted(processed, step_rows)
+        evaluation.scores.add(labels, predicted, results.probabilities[scored])
+        evaluation.right_by_no_change += int(np.count_nonzero(no_change == labels))
+        evaluation.history.add(rows, predicted == labels, no_change == labels)
+
+    def _when_predicted(self, processed: Processed, step_rows: Int64s) -> tuple[Int64s, Int64s]:
+        """For each scored step: its event's row, and the last label known when that came."""
+        found = []
+        columns = (step_rows, processed.steps.slots, processed.results.labels)
+        for row, slot, label in zip(*(column.tolist() for column in columns), strict=True):
+            if label != NONE:
+                found.append((row, self._last_label) if slot == NONE else self._held.pop(slot))
+                self._last_label = label
+            elif slot != NONE:
+                self._held[slot] = (row, self._last_label)
+        rows, last_labels = np.array(found, np.int64).reshape(-1, 2).T
+        return rows, last_labels

@@ -1,0 +1,73 @@
+"""An evaluation's summary, for a person at a terminal."""
+
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from bodl.text import printable
+
+_MOST_CLASSES = 12
+_MOST_ALERTS = 5
+
+
+def describe_run(summary: dict[str, Any]) -> str:
+    """The size of the stream and the settings, as a phrase."""
+    parts = [f"{summary['rows']:,} rows"]
+    if summary["scored"] != summary["rows"]:
+        parts.append(f"{summary['scored']:,} scored")
+    if summary["rejected"]:
+        parts.append(f"{summary['rejected']:,} rejected")
+    delay = summary["label_delay"]
+    parts.append(f"labels {delay:,} rows late" if delay else "labels at once")
+    return ", ".join([*parts, f"preset {summary['preset']}", f"seed {summary['seed']}"])
+
+
+def render_summary(name: str, summary: dict[str, Any]) -> RenderableType:
+    title = Text.assemble((printable(name), "bold"), f": {describe_run(summary)}")
+    return Group(title, "", _figures(summary), "", _classes(summary), "", _alerts(summary))
+
+
+def _figures(summary: dict[str, Any]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column()
+    table.add_column(justify="right")
+    table.add_row("Accuracy", f"{summary['accuracy']:.2%}", style="bold")
+    table.add_row("Repeating the last label", f"{summary['no_change_accuracy']:.2%}")
+    table.add_row("Balanced accuracy", f"{summary['balanced_accuracy']:.2%}")
+    table.add_row("Macro F1", f"{summary['f1_macro']:.2%}")
+    table.add_row("PR-AUC", f"{summary['pr_auc']:.4f}")
+    table.add_row("Log loss", f"{summary['log_loss']:.4f}")
+    table.add_row("Calibration error", f"{summary['calibration_error']:.4f}")
+    table.add_row("Time in the learner", f"{summary['learner_seconds']:.2f} s")
+    return table
+
+
+def _classes(summary: dict[str, Any]) -> Table:
+    table = Table("Class", box=None, pad_edge=False)
+    for heading in ("Rows", "Precision", "Recall", "F1", "PR-AUC"):
+        table.add_column(heading, justify="right")
+    for name, score in list(summary["classes"].items())[:_MOST_CLASSES]:
+        shares = (f"{score[key]:.2%}" for key in ("precision", "recall", "f1"))
+        support = f"{score['support']:,}"
+        table.add_row(Text(printable(name, 40)), support, *shares, f"{score['pr_auc']:.4f}")
+    if (rest := len(summary["classes"]) - _MOST_CLASSES) > 0:
+        table.add_row(f"and {rest} more", style="dim")
+    return table
+
+
+def _alerts(summary: dict[str, Any]) -> RenderableType:
+    count = summary["alert_count"]
+    if not count:
+        return "No alerts."
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right", no_wrap=True)
+    table.add_column(style="yellow", no_wrap=True)
+    table.add_column()
+    for alert in summary["alerts"][:_MOST_ALERTS]:
+        table.add_row(f"row {alert['row']:,}", alert["kind"], Text(printable(alert["summary"])))
+    title = f"{count:,} alert{'s' * (count > 1)}"
+    if count > _MOST_ALERTS:
+        title += f", of which the first {_MOST_ALERTS} (--report and --json have more)"
+    return Group(Text(title, "bold"), table)
