@@ -32,7 +32,7 @@ def is_secret(name: str) -> bool:
 def conceal(secret: str) -> None:
     """Mask this text in every later log line and error message of the process."""
     if len(secret) >= _SHORTEST_SECRET:
-        _secrets.add(secret)
+        _secrets.update((secret, repr(secret)[1:-1]))
 
 
 def redact(text: str) -> str:

@@ -74,7 +74,7 @@ def _container(stack: ExitStack, properties: Mapping[str, str]) -> Broker:
     except Exception as error:  # The Docker client has no common base for its errors.
         raise BrokerUnavailable("No Docker engine answers either.") from error
     container = KafkaContainer(_IMAGE).with_kraft()
-    container.with_bind_ports(container.port, ("127.0.0.1", None))
+    container.ports = dict.fromkeys(container.ports, ("127.0.0.1", None))  # Any free port.
     for name, value in {**_SINGLE_NODE, **properties}.items():
         container.with_env("KAFKA_" + name.upper().replace(".", "_"), value)
     try:

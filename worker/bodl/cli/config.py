@@ -149,10 +149,11 @@ def _as_text(value: Any) -> str:
 
 
 def _split(text: str) -> list[str]:
-    """A variable's values: one on each line, or on a single line with spaces between pairs."""
-    items = text.splitlines() if "\n" in text else re.split(r"(?<=\S)\s+(?=[\w.-]+=)", text)
-    if "\n" not in text and not all("=" in item for item in items):
-        items = [text]
+    """A variable's values: one on each line, or pairs on a single line with spaces between."""
+    items = text.splitlines()
+    pairs = re.split(r"\s+(?=[\w.-]+=[^=\s])", text.strip())  # Base64's padding is no pair.
+    if "\n" not in text and all("=" in pair for pair in pairs):
+        items = pairs
     return [item.strip() for item in items if item.strip()]
 
 

@@ -21,7 +21,7 @@ def prepare(
         str | None,
         Option(metavar="|".join(PRESETS), help="Compile only for this.", show_default="all"),
     ] = None,
-    broker: Annotated[bool, Option(help="Also fetch Apache Kafka for the demo.")] = True,
+    jars: Annotated[bool, Option(help="Also fetch Kafka's jars, for the demo.")] = True,
 ) -> None:
     """Compile the kernels and fetch Kafka into the cache now, rather than on first use."""
     from bodl.stream.task import warm_up
@@ -30,7 +30,7 @@ def prepare(
     began = time.monotonic()
     log.info("Compiling the kernels that are not in the cache", cache=os.fspath(cache_dir()))
     with ThreadPoolExecutor() as pool:
-        fetching = pool.submit(find_kafka) if broker else None
+        fetching = pool.submit(find_kafka) if jars else None
         for model in models:
             warm_up(model, StreamSettings(), "compiled")
         try:

@@ -119,7 +119,8 @@ class Connection:
         refusals = [error for error in telling if error.code() in _REFUSALS]
         if refusals:
             return f"Cannot connect to {self.bootstrap}. {explain(refusals[0])}"
-        cause = _detail(telling[-1]) if telling else "no answer"
+        # A broker that hangs up on the first request is reported only as being down.
+        cause = _detail(telling[-1]) if telling else "Disconnected" if errors else "no answer"
         if re.search("Disconnected|reset by peer|Invalid response|ApiVersion", cause):
             protocol = self.properties.get("security.protocol", "PLAINTEXT")
             return (

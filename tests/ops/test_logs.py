@@ -1,0 +1,59 @@
+"""Logs are JSON off a terminal and readable on one, and hold neither secrets nor escape codes."""
+
+import json
+import logging
+import sys
+
+import pytest
+import structlog
+
+from bodl import logs
+from tests.cli.helpers import logging_restored
+
+
+@pytest.fixture(autouse=True)
+def _restored():
+    with logging_restored():
+        yield
+
+
+def test_off_a_terminal_each_line_is_json_and_the_level_counts(capsys):
+    logs.configure("info")
+    structlog.get_logger().debug("hidden")
+    structlog.get_logger().info("restored", partition=3)
+    logging.getLogger("bodl.librdkafka").warning("broker %s is down", 1)
+    out, err = capsys.readouterr()
+    ours, theirs = map(json.loads, err.splitlines())
+    assert out == ""
+    assert (ours["event"], ours["level"], ours["partition"]) == ("restored", "info", 3)
+    assert (theirs["event"], theirs["level"]) == ("broker 1 is down", "warning")
+
+
+def test_on_a_terminal_lines_are_text_that_cannot_drive_it(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    logs.configure()
+    structlog.get_logger().info(
+        "a\x1b[2J\nb", label="c\x1b[2J\x9b", nested={"d\x1b[2J": ["\x1b[2J"]}
+    )
+    [line] = capsys.readouterr().err.splitlines()
+    assert not line.startswith("{")
+    assert "\x1b[2J" not in line
+    assert "\x9b" not in line
+
+
+@pytest.mark.parametrize("form", ["json", "text"])
+def test_secrets_are_masked_by_value_by_name_and_in_urls(capsys, form):
+    logs.configure("info", form)
+    logs.conceal('qu"oted\\s3cret')
+    try:
+        raise ValueError('refused qu"oted\\s3cret')
+    except ValueError as error:
+        structlog.get_logger().exception(
+            "cannot reach https://ann:s3cret@registry/",
+            cause=error,
+            settings={"sasl.password": "s3cret", "sasl.username": "ann"},
+        )
+    err = capsys.readouterr().err
+    assert "s3cret" not in err
+    assert "refused ***" in err
+    assert "https://ann:***@registry/" in err
