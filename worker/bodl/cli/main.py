@@ -1,7 +1,5 @@
 """The `bodl` command."""
 
-import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -12,14 +10,25 @@ import typer
 from confluent_kafka import KafkaException
 
 import bodl
-import bodl_producers
 from bodl import logs
+from bodl.cli import state
+from bodl.cli.alerts import alerts
+from bodl.cli.broker import broker
 from bodl.cli.commands import FOUND, register
+from bodl.cli.datasets import datasets
+from bodl.cli.demo import demo
+from bodl.cli.evaluate import evaluate
+from bodl.cli.prepare import prepare
+from bodl.cli.replay import replay
+from bodl.cli.run import run
+from bodl.cli.status import status
+from bodl.cli.tail import tail
 from bodl.errors import BodlError, SettingsError
 from bodl.kafka.connection import explain
 from bodl.text import printable
+from bodl_producers import SourceError
 
-COMMANDS = "demo run replay evaluate tail alerts status state datasets broker prepare"
+COMMANDS = (demo, run, replay, evaluate, tail, alerts, status, datasets, broker, prepare)
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
@@ -42,10 +51,9 @@ def _root(
 
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown", callback=_root)
-    for name in COMMANDS.split():
-        if importlib.util.find_spec(f"bodl.cli.{name}"):
-            module = importlib.import_module(f"bodl.cli.{name}")
-            register(app, name, module.app if name == "state" else getattr(module, name))
+    for command in COMMANDS:
+        register(app, command.__name__, command)
+    register(app, "state", state.app)
     return app
 
 
@@ -59,7 +67,7 @@ def execute(arguments: Sequence[str]) -> int:
         return _complain(_usage_message(error), error.exit_code)
     except SettingsError as error:
         return _complain(str(error), MISUSED)
-    except (BodlError, getattr(bodl_producers, "SourceError", BodlError)) as error:
+    except (BodlError, SourceError) as error:
         return _complain(str(error), FAILED)
     except KafkaException as error:
         return _complain(explain(error), FAILED)
