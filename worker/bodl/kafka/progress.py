@@ -50,7 +50,6 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     journal: tuple[Position, ...]
     digest: int
     snapshot: SnapshotRef | None  # None after a reset: the partition starts a new model.
-    slot_since_ms: int  # When snapshots began to go to the present slot.
     older_snapshots: tuple[SnapshotRef, ...]  # Newest first.
     model_step: int
     accuracy: float | None

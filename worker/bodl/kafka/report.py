@@ -22,14 +22,16 @@ class Timings:
 
 @dataclass(frozen=True, kw_only=True)
 class PartitionReport:
-    """As of the partition's last commit. While it restores, only its phase is known."""
+    """At most a moment old. While the partition restores, only its phase is known."""
 
     partition: int
     phase: PartitionPhase
     lag: int | None = None  # Offsets between the committed position and the end of the inputs.
     model_step: int = 0
     counters: Mapping[str, int] = field(default_factory=dict)  # The task's, over its whole life.
-    quality: Mapping[str, float] = field(default_factory=dict)  # Those of the task's that are known.
+    quality: Mapping[str, float] = field(
+        default_factory=dict
+    )  # Those of the task's that are known.
     snapshot_at: float | None = None  # Unix time.
     snapshot_bytes: int = 0
     restore_s: float = 0.0  # From assignment to serving.

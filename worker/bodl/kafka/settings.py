@@ -6,12 +6,14 @@ from typing import Literal
 
 from bodl.errors import SettingsError
 
+ResetTarget = Literal["state", "group", "earliest", "latest"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SnapshotSettings:
     interval_s: float = 60.0  # The longest that a change goes without a snapshot.
     kept: int = 8  # Slots in the ring.
-    spacing_s: float = 1800.0  # How long one slot is overwritten before the next is used.
+    spacing_s: float = 1800.0  # Older snapshots are thinned until they lie this far apart.
 
     def __post_init__(self) -> None:
         if not self.interval_s > 0:
@@ -33,7 +35,9 @@ class WorkerSettings:
     accept_partitions: int | None = None  # Go on although the partition count changed to this.
 
     def __post_init__(self) -> None:
-        if self.instance_id is not None and not re.fullmatch(r"(?a)[\w.-]{1,200}", self.instance_id):
+        if self.instance_id is not None and not re.fullmatch(
+            r"(?a)[\w.-]{1,200}", self.instance_id
+        ):
             raise SettingsError(
                 f"The instance id {self.instance_id!r} cannot be used. "
                 "Give up to 200 letters, digits, dots, hyphens and underscores."

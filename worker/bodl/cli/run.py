@@ -1,0 +1,134 @@
+"""`bodl run`: the worker."""
+
+import gc
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from bodl.cli.groups import Group
+from bodl.cli.options import (
+    ConnectionOptions,
+    DeviceOption,
+    EngineOption,
+    MetricsOptions,
+    ModelOptions,
+    TopicOptions,
+)
+from bodl.cli.signals import stop_requests
+from bodl.cli.stream_options import RegistryOptions, StreamOptions
+from bodl.kafka.settings import SnapshotSettings, WorkerSettings
+
+ManageTopicsOption = Annotated[
+    bool,
+    Option(help="Create missing topics and check existing ones. Off for locked-down clusters."),
+]
+
+
+def snapshot_options(
+    snapshot_interval_s: Annotated[
+        float, Option(help="The longest that a change goes without a snapshot.")
+    ] = SnapshotSettings.interval_s,
+    snapshots_kept: Annotated[
+        int, Option(help="Snapshots kept for each partition.")
+    ] = SnapshotSettings.kept,
+    snapshot_spacing_s: Annotated[
+        float, Option(help="Older snapshots are thinned until they lie this far apart.")
+    ] = SnapshotSettings.spacing_s,
+) -> SnapshotSettings:
+    return SnapshotSettings(
+        interval_s=snapshot_interval_s, kept=snapshots_kept, spacing_s=snapshot_spacing_s
+    )
+
+
+SnapshotOptions = Annotated[SnapshotSettings, Group(snapshot_options, "Snapshots")]
+
+
+def worker_options(
+    *,
+    instance_id: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="This worker's identity: the same after a restart, and no other worker's.",
+            show_default="HOST-0, HOST-1, ...",
+        ),
+    ] = None,
+    commit_interval_ms: Annotated[
+        int, Option(help="Outputs become visible at each commit.")
+    ] = WorkerSettings.commit_interval_ms,
+    stop_at_end: Annotated[
+        bool, Option("--stop-at-end", help="Exit once all input is committed.")
+    ] = False,
+    manage_topics: ManageTopicsOption = True,
+    on_gap: Annotated[
+        Literal["stop", "skip"], Option(help="If retention has removed input that is still needed.")
+    ] = "stop",
+    accept_partitions: Annotated[
+        int | None,
+        Option(metavar="N", help="Go on although the input's partition count has changed to N."),
+    ] = None,
+    snapshots: SnapshotOptions,
+) -> WorkerSettings:
+    return WorkerSettings(
+        instance_id=instance_id,
+        commit_interval_ms=commit_interval_ms,
+        snapshots=snapshots,
+        stop_at_end=stop_at_end,
+        manage_topics=manage_topics,
+        on_gap=on_gap,
+        accept_partitions=accept_partitions,
+    )
+
+
+def run(
+    *,
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+    settings: Annotated[WorkerSettings, Group(worker_options, "Worker")],
+    model: ModelOptions,
+    init: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A saved model, for partitions that have no state.",
+            rich_help_panel="Model",
+        ),
+    ] = None,
+    engine: EngineOption = "compiled",
+    device: DeviceOption = "cpu",
+    stream: StreamOptions,
+    registry: RegistryOptions,
+    metrics: MetricsOptions,
+) -> None:
+    """Run the worker: predict every event, learn from every label, exactly once."""
+    with stop_requests() as stop, ExitStack() as stack:
+        from bodl.kafka.recipe import TaskRecipe, read_model_file
+        from bodl.kafka.worker import Worker
+
+        schemas = None
+        if registry is not None:
+            from bodl.kafka.registry import Registry
+
+            schemas = Registry(registry, topics)
+            stack.callback(schemas.close)
+            schemas.check()
+        initial_model = read_model_file(init) if init else None
+        recipe = TaskRecipe(model, stream, engine, device, schemas, initial_model)
+        worker = Worker(connection, topics, recipe, settings)
+        if metrics.port is not None:
+            from bodl.observe import serve
+
+            stack.enter_context(serve(metrics.host, metrics.port, worker.report))
+
+        def relay_stop() -> None:
+            stop.wait()
+            worker.stop()
+
+        threading.Thread(target=relay_stop, daemon=True).start()
+        stack.callback(stop.set)
+        gc.freeze()  # A full collection over all that was imported would hold a commit up.
+        stack.callback(gc.unfreeze)
+        worker.run()

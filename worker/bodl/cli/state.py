@@ -1,0 +1,281 @@
+"""`bodl state`: list, export, import, roll back and reset the models in the state topic."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from typer import Argument, Option
+
+from bodl.cli.groups import Group
+from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.cli.run import ManageTopicsOption, SnapshotOptions
+from bodl.cli.stream_options import RegistryOptions
+from bodl.errors import BodlError, SettingsError
+from bodl.kafka.connection import Connection
+from bodl.kafka.names import TopicNames
+from bodl.kafka.progress import Progress, SnapshotRef
+from bodl.kafka.registry import Registry, RegistrySettings
+from bodl.kafka.settings import ResetTarget, WorkerSettings
+from bodl.kafka.state_log import read_progress
+from bodl.text import printable
+
+if TYPE_CHECKING:
+    from bodl.kafka.editor import Editor
+
+app = typer.Typer(help="List, export, import, roll back and reset the stored models.")
+
+YesOption = Annotated[bool, Option("--yes", help="Do not ask first.")]
+PartitionsOption = Annotated[
+    list[int] | None, Option(metavar="N", help="Only this partition.", show_default="all")
+]
+SnapshotOption = Annotated[
+    int | None, Option(metavar="NUMBER", help="A snapshot's number, from `bodl state list`.")
+]
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+class Editing(NamedTuple):
+    connection: Connection
+    names: TopicNames
+    settings: WorkerSettings
+    registry: RegistrySettings | None  # For replaying what a crashed worker had not snapshotted.
+    yes: bool
+
+    @contextmanager
+    def after_asking(self, question: str) -> Iterator["Editor"]:
+        from bodl.kafka.editor import open_editor, refuse_if_running
+        from bodl.kafka.recipe import TaskRecipe
+
+        refuse_if_running(self.connection, self.names.app)
+        _confirm(question, self.yes)
+        with ExitStack() as stack:
+            schemas = Registry(self.registry, self.names) if self.registry else None
+            if schemas:
+                stack.callback(schemas.close)
+            recipe = TaskRecipe(schemas=schemas)
+            yield stack.enter_context(
+                open_editor(self.connection, self.names, recipe, self.settings)
+            )
+
+
+def editing_options(
+    *,
+    yes: YesOption = False,
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+    manage_topics: ManageTopicsOption = True,
+    snapshots: SnapshotOptions,
+    registry: RegistryOptions,
+) -> Editing:
+    connection.check()
+    settings = WorkerSettings(snapshots=snapshots, manage_topics=manage_topics)
+    return Editing(connection, topics, settings, registry, yes)
+
+
+EditingOptions = Annotated[Editing, Group(editing_options)]
+
+
+@app.command("list")
+def list_snapshots(
+    *,
+    as_json: Annotated[bool, Option("--json", help="One JSON object a snapshot.")] = False,
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+) -> None:
+    """Show the snapshots that are kept, newest first."""
+    connection.check()
+    rows = [
+        {
+            "partition": partition,
+            "snapshot": ref.number,
+            "taken_at": _taken_at(ref),
+            "model_step": ref.model_step,
+            "accuracy": ref.accuracy,
+            "bytes": ref.size_bytes,
+            "in_use": ref == progress.snapshot,
+        }
+        for partition, progress in _stored(connection, topics).items()
+        for ref in progress.snapshots
+    ]
+    if as_json:
+        sys.stdout.writelines(json.dumps(row) + "\n" for row in rows)
+        return
+    table = Table("Partition", "Snapshot", "Taken", "Model step", "Accuracy", "Bytes", "", box=None)
+    table.columns[2].no_wrap = True
+    for row in rows:
+        row["accuracy"] = "" if row["accuracy"] is None else f"{row['accuracy']:.1%}"
+        row["in_use"] = "in use" if row["in_use"] else ""
+        table.add_row(*map(str, row.values()))
+    Console(width=None if sys.stdout.isatty() else 120).print(table)
+
+
+@app.command("export")
+def export_snapshot(
+    file: Annotated[Path, Argument(help="Where to write it.")],
+    *,
+    partition: Annotated[
+        int | None, Option(metavar="N", help="Whose; needed if there are several.")
+    ] = None,
+    snapshot: SnapshotOption = None,
+    yes: YesOption = False,
+    connection: ConnectionOptions,
+    topics: TopicOptions,
+) -> None:
+    """Write a partition's newest snapshot to a file, for --init, import or bodl.BODL.load."""
+    from bodl.kafka.archive import fetch_snapshot
+
+    connection.check()
+    if partition is None:
+        partition = _only(list(_stored(connection, topics)))
+    ref, data = fetch_snapshot(connection, topics, partition, snapshot)
+    if file.exists():
+        _confirm(f"Overwrite {file}?", yes)
+    partial = file.with_name(file.name + ".partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(file)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise BodlError(f"Cannot write {file}: {error.strerror}. Choose another path.") from error
+    print(printable(f"Wrote {_describe(partition, ref)} to {file}."))
+
+
+@app.command("import")
+def import_model(
+    file: Annotated[Path, Argument(help="From `bodl state export` or `bodl evaluate --save`.")],
+    *,
+    partition: PartitionsOption = None,
+    editing: EditingOptions,
+) -> None:
+    """Replace the models with the one in a file. Positions stay, so nothing is emitted again."""
+    from bodl.kafka.recipe import read_model_file
+
+    model = read_model_file(file)
+    question = f"Replace the model of {_whose(editing.names, partition)} with {file}?"
+    with editing.after_asking(question) as editor:
+        _print_outcome(editor.import_model(model, partition))
+
+
+@app.command()
+def rollback(
+    *,
+    before: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="A time (2026-03-01T14:00Z), or an age (90m, 2h, 1d)."),
+    ] = None,
+    snapshot: SnapshotOption = None,
+    partition: PartitionsOption = None,
+    editing: EditingOptions,
+) -> None:
+    """Go back to an older model, by default the previous snapshot's. Nothing is emitted again."""
+    from bodl.kafka.archive import no_state, numbered, previous
+
+    if before is not None and snapshot is not None:
+        raise SettingsError("--before and --snapshot both choose the snapshot. Give one of them.")
+    before_ms = None if before is None else _moment_ms(before)
+    stored = _stored(editing.connection, editing.names)
+    chosen = partition or list(stored)
+    for missing in set(chosen) - stored.keys():
+        raise no_state(editing.names, missing)
+    if snapshot is None:
+        targets = {number: previous(stored[number], before_ms) for number in chosen}
+    else:
+        targets = {_only(chosen): numbered(stored[chosen[0]], snapshot)}
+    plan = "".join(f"  {_describe(number, ref)}\n" for number, ref in targets.items())
+    question = (
+        f"{plan}Go back to the above, and discard what {editing.names.app} has learned since?"
+    )
+    with editing.after_asking(question) as editor:
+        _print_outcome(editor.roll_back({number: ref.number for number, ref in targets.items()}))
+
+
+@app.command()
+def reset(
+    *,
+    to: Annotated[
+        ResetTarget,
+        Option(
+            help="Go on from the state's position, the group's offsets, or an end of the input."
+        ),
+    ] = "state",
+    keep_model: Annotated[bool, Option("--keep-model", help="Change only the position.")] = False,
+    partition: PartitionsOption = None,
+    editing: EditingOptions,
+) -> None:
+    """Start new models, or move the position in the input, or both."""
+    consequence = {
+        "state": "from where it stands",
+        "group": "from the group's offsets, which may repeat or skip input",
+        "earliest": "from the start of the input, predicting all of it again",
+        "latest": "from the end of the input, skipping what is unread",
+    }[to]
+    action = "Keep" if keep_model else "Discard"
+    question = f"{action} the model of {_whose(editing.names, partition)}, and go on {consequence}?"
+    with editing.after_asking(question) as editor:
+        _print_outcome(editor.reset(partition, to, keep_model=keep_model))
+
+
+def _stored(connection: Connection, names: TopicNames) -> dict[int, Progress]:
+    from bodl.kafka.archive import no_state
+
+    if stored := read_progress(connection, names):
+        return stored
+    raise no_state(names)
+
+
+def _only(partitions: list[int]) -> int:
+    if len(partitions) != 1:
+        raise SettingsError("Each partition has snapshots of its own. Choose one with --partition.")
+    return partitions[0]
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if not yes:
+        lines = "\n".join(map(printable, question.splitlines()))
+        print(f"{lines} [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise BodlError("Nothing was changed. Answer y to go ahead, or give --yes.")
+
+
+def _moment_ms(text: str) -> float:
+    if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text.strip()):
+        return (time.time() - float(age[1]) * _SECONDS[age[2]]) * 1000
+    try:
+        return datetime.fromisoformat(text.strip()).timestamp() * 1000
+    except (ValueError, OverflowError):
+        raise SettingsError(
+            f"--before is {text!r}. Give a time such as 2026-03-01T14:00Z, or an age such as 90m."
+        ) from None
+
+
+def _taken_at(ref: SnapshotRef) -> str:
+    return f"{datetime.fromtimestamp(ref.taken_at_ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _describe(partition: int, ref: SnapshotRef) -> str:
+    return (
+        f"snapshot {ref.number} of partition {partition} "
+        f"(taken {_taken_at(ref)}, model step {ref.model_step})"
+    )
+
+
+def _whose(names: TopicNames, partitions: list[int] | None) -> str:
+    which = f"partition {', '.join(map(str, partitions))}" if partitions else "every partition"
+    return f"{which} of {names.app}"
+
+
+def _print_outcome(records: Iterable[Progress]) -> None:
+    for progress in records:
+        model = f"the model at step {progress.model_step}" if progress.snapshot else "a new model"
+        offset = progress.position[0]
+        print(f"Partition {progress.partition} goes on from offset {offset} with {model}.")

@@ -1,0 +1,39 @@
+"""From the client's messages to a task's columns, with no Python step per record."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, overload
+
+from confluent_kafka import Message
+
+from bodl.stream.records import Headers, Records
+
+
+class _HeadersOnDemand(Sequence[Headers | None]):
+    """Most records' headers are never looked at, and parsing them costs more than all the rest."""
+
+    def __init__(self, messages: list[Any]) -> None:
+        self._messages = messages
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    @overload
+    def __getitem__(self, index: int) -> Headers | None: ...
+    @overload
+    def __getitem__(self, index: slice) -> "_HeadersOnDemand": ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return _HeadersOnDemand(self._messages[index])
+        return self._messages[index].headers()
+
+
+def to_records(messages: list[Message]) -> Records:
+    offsets: list[Any] = list(map(Message.offset, messages))
+    return Records(
+        offsets,
+        list(map(itemgetter(1), map(Message.timestamp, messages))),
+        list(map(Message.key, messages)),
+        list(map(Message.value, messages)),
+        _HeadersOnDemand(messages),
+    )

@@ -1,0 +1,178 @@
+"""Membership of the consumer group: which partitions are ours, and what flows from them.
+
+The protocol is classic and the assignor `range`: every rebalance revokes everything, and both
+inputs of a partition go to one member. Partitions arrive paused, and flow when they are told to.
+"""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import structlog
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from bodl.errors import BodlError
+from bodl.kafka.connection import Connection, explain
+from bodl.kafka.names import TopicNames
+from bodl.kafka.patience import is_refusal
+
+_LEAVE_S = 2.0
+
+log = structlog.get_logger()
+
+
+class Listener(Protocol):
+    def assigned(self, partitions: list[int]) -> None: ...
+    def revoked(self) -> None:
+        """The partitions are still ours, and a commit may succeed."""
+
+    def lost(self) -> None:
+        """The partitions may be another's already."""
+
+
+class Arrival(NamedTuple):
+    """Consecutive records of one input partition, or word that it ends at `end`."""
+
+    partition: int
+    side: int  # 0 for the events, 1 for the labels.
+    messages: list[Message]
+    end: int | None = None
+
+
+class PositionLost(Exception):
+    """An input no longer holds the offset that was to be read next."""
+
+
+class Member:
+    def __init__(
+        self, connection: Connection, names: TopicNames, instance_id: str, listener: Listener
+    ) -> None:
+        self._names = names
+        self._instance_id = instance_id
+        self._listener = listener
+        self._trouble: Exception | None = None
+        self.membership: object | None = None  # Our proof of this generation, while it lasts.
+        self._consumer = Consumer(
+            connection.consumer_config(
+                {
+                    "group.id": names.app,
+                    "group.instance.id": instance_id,
+                    "client.id": instance_id,
+                    "fetch.max.bytes": 16 << 20,
+                }
+            )
+        )
+
+    def join(self) -> None:
+        self._consumer.subscribe(
+            list(self._names.inputs),
+            on_assign=self._guarded(self._on_assign),
+            on_revoke=self._guarded(lambda _: self._on_release(self._listener.revoked)),
+            on_lost=self._guarded(lambda _: self._on_release(self._listener.lost)),
+        )
+
+    def leave(self) -> None:
+        """Closing alone would keep a static member's place until its session times out."""
+        try:
+            self._consumer.unsubscribe()
+            deadline = time.monotonic() + _LEAVE_S
+            while self._consumer.memberid() and time.monotonic() < deadline:
+                self._consumer.poll(0.005)
+        except KafkaException as error:
+            log.debug("could not leave the group", cause=str(error))
+        self._consumer.close()
+
+    def poll(self, most: int, timeout_s: float) -> Iterator[Arrival]:
+        """The listener is called from here, before any record is handed out."""
+        messages = self._consumer.consume(most, timeout_s)
+        if trouble := self._trouble:
+            self._trouble = None
+            raise trouble
+        start = 0
+        for index in itertools.compress(itertools.count(), map(Message.error, messages)):
+            yield from self._runs(messages[start:index])
+            yield from self._event(messages[index])
+            start = index + 1
+        yield from self._runs(messages[start:])
+
+    def flow(self, partition: int, side: int, offset: int) -> None:
+        place = TopicPartition(self._names.inputs[side], partition, offset)
+        self._consumer.seek(place)
+        self._consumer.resume([place])  # A pause outlives even a rebalance.
+        self._consumer.seek(place)  # Resuming does not wake the fetcher, and seeking does.
+
+    def pause(self, partition: int, side: int) -> None:
+        self._consumer.pause([TopicPartition(self._names.inputs[side], partition)])
+
+    def pause_all(self) -> None:
+        self._consumer.pause(self._consumer.assignment())
+
+    def known_end(self, partition: int, side: int) -> int | None:
+        """The input's end as of the last fetch."""
+        place = TopicPartition(self._names.inputs[side], partition)
+        _, high = self._consumer.get_watermark_offsets(place, cached=True)
+        return high if high >= 0 else None
+
+    def _runs(self, messages: list[Message]) -> Iterator[Arrival]:
+        inputs = self._names.inputs
+        by_topic = (
+            itertools.groupby(messages, Message.topic) if inputs[1:] else [(inputs[0], messages)]
+        )
+        for topic, of_topic in by_topic:
+            for partition, run in itertools.groupby(of_topic, Message.partition):
+                yield Arrival(partition or 0, inputs.index(topic), list(run))
+
+    def _event(self, message: Message) -> Iterator[Arrival]:
+        error = message.error()
+        assert error is not None
+        if error.code() == KafkaError._PARTITION_EOF:
+            side = self._names.inputs.index(message.topic())
+            yield Arrival(message.partition() or 0, side, [], message.offset())
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise PositionLost(f"{message.topic()}[{message.partition()}]: {error.str()}")
+        elif error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():
+            raise BodlError(
+                f"Another worker has joined the group {self._names.app} as {self._instance_id}, "
+                "and has taken this one's place. Give each worker an --instance-id of its own."
+            )
+        elif error.fatal() or error.code() == KafkaError._FATAL or is_refusal(error):
+            raise BodlError(explain(error, self._names))
+        else:
+            log.warning("the consumer reports a problem", cause=error.str())
+
+    def _guarded(
+        self, callback: Callable[[list[TopicPartition]], None]
+    ) -> Callable[[Consumer, list[TopicPartition]], None]:
+        """An exception must not leave a callback: the client would be left halfway through."""
+
+        def guarded(_: Consumer, places: list[TopicPartition]) -> None:
+            try:
+                callback(places)
+            except Exception as error:
+                self._trouble = error
+
+        return guarded
+
+    def _on_assign(self, places: list[TopicPartition]) -> None:
+        # Offset 0 is a placeholder that, should it ever be fetched, cannot skip anything.
+        self._consumer.assign([TopicPartition(it.topic, it.partition, 0) for it in places])
+        self._consumer.pause(places)
+        events, *labels = (
+            sorted(it.partition for it in places if it.topic == topic)
+            for topic in self._names.inputs
+        )
+        if labels and labels != [events]:
+            raise BodlError(
+                f"This worker was given partitions {events} of {self._names.events} but "
+                f"{labels[0]} of {self._names.labels}. Give both topics the same number of "
+                "partitions, and every worker of the app the same --labels-topic."
+            )
+        self.membership = self._consumer.consumer_group_metadata()
+        self._listener.assigned(events)
+
+    def _on_release(self, notify: Callable[[], None]) -> None:
+        try:
+            notify()
+        finally:
+            self.membership = None

@@ -1,0 +1,125 @@
+"""Reading offsets and stretches of partitions, without joining the group."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+from confluent_kafka.admin import OffsetSpec
+
+from bodl.kafka.connection import Connection
+from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience, is_refusal
+
+Place = tuple[str, int]
+"""A topic and a partition number."""
+
+_BATCH_RECORDS = 2000
+_TUNING = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 4096}
+
+
+class OutOfRange(Exception):
+    """The log does not hold the offset that was asked for, or no longer does."""
+
+
+class LogReader:
+    """Every call waits for a true answer while its `patience` lasts. One thread at a time."""
+
+    def __init__(self, connection: Connection, group: str) -> None:
+        self.admin = connection.admin()
+        self._config = connection.consumer_config({"group.id": group, **_TUNING})
+        self._consumers = [Consumer(self._config)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for consumer in self._consumers:
+            consumer.close()
+
+    def committed(self, places: Sequence[Place], patience: Patience) -> dict[Place, int | None]:
+        """The group's offsets, once no open transaction holds any of them."""
+
+        def attempt() -> dict[Place, int | None]:
+            wanted = [TopicPartition(*place) for place in places]
+            answers = self._consumers[0].committed(wanted, timeout=REQUEST_TIMEOUT_S)
+            for answer in answers:
+                if answer.error is not None:  # An error must never read as "no offset".
+                    raise KafkaException(answer.error)
+            return {
+                (it.topic, it.partition): it.offset if it.offset >= 0 else None for it in answers
+            }
+
+        return patience.wait_for("the group's offsets to be settled", attempt)
+
+    def starts(self, places: Sequence[Place], patience: Patience) -> dict[Place, int]:
+        return self._list(places, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED, patience)
+
+    def ends(self, places: Sequence[Place], patience: Patience) -> dict[Place, int]:
+        """Past everything written, open transactions included."""
+        return self._list(places, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED, patience)
+
+    def stable_ends(self, places: Sequence[Place], patience: Patience) -> dict[Place, int]:
+        """Up to the first open transaction, behind which newer committed records may lie."""
+        return self._list(places, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED, patience)
+
+    def _list(
+        self, places: Sequence[Place], spec: OffsetSpec, level: IsolationLevel, patience: Patience
+    ) -> dict[Place, int]:
+        def attempt() -> dict[Place, int]:
+            futures = self.admin.list_offsets(
+                {TopicPartition(*place): spec for place in places},
+                isolation_level=level,
+                request_timeout=REQUEST_TIMEOUT_S,
+            )
+            return {(it.topic, it.partition): done.result().offset for it, done in futures.items()}
+
+        return patience.wait_for("the partitions' offsets", attempt)
+
+    def read(
+        self, place: Place, start: int, end: int, patience: Patience, *, lane: int = 0
+    ) -> Iterator[list[Message]]:
+        """The committed records from `start` to before `end`. Reads that overlap take a lane each.
+
+        Transaction markers and compaction leave holes, so `end - 1` may never be delivered. The end
+        of the partition counts only once it has reached `end`: it stops at an open transaction.
+        """
+        if start >= end:
+            return
+        while len(self._consumers) <= lane:
+            self._consumers.append(Consumer(self._config))
+        consumer = self._consumers[lane]
+        consumer.assign([TopicPartition(*place, start)])
+
+        def fetch() -> list[Message] | None:
+            first = consumer.poll(0.1)
+            return None if first is None else [first, *consumer.consume(_BATCH_RECORDS, 0)]
+
+        what = f"{place[0]}[{place[1]}] to be committed up to offset {end}"
+        while start < end:
+            batch = []
+            for message in patience.wait_for(what, fetch):
+                offset = message.offset() or 0
+                if (error := message.error()) is None:
+                    start = offset + 1
+                    if offset < end:
+                        batch.append(message)
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    start = max(start, offset)
+                elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                    raise OutOfRange(f"{place[0]}[{place[1]}] has no offset {start}")
+                elif is_refusal(error):
+                    raise KafkaException(error)
+            if batch:
+                yield batch
+
+    def rest(self) -> None:
+        """Stop fetching ahead, and let go of what was."""
+        for consumer in self._consumers:
+            consumer.unassign()
+            consumer.poll(0)
