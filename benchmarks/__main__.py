@@ -21,7 +21,7 @@ SECTIONS = (
     "detectors",
     "alerts",
     "learner",
-    "overhead",
+    "shapes",
     "worker",
     "latency",
     "scaling",

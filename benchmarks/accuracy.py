@@ -50,11 +50,14 @@ def tables(run: Run) -> dict[str, str]:
     calibration = []
     for name in _CALIBRATED:
         error = ours[name, 0].calibration_error()
-        others = [f"{other.calibration_error():.4f}" for other in peer_scores(streams[name], 0)]
+        others = [peer.score(model, streams[name]) for model in peer.PROBABILISTIC]
+        figures = [f"{other.calibration_error():.4f}" for other in others]
         outcome = f"{_CALIBRATION_TARGET}, {verdict(error < _CALIBRATION_TARGET)}"
-        calibration.append([name, *others, f"**{error:.4f}**", outcome])
+        calibration.append([name, *figures, f"**{error:.4f}**", outcome])
     return {
         "accuracy": f"{accuracy(0)}\n\n{peer.versions('river', 'vowpalwabbit')}.",
         "accuracy-late": accuracy(DELAY),
-        "calibration": table(["Stream", *peer.MODELS.values(), "bodl", "Target"], calibration),
+        "calibration": table(
+            ["Stream", *peer.PROBABILISTIC.values(), "bodl", "Target"], calibration
+        ),
     }

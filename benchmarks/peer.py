@@ -1,6 +1,7 @@
 """Runs the scripts in `peers/` in an environment of their own, and caches what they predict."""
 
 import functools
+import json
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ _PYTHON = _ENVIRONMENT / "bin" / "python"
 _INSTALLED = _ENVIRONMENT / "installed"
 _PACKAGES = {"river": "River", "vowpalwabbit": "Vowpal Wabbit", "quixstreams": "Quix Streams"}
 MODELS = {"arf": "River ARF", "srp": "River SRP", "vw": "Vowpal Wabbit"}
+PROBABILISTIC = {"arf": "River ARF", "srp": "River SRP", "vw-logistic": "Vowpal Wabbit, logistic"}
 
 
 def install() -> None:
@@ -70,13 +72,21 @@ def timed(model: str, stream: Stream) -> Scores:
 
 def score(model: str, stream: Stream, delay: int = 0) -> Scores:
     """A peer's predictions, which change only with its release, the stream and the delay."""
-    release = version("vowpalwabbit" if model == "vw" else "river")
+    release = version("vowpalwabbit" if model.startswith("vw") else "river")
     name = f"{model}-{release}-{stream.name}-{stream.digest}-{delay}.npz"
     result = FOLDER / "predictions" / name
     if not result.exists():
-        print(f"Running {MODELS[model]} on {stream.name}", file=sys.stderr)
+        print(f"Running {model} on {stream.name}", file=sys.stderr)
         result.parent.mkdir(parents=True, exist_ok=True)
         unfinished = result.with_suffix(".unfinished.npz")
         _classify(model, stream, delay, unfinished)
         unfinished.replace(result)
     return _read(result, stream)
+
+
+def detect(detector: str, error_streams: list[np.ndarray]) -> list[list[int]]:
+    """The rows at which River's "adwin" or "ddm" fires, for each stream of errors."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "errors.npz"
+        np.savez(path, *error_streams)
+        return json.loads(subprocess.check_output(command("detect", detector, path)))

@@ -51,7 +51,7 @@ def tables(run: Run) -> dict[str, str]:
     for whole, label in streams():
         stream = whole[: run.size(None, 2000)]
         positive = stream.classes.index(label)
-        others = {name: peer.score(model, stream) for model, name in peer.MODELS.items()}
+        others = {name: peer.score(model, stream) for model, name in peer.PROBABILISTIC.items()}
         runs = {
             name: (scores, _at_threshold(scores, positive))
             for name, scores in ({"No change": no_change(stream)} | others).items()

@@ -11,6 +11,8 @@ import numpy as np
 
 from benchmarks.streams import Stream
 from bodl.learner.alerts import Alert
+from bodl.learner.learner import Learner
+from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE
 
 
@@ -75,7 +77,7 @@ class Scores:
         return float(np.abs(np.bincount(bin_of, right - confidence)).sum() / len(right))
 
 
-def prequential(learner: Any, stream: Stream, delay: int = 0) -> Scores:
+def prequential(learner: Learner, stream: Stream, delay: int = 0) -> Scores:
     """Run a fresh `Learner` over a stream. The times are those spent in the learner alone."""
     predicted = np.full(len(stream), NONE, np.int32)
     probabilities = np.zeros((len(stream), len(stream.classes)), np.float32)
@@ -98,9 +100,6 @@ def prequential(learner: Any, stream: Stream, delay: int = 0) -> Scores:
 
 def score(stream: Stream, delay: int = 0, engine: str = "compiled", **settings: Any) -> Scores:
     """Run bodl with the given `ModelSettings` fields."""
-    from bodl.learner.learner import Learner
-    from bodl.learner.settings import ModelSettings
-
     return prequential(Learner(ModelSettings(**settings), engine=engine), stream, delay)
 
 

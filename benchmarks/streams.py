@@ -13,6 +13,7 @@ import numpy as np
 from bodl.learner.features import Features, features_from_rows
 from bodl.learner.steps import NONE, Steps
 from bodl.paths import cache_dir
+from bodl_producers import open_source
 
 FOLDER = cache_dir() / "benchmarks"
 _BATCH_ENTRIES = 50_000
@@ -141,7 +142,5 @@ def load(name: str) -> Stream:
     """A benchmark dataset, exactly as `bodl evaluate NAME` reads it. Parsed once, then cached."""
     path = FOLDER / "streams" / f"{name}.npz"
     if not path.exists():
-        from bodl_producers import open_source
-
         Stream.of_events(name, open_source(name)).save(path)
     return Stream.read(path)

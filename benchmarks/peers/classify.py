@@ -21,21 +21,21 @@ class River:
 
 
 class VowpalWabbit:
-    """A linear model with logistic loss. It must be told the number of classes."""
+    """Linear. On its defaults it gives a class; with logistic loss, one of two probabilities."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, name: str, classes: int) -> None:
         from vowpalwabbit import Workspace
 
-        self.binary = classes == 2
-        link = "--link logistic" if self.binary else f"--oaa {classes} --probabilities"
-        self.model = Workspace(f"--quiet --loss_function logistic {link}")
+        self.binary = name == "vw-logistic"
+        options = "--loss_function logistic --link logistic" if self.binary else f"--oaa {classes}"
+        self.model = Workspace(f"--quiet {options}")
 
     def encode(self, names: list[str], row: list[float]) -> str:
         return "| " + " ".join(f"{k}:{v}" for k, v in zip(names, row, strict=True) if v)
 
     def predict(self, features: str) -> dict[int, float]:
         answer = self.model.predict(features)
-        return dict(enumerate([1 - answer, answer] if self.binary else answer))
+        return {0: 1 - answer, 1: answer} if self.binary else {answer - 1: 1.0}
 
     def learn(self, features: str, label: int) -> None:
         self.model.learn(f"{2 * label - 1 if self.binary else label + 1} {features}")
@@ -46,7 +46,7 @@ def main(name: str, stream_path: str, delay: str, result_path: str) -> None:
         numbers, codes, truth = stream["numbers"], stream["codes"], stream["truth"]
     classes, categories = truth.max() + 1, codes.max(initial=-1) + 1
     names = [f"x{column}" for column in range(numbers.shape[1] + categories)]
-    model = VowpalWabbit(classes) if name == "vw" else River(name)
+    model = VowpalWabbit(name, classes) if name.startswith("vw") else River(name)
     probabilities = np.zeros((len(truth), classes), np.float32)
     waiting, lag, seconds = deque(), int(delay), np.zeros(2)
 

@@ -78,7 +78,7 @@ def test_bursty_errors_raise_few_alerts_and_a_real_rise_is_still_found():
     rates = np.repeat(random.choice([0.03, 0.6], 5000, p=[0.85, 0.15]), 20)
     wrong = np.r_[random.random(100_000) < rates, random.random(2000) < 0.5]
     state = new_rise()
-    assert sum(rise_length(state, value, 14.2) > 0 for value in wrong.tolist()) > 100
+    assert sum(rise_length(state, value, 14.0) > 0 for value in wrong.tolist()) > 100
     rows = rows_of(wrong)
     assert len(rows) <= 8
     assert rows[-1] >= 100_000

@@ -19,7 +19,7 @@ BURSTS = fields(
     "quiet",  # Records left before another alert may fire.
 )
 
-_THRESHOLD = 14.2  # Log evidence: a false alert in about two million independent records.
+_THRESHOLD = 14.0  # Log evidence: a false alert in about two million independent records.
 _BLOCK_RECORDS = 64.0
 _MEMORY_BLOCKS = 1024.0
 _FURTHEST_BLOCK = (

@@ -37,7 +37,7 @@ Detector = Literal["default", "ddm"]
 _CLASS_WARM_UP_LABELS = 500
 _CLASS_WARM_UP_LABELS_EACH = 20  # With many classes, it takes longer to have seen them all.
 _MOST_UNLEARNED_CLASSES = 64
-_QUIET_RECORDS = 1024
+_LEAST_QUIET_RECORDS, _MOST_QUIET_RECORDS = 1024, 8192
 _NAMED_EVIDENCE = 0.9  # A series with this much is named in an alert that another one set off.
 _SHIFT_RECALLED_LABELS = 1000
 
@@ -138,10 +138,10 @@ class Monitor:
     def _feature_alert(self, step: int, results: Results, classes: Sequence[str]) -> Alert:
         counts, used = self._counts, int(self._counts.columns)
         series = self._watched.series[:used]
-        onset = int(series["run_start"][series["evidence"] >= SHIFT_EVIDENCE].min())
+        onset = int(series["run_start"][series["evidence"] >= SHIFT_EVIDENCE].max())
         shifts = self._feature_shifts(explain.runs(series, _NAMED_EVIDENCE))
         settle_columns(self._watched.series, used, _NAMED_EVIDENCE)
-        counts.quiet_until = counts.records + _QUIET_RECORDS
+        self._fall_quiet()
 
         oldest_block = int(counts.records) // BLOCK_RECORDS - HISTORY_BLOCKS + 1
         block = max(onset // BLOCK_RECORDS, oldest_block) % HISTORY_BLOCKS
@@ -152,6 +152,14 @@ class Monitor:
         since_onset = int(counts.records) - onset
         learning = results.model_steps[step] > learned
         return _alert("feature", step, results, since_onset, outcomes, shifts, classes, learning)
+
+    def _fall_quiet(self) -> None:
+        """Pause feature alerts, for longer while they keep following on each other's heels."""
+        counts = self._counts
+        soon = counts.records - counts.quiet_until < 2 * counts.quiet_records
+        wanted = counts.quiet_records * (2 if soon else 0.5)
+        counts.quiet_records = min(max(wanted, _LEAST_QUIET_RECORDS), _MOST_QUIET_RECORDS)
+        counts.quiet_until = counts.records + counts.quiet_records
 
     def _error_alert(self, step: int, results: Results, classes: Sequence[str]) -> Alert:
         counts, used = self._counts, int(self._counts.columns)

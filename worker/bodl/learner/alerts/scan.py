@@ -33,6 +33,7 @@ COUNTS = fields(
     "learned_before",
     "classes",
     "columns",
+    "quiet_records",  # The length of the last pause in feature alerts.
     "quiet_until",  # The count of records before which no feature alert may fire.
     "rise_length",  # Of the last error alert.
 )

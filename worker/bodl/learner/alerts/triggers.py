@@ -40,7 +40,7 @@ def ddm_fires(state: Doubles, wrong: bool) -> bool:
 # On a steady stream that sum grows by 1 a record on average, whatever the error rate, so a
 # threshold of h gives about one false alarm in e^h records or fewer.
 _ODDS = np.array([1.25, 1.6, 4.2, 20.0, 0.6, 0.2])
-_PRIORS = np.array([0.02, 0.40, 0.56, 0.02, 0.5, 0.5])
+_PRIORS = np.array([0.01, 0.35, 0.63, 0.01, 0.5, 0.5])
 _RISES = 4  # The other multipliers are falls, which only make the baseline start again.
 _CHANGES = len(_ODDS)
 _EVIDENCE = 2

@@ -13,7 +13,7 @@ def warm_up() -> None:
     """Show a monitor a short stream that raises every kind of alert."""
     count = _STEADY + _SHIFTED
     shifted = np.arange(count) >= _STEADY
-    table = np.column_stack((1.0 + np.arange(count) % 7 + 10.0 * shifted, shifted))
+    table = np.column_stack((1.0 + np.arange(count) % 7 + 10.0 * shifted, 1.0 * shifted))
     labels = shifted.astype(np.int32)
     never = np.zeros(count, np.bool_)
     results = Results(

@@ -1,0 +1,91 @@
+"""How long a record takes to reach a `read_committed` reader, and a worker to start."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+
+from benchmarks.report import Run, table, verdict
+from benchmarks.rig import Rig, local_rig, messages
+from benchmarks.streams import load
+from bodl.kafka.names import TopicNames
+from bodl.learner.settings import ModelSettings
+from bodl.stream.settings import StreamSettings
+from bodl.stream.task import warm_up
+
+RATE = 10_000
+INTERVALS_MS = (100, 10)
+_ALLOWANCE_MS = 50
+_START_TARGET_S = 3
+
+
+@contextlib.contextmanager
+def _reader(rig: Rig, names: TopicNames) -> Iterator[Consumer]:
+    settings = {"group.id": "reader", "isolation.level": "read_committed"}
+    with contextlib.closing(Consumer(rig.client | settings | {"enable.auto.commit": False})) as it:
+        it.assign([TopicPartition(names.predictions, 0, OFFSET_BEGINNING)])
+        yield it
+
+
+def _latencies_ms(rig: Rig, values: list[bytes], interval_ms: int, seconds: int) -> np.ndarray:
+    """Counted from when each record was due to be sent, so that a late producer hides nothing."""
+    names, producer, count = rig.new_app(), Producer(rig.client), RATE * seconds
+    arrivals: list[float] = []
+    command = rig.worker(names, "--commit-interval-ms", interval_ms)
+    with rig.running(command), _reader(rig, names) as reader:
+        rig.await_group(names)
+        began, sent = time.monotonic(), 0
+        while len(arrivals) < count:
+            rig.check(began + seconds)
+            due = min(int((time.monotonic() - began) * RATE), count)
+            for row in range(sent, due):
+                producer.produce(names.events, values[row % len(values)])
+            sent = due
+            producer.poll(0)
+            received = len(reader.consume(5000, 0.001))
+            arrivals += [time.monotonic() - began] * received
+    # One partition keeps its order, so the n-th prediction answers the n-th event.
+    return 1000 * (np.array(arrivals) - np.arange(count) / RATE)
+
+
+def _start_seconds(rig: Rig, values: list[bytes]) -> list[float]:
+    """For an app's first start, and for a restart from its snapshot."""
+    names, producer, seconds = rig.new_app(), Producer(rig.client), []
+    with _reader(rig, names) as reader:
+        for _ in range(2):
+            for value in values:
+                producer.produce(names.events, value)
+            producer.flush()
+            began, arrivals = time.monotonic(), []
+            with rig.running(rig.worker(names)):
+                while len(arrivals) < len(values):
+                    rig.check(began)
+                    received = len(reader.consume(len(values), 0.01))
+                    arrivals += [time.monotonic() - began] * received
+            seconds.append(arrivals[0])
+    return seconds
+
+
+def tables(run: Run) -> dict[str, str]:
+    values = messages(load("elec2")[: run.size(None, 5000)], "avro")
+    warm_up(ModelSettings(), StreamSettings())
+    settling_s, measured_s = run.size((10, 20), (1, 2))
+    rows = []
+    with local_rig() as rig:
+        for interval_ms in INTERVALS_MS:
+            latencies = _latencies_ms(rig, values, interval_ms, settling_s + measured_s)
+            figures = np.percentile(latencies[settling_s * RATE :], [50, 99, 100])
+            target = interval_ms + _ALLOWANCE_MS
+            outcome = f"{target}, {verdict(figures[1] <= target)}"
+            rows.append([f"{interval_ms} ms", *(f"{it:.0f}" for it in figures), outcome])
+        starts = np.median([_start_seconds(rig, values[:500]) for _ in range(run.size(5, 1))], 0)
+    start_rows = [
+        [name, f"{seconds:.2f}", f"{_START_TARGET_S}, {verdict(seconds < _START_TARGET_S)}"]
+        for name, seconds in zip(("New app", "Restart from a snapshot"), starts, strict=True)
+    ]
+    return {
+        "latency": table(["Commit interval", "Median, ms", "p99", "Largest", "Target p99"], rows),
+        "start": table(["Start", "Seconds to the first prediction", "Target"], start_rows),
+    }

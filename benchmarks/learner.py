@@ -1,0 +1,42 @@
+"""The learner's speed on elec2, beside River's forest and the torch engine."""
+
+from benchmarks import peer
+from benchmarks.report import Run, table, verdict
+from benchmarks.scoring import Scores, score
+from benchmarks.streams import Stream, load
+
+
+def fastest(stream: Stream, repeats: int, **settings: object) -> Scores:
+    """The best of some runs, after a short one that loads the kernels."""
+    score(stream[:50], **settings)
+    runs = [score(stream, **settings) for _ in range(repeats)]
+    return min(runs, key=lambda scores: scores.cpu_seconds)
+
+
+def tables(run: Run) -> dict[str, str]:
+    import torch
+
+    torch.set_num_threads(1)
+    stream, repeats = load("elec2")[: run.size(None, 2000)], run.size(3, 1)
+    forests = [peer.timed("arf", stream) for _ in range(repeats)]
+    forest = min(forests, key=lambda scores: scores.cpu_seconds)
+    eager = fastest(stream[: run.size(2000, 50)], 1, preset="paper", engine="torch")
+    paper, default = (fastest(stream, repeats, preset=name) for name in ("paper", "default"))
+
+    def row(name: str, scores: Scores, *targets: tuple[str, Scores, float]) -> list[str]:
+        ratios = []
+        for other_name, other, target in targets:
+            ratio = other.cpu_microseconds / scores.cpu_microseconds
+            ratios.append(
+                f"{ratio:,.1f}x {other_name} (target {target}x, {verdict(ratio >= target)})"
+            )
+        times = f"{scores.cpu_microseconds:,.1f}", f"{scores.records_per_second:,.0f}"
+        return [name, *times, "; ".join(ratios)]
+
+    rows = [
+        row("bodl, `paper`", paper, ("ARF", forest, 12), ("torch", eager, 400)),
+        row("bodl, `default`", default, ("ARF", forest, 4)),
+        row(f"{peer.versions('river')} ARF, 10 trees", forest),
+        row("bodl, `paper`, torch engine", eager),
+    ]
+    return {"learner": table(["Learner", "CPU µs a record", "Records/s", "Speed"], rows)}

@@ -1,0 +1,188 @@
+"""A local broker, and stream processors measured on it from outside, all in the same way."""
+
+import contextlib
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from benchmarks.streams import Stream
+from bodl.broker import LocalCluster
+from bodl.kafka.names import TopicNames
+from bodl_schemas import encode_event
+
+_PATIENCE_S = 180
+_SAMPLE_S = 0.025
+_RESTORE_S = 2.0  # From a settled group until every partition is served.
+
+
+def messages(stream: Stream, format: str, delay: int = 0) -> list[bytes]:
+    """The stream's events. With a delay, label i is a message of its own after event i + delay."""
+    encoded, labels = [], stream.labels.tolist()
+    for row, features in enumerate(stream.rows()):
+        event = {"id": row, "features": features, "label": None if delay else labels[row]}
+        encoded.append(encode_event(event, format))
+        if delay and row >= delay:
+            encoded.append(encode_event({"id": row - delay, "label": labels[row - delay]}, format))
+    return encoded
+
+
+class Sample(NamedTuple):
+    """Taken when a commit is seen."""
+
+    messages: int
+    wall_s: float
+    cpu_s: float  # Of every thread of the processors.
+    broker_cpu_s: float
+    resident_bytes: int
+
+
+class Pace(NamedTuple):
+    per_second: float
+    cpu_microseconds: float
+    broker_microseconds: float
+    resident_mb: float
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], messages_per_record: int = 1) -> "Pace":
+        first, last = samples[0], samples[-1]
+        records = (last.messages - first.messages) / messages_per_record
+        return cls(
+            records / (last.wall_s - first.wall_s),
+            1e6 * (last.cpu_s - first.cpu_s) / records,
+            1e6 * (last.broker_cpu_s - first.broker_cpu_s) / records,
+            last.resident_bytes / 1e6,
+        )
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])
+
+
+class Rig:
+    def __init__(self, cluster: LocalCluster, folder: Path) -> None:
+        self.client = {"bootstrap.servers": cluster.bootstrap, "log_level": 3}
+        self.bootstrap = cluster.bootstrap
+        self._admin = AdminClient(self.client)
+        self._broker = psutil.Process(cluster.pid())
+        self._log = folder / "processors.log"
+        self._apps = itertools.count()
+        self._running: list[subprocess.Popen] = []
+
+    def new_app(self, partitions: int = 1) -> TopicNames:
+        names = TopicNames.of(f"bench-{next(self._apps)}")
+        topics = [NewTopic(name, partitions) for name in (names.events, names.predictions)]
+        for created in self._admin.create_topics(topics).values():
+            created.result()
+        return names
+
+    def worker(self, names: TopicNames, *options: object) -> list[str]:
+        where = ["--bootstrap", self.bootstrap, "--app", names.app]
+        return [sys.executable, "-m", "bodl", "run", *where, *map(str, options)]
+
+    @contextlib.contextmanager
+    def running(self, command: list[str], copies: int = 1) -> Iterator[list[psutil.Process]]:
+        # The user's own BODL_* settings, such as a registry, must not reach the workers.
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("BODL_") or name == "BODL_CACHE_DIR"
+        }
+        with self._log.open("w") as log:
+            self._running = [
+                subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+                for _ in range(copies)
+            ]
+        try:
+            yield [psutil.Process(process.pid) for process in self._running]
+        finally:
+            for process in self._running:
+                process.terminate()
+            for process in self._running:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(30)
+                process.kill()
+            self._running = []
+
+    def check(self, since: float) -> None:
+        """Fail if a processor has exited, or nothing has happened for too long."""
+        exited = any(process.poll() is not None for process in self._running)
+        if exited or time.monotonic() > since + _PATIENCE_S:
+            trouble = "exited" if exited else "stalled"
+            raise RuntimeError(f"A processor {trouble}. Its log:\n{self._log.read_text()[-3000:]}")
+
+    def await_group(self, names: TopicNames, members: int = 1) -> None:
+        since = time.monotonic()
+        while True:
+            self.check(since)
+            answer = self._admin.describe_consumer_groups([names.app])[names.app]
+            if answer.exception() is None:
+                group = answer.result()
+                if group.state == ConsumerGroupState.STABLE and len(group.members) == members:
+                    return time.sleep(_RESTORE_S)
+            time.sleep(0.2)
+
+    def _committed(self, names: TopicNames) -> int:
+        request = [ConsumerGroupTopicPartitions(names.app)]
+        answer = self._admin.list_consumer_group_offsets(request)[names.app].result()
+        return sum(max(partition.offset, 0) for partition in answer.topic_partitions)
+
+    def drain(
+        self,
+        command: Callable[[TopicNames], list[str]],
+        values: list[bytes],
+        count: int,
+        partitions: int = 1,
+        copies: int = 1,
+    ) -> list[Sample]:
+        """Have processors work off a backlog of `count` messages, taken from `values` in rounds.
+
+        The backlog is one transaction, committed once the processors are ready, so that neither
+        their start nor the producer's work is measured. The last commit, which may have waited
+        for its interval, is left out.
+        """
+        names = self.new_app(partitions)
+        transaction = {
+            "transactional.id": f"{names.app}.backlog",
+            "transaction.timeout.ms": 600_000,
+        }
+        producer = Producer(self.client | transaction | {"compression.type": "lz4"})
+        producer.init_transactions()
+        producer.begin_transaction()
+        samples: list[Sample] = []
+        with self.running(command(names), copies) as processes:
+            for row, value in zip(range(count), itertools.cycle(values)):
+                producer.produce(names.events, value, b"%d" % row, row % partitions)
+                if row % 50_000 == 0:
+                    producer.flush()
+            self.await_group(names, copies)
+            producer.commit_transaction()
+            done, since = 0, time.monotonic()
+            while (committed := self._committed(names)) < count:
+                self.check(since)
+                if committed > done:
+                    done, since = committed, time.monotonic()
+                    cpu = sum(map(_cpu_seconds, processes))
+                    resident = sum(process.memory_info().rss for process in processes)
+                    samples.append(Sample(done, since, cpu, _cpu_seconds(self._broker), resident))
+                time.sleep(_SAMPLE_S)
+        if len(samples) < 2:
+            raise RuntimeError(f"{count:,} messages went in too few commits to time. Send more.")
+        return samples
+
+
+@contextlib.contextmanager
+def local_rig() -> Iterator[Rig]:
+    with tempfile.TemporaryDirectory(prefix="bodl-bench-") as name:
+        folder = Path(name)
+        with LocalCluster(folder / "kafka") as cluster:
+            yield Rig(cluster, folder)

@@ -1,0 +1,58 @@
+"""How the learner's cost grows with features and classes, and what sparse inputs cost."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.learner import fastest
+from benchmarks.plots import bar_panels
+from benchmarks.report import Run, table
+from benchmarks.streams import Stream
+
+PRESETS = ("default", "paper")
+_FIELDS, _CATEGORIES = 8, 98  # As one-hot columns, 784 with 8 set.
+
+
+def _labels(numbers: np.ndarray, classes: int) -> np.ndarray:
+    random = np.random.default_rng(1)
+    scores = numbers @ random.normal(size=(numbers.shape[1], classes))
+    return (scores + 0.3 * scores.std() * random.normal(size=scores.shape)).argmax(axis=1)
+
+
+def dense(rows: int, features: int = 8, classes: int = 2) -> Stream:
+    numbers = np.random.default_rng(0).normal(size=(rows, features))
+    return Stream.of_numbers("dense", numbers, _labels(numbers, classes))
+
+
+def sparse(rows: int) -> tuple[Stream, Stream]:
+    """The same records as categories, and as one-hot numbers with their zeros written out."""
+    codes = np.random.default_rng(0).integers(_CATEGORIES, size=(rows, _FIELDS))
+    codes += _CATEGORIES * np.arange(_FIELDS)
+    one_hot = np.zeros((rows, _FIELDS * _CATEGORIES), np.uint8)
+    np.put_along_axis(one_hot, codes, 1, axis=1)
+    written_out = Stream.of_numbers("one-hot", one_hot, _labels(one_hot, 2))
+    categories = [(f"x{code // _CATEGORIES}", str(code)) for code in range(one_hot.shape[1])]
+    no_numbers = {"number_names": [], "numbers": np.empty((rows, 0))}
+    return replace(written_out, categories=categories, codes=codes, **no_numbers), written_out
+
+
+def tables(run: Run) -> dict[str, str]:
+    rows = run.size(20_000, 500)
+    as_categories, as_one_hot = sparse(rows)
+    streams = {
+        "Dense features": {str(count): dense(rows, features=count) for count in (8, 128, 784)},
+        "784 inputs, 8 of them set": {"categories": as_categories, "zeros written": as_one_hot},
+        "Classes": {str(count): dense(rows, classes=count) for count in (2, 10, 100)},
+    }
+    panels, lines = {}, []
+    for title, cases in streams.items():
+        panels[title] = {}
+        for case, stream in cases.items():
+            runs = {preset: fastest(stream, run.size(2, 1), preset=preset) for preset in PRESETS}
+            panels[title][case] = {preset: it.cpu_microseconds for preset, it in runs.items()}
+            lines.append([title, case])
+            for scores in runs.values():
+                lines[-1] += [f"{scores.cpu_microseconds:.1f}", f"{scores.records_per_second:,.0f}"]
+    bar_panels(run.plots / "shapes.svg", "CPU µs a record", panels)
+    figures = [f"`{preset}`, {unit}" for preset in PRESETS for unit in ("CPU µs", "records/s")]
+    return {"shapes": table(["What varies", "Case", *figures], lines, 2)}
