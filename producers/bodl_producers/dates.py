@@ -18,7 +18,8 @@ _DAYS = (
     "%d %b %Y",
     "%d-%b-%Y",
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S")
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_NEARLY_ALL = 0.9
 
 
 def seconds(moment: datetime) -> float:
@@ -35,9 +36,19 @@ def _read(pattern: str | None, cell: str) -> float | None:
 
 
 def date_readers(cells: Collection[str]) -> list[DateReader]:
-    """A reader for each spelling that fits all the cells. With two, day and month are in doubt."""
-    if not all(map(_LOOKS_LIKE.match, cells)):
+    """A reader for each spelling that fits best, if that is nearly all of the cells.
+
+    With two, day and month are in doubt.
+    """
+    dates = list(filter(_LOOKS_LIKE.match, cells))
+    if len(dates) < _NEARLY_ALL * len(cells):
         return []
     patterns = (None, *(day + time for day in _DAYS for time in _TIMES))
     readers: list[DateReader] = [partial(_read, pattern) for pattern in patterns]
-    return [read for read in readers if all(read(cell) is not None for cell in cells)]
+    fits = {
+        read: sum(read(cell) is not None for cell in dates)
+        for read in readers
+        if any(read(cell) is not None for cell in dates[:3])
+    }
+    best = max([*fits.values(), _NEARLY_ALL * len(cells)])
+    return [read for read, count in fits.items() if count == best]

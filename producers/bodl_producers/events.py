@@ -13,7 +13,7 @@ from typing import Any
 from bodl_producers.columns import Columns, Value
 from bodl_producers.dates import seconds
 from bodl_producers.errors import SourceError, Warn
-from bodl_producers.fields import Fields
+from bodl_producers.fields import LABEL_NAMES, Fields, folded
 from bodl_producers.formats.rows import Objects, Table
 from bodl_producers.labels import Labels
 from bodl_producers.options import SourceOptions
@@ -58,7 +58,9 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
 
 def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Iterator[Event]:
     unit = objects.unit
-    flat = ((number, _flatten(record, f"{unit} {number}")) for number, record in objects.rows)
+    flat = (
+        (number, _flatten(record, f"{unit} {number}", options)) for number, record in objects.rows
+    )
     sample = take_sample(flat, lambda row: len(repr(row[1])))
     if not sample:
         raise SourceError("it has no rows. Check the export that made it.")
@@ -66,7 +68,8 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
     for _, record in sample:
         for name, value in record.items():
             values_of[name].append(value)
-    fields = Fields(list(values_of), options)
+    first = sample[0][1]  # Its last key counts as the last column.
+    fields = Fields([*(name for name in values_of if name not in first), *first], options)
     texts = {
         name: _as_cells(values) for name, values in values_of.items() if fields.is_feature(name)
     }
@@ -98,7 +101,7 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
         }
 
 
-def _flatten(record: dict[str, Any], place: str) -> dict[str, Any]:
+def _flatten(record: dict[str, Any], place: str, options: SourceOptions) -> dict[str, Any]:
     """Name nested values by their path. In bodl's own events, `features` adds nothing to a name."""
     flat: dict[str, Any] = {}
 
@@ -112,17 +115,24 @@ def _flatten(record: dict[str, Any], place: str) -> dict[str, Any]:
             else:
                 flat[name] = _scalar(value)
 
-    features = record.get("features", False)
-    if set(record) <= {"id", "features", "label"} and isinstance(features, dict | list | None):
-        add("", features or {}, 1)
-        # A feature may itself be called `id` or `label`.
-        for name in {"id", "label"} & set(flat):
-            flat[f"features.{name}"] = flat.pop(name)
-        add("", {"id": record["id"]} if record.get("id") is not None else {}, 0)
-        add("", {"label": record.get("label")}, 0)
-    else:
-        add("", record, 0)
-    return flat
+    features = record.get("features")
+    if not isinstance(features, dict | list):
+        add(
+            "",
+            {key: value for key, value in record.items() if key != "features" or value is not None},
+            0,
+        )
+        return flat
+    add("", {key: value for key, value in record.items() if key != "features"}, 0)
+    # Beside `features` only the label and the id count, unless other fields are asked for.
+    roles = {*LABEL_NAMES, "id", folded(options.label_field or ""), folded(options.id_field or "")}
+    outer = {name: it for name, it in flat.items() if options.features or folded(name) in roles}
+    if not any(folded(name) in LABEL_NAMES for name in outer):
+        outer["label"] = None
+    flat.clear()
+    add("", features, 1)
+    taken = {*outer, "id"}
+    return {f"features.{name}" if name in taken else name: it for name, it in flat.items()} | outer
 
 
 def _scalar(value: Any) -> Any:
@@ -140,7 +150,8 @@ def _scalar(value: Any) -> Any:
 
 
 def _composed(text: str) -> str:
-    """JSON's escapes can spell what UTF-8 cannot hold: half of a surrogate pair."""
+    """As a text file would give it. JSON's escapes can spell NULs and half a surrogate pair."""
+    text = text.replace("\0", "")
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())

@@ -49,7 +49,8 @@ class Fields:
 
 def _matches(name: str, pattern: str) -> bool:
     """A pattern names a field, all that is nested in it, or several by `*`."""
-    name, pattern = folded(name), folded(pattern)
+    name, pattern = folded(name), folded(pattern).removeprefix("features.")
+    name = name.removeprefix("features.")
     return name == pattern or name.startswith(pattern + ".") or fnmatchcase(name, pattern)
 
 

@@ -1,5 +1,6 @@
 """Reading the label column, and noticing when it is not fit for learning classes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,6 +11,8 @@ from bodl_schemas import Event, canonical_class
 
 _NO_LABEL = frozenset({"", "?"})
 _LIKELY_NO_LABEL = frozenset({"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"})
+_SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][-+]\d\d")  # As numpy.savetxt writes every number.
+_WITH_COMMA = re.compile(r"-?[\d.]*,[\d.,]+")
 _MOST_REMEMBERED = 10_000
 
 
@@ -22,7 +25,7 @@ class Labels:
         self._classes: dict[str, str | None] = {}
         self._spellings: dict[str, str] = {}
         classes = [label for cell in sample if (label := self._class_of(cell)) is not None]
-        _refuse_if_continuous(name, classes)
+        _check_for_classes(name, classes, warn)
 
     def read(self, cell: str, unit: str, number: int) -> str | None:
         try:
@@ -40,7 +43,9 @@ class Labels:
             return None
         if cell.lower() in ("true", "false"):
             return canonical_class(cell.lower() == "true")
-        if "," in cell and (numeral := read_numeral(cell)) and not numeral.unit:
+        if _SCIENTIFIC.fullmatch(cell):
+            return canonical_class(float(cell))
+        if _WITH_COMMA.fullmatch(cell) and (numeral := read_numeral(cell)):
             value = numeral.with_comma if "," in (numeral.mark, self._mark) else numeral.with_point
             return canonical_class(cell if value is None else value)
         return canonical_class(cell)
@@ -56,7 +61,7 @@ class Labels:
             )
 
 
-def _refuse_if_continuous(name: str, labels: list[str]) -> None:
+def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
     distinct = list(dict.fromkeys(labels))
     numbers = [numeral for label in distinct if (numeral := read_numeral(label))]
     fractions = sum((numeral.with_point or 0) % 1 > 0 for numeral in numbers)
@@ -65,6 +70,12 @@ def _refuse_if_continuous(name: str, labels: list[str]) -> None:
     elif len(labels) >= 50 and len(distinct) > (0.7 if len(labels) >= 1000 else 0.9) * len(labels):
         reason = "looks continuous" if 2 * len(numbers) > len(distinct) else "looks like an id"
     else:
+        if len(numbers) > 30 and not {"0", "1"} & set(distinct):  # Numbered classes start there.
+            warn(
+                f"the label column {quoted(name)} holds {len(numbers):,} or more different "
+                "numbers, each of which becomes a class. If it is a quantity, name the class "
+                "column with --label-field."
+            )
         return
     raise SourceError(
         f"the label column {quoted(name)} {reason}: its first {len(labels):,} values include "

@@ -13,12 +13,10 @@ _NUMERAL = re.compile(
     rf"(?P<sign>[-+]?)(?P<before>[{_CURRENCY}] ?)?(?P<digits>[-+]?[\d.,](?:[\d.,' ]*[\d.])?"
     rf"(?:[eE][-+]?\d+)?)(?P<after> ?[%{_CURRENCY}]| ?°[CF]?| [^\W\d][\w/]{{0,7}})?"
 )
-_WRITTEN_WITH = {
-    mark: re.compile(
-        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{2,3}})*[{groups}]\d{{3}})"
-        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
-    )
-    for mark, groups in ((".", ",' "), (",", ".' "))
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+_WRITTEN_WITH = {  # With a point, groups may be of two digits, as in India's 12,34,567.
+    ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,' ]\d{3})+)(?:\.\d*)?" + _EXPONENT),
+    ",": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?" + _EXPONENT),
 }
 
 

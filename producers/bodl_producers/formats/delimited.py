@@ -56,6 +56,8 @@ def _split(lines: Iterator[Line], separator: str) -> Iterator[Row]:
     for number, line in lines:
         if not line.strip(blank) or line.startswith("```"):
             continue
+        if number == 1 and separator == _SPACES:
+            line = line.removeprefix("# ")  # The mark of a header is no cell of it.
         if '"' in line:
             line = line.strip() + "\n" if separator == _SPACES else line
             yield number, _split_quoted(number, line, lines, separator)

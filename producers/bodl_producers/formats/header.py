@@ -105,7 +105,11 @@ def _header_row(
         unique = not any(names_label(cells) and cells != top[start] for cells in top[start:])
         if (names_label(first) and unique) or (counts_up and first[-1] == str(len(first) - 1)):
             return start
-    above = [index for index in range(start) if len(_filled(top[index])) > 1]
+    above = [
+        index
+        for index, cells in enumerate(top[:start])
+        if len(_filled(cells)) > 1 and (len(cells) == body.width or not cells[0].startswith("#"))
+    ]
     if above:
         return max(above, key=fitness)
     return start if options.header and start < len(top) else None

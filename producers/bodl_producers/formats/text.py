@@ -21,6 +21,7 @@ _MARKS = (  # UTF-32's little-endian mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_TEXT_BYTES = bytes([*b"\0\t\n\r\x1b\x1e", *range(32, 256)])
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -62,7 +63,7 @@ def _encoding(head: bytes) -> str:
         return "utf-16-le"
     if not odd and even > len(head) // 4:
         return "utf-16-be"
-    if even or odd:
+    if head.startswith(b"\0") or head.translate(None, _TEXT_BYTES):
         raise SourceError("it is not text. Give CSV, TSV, JSON Lines, ARFF or Parquet.")
     return "utf-8"
 
@@ -84,7 +85,8 @@ def read_pieces(stream: Peeked, warn: Warn) -> Iterator[Line]:
                             warn(f"line {number} is not UTF-8, so it is read as Windows-1252.")
                         warned = True
                     piece = unicodedata.normalize("NFC", piece)
-                yield number, piece
+                # Fixed-width exports pad their text with NULs.
+                yield number, piece.replace("\0", "")
                 number += piece.endswith("\n")
         except UnicodeError as error:
             raise SourceError(

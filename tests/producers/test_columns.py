@@ -1,0 +1,141 @@
+"""Cells mean what their writer meant, and a label column that cannot be learned from is noticed."""
+
+import pytest
+
+from bodl_producers import SourceError
+from tests.producers.helpers import column, read, sample_rows, table
+
+
+def read_column(folder, cells, **options):
+    rows = [[cell, "ab"[row % 2]] for row, cell in enumerate(cells)]
+    events, warnings = read(folder, table(rows, ";", ["x", "label"]), **options)
+    return column(events, "x"), warnings
+
+
+def read_labels(folder, labels, **options):
+    events, warnings = read(folder, table(list(enumerate(labels)), ";", ["x", "y"]), **options)
+    return [event["label"] for event in events], warnings
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "", "?", "N/A", "#DIV/0!", "NULL", "2"], [1, None, None, None, None, None, 2]),
+        (["1,234", "2,5"], [1.234, 2.5]),
+        (["1,234", "2.5", "12,34,567"], [1234, 2.5, 1234567]),
+        (["1.234", "2,5"], [1234, 2.5]),
+        (["1.234", "7"], [1.234, 7]),
+        (["\u22123", "\uff11\uff12", "1'000"], [-3, 12, 1000]),
+        (["12%", "7.5 %"], [12, 7.5]),
+        (["3 months", "3 years", "1 years"], ["3 months", "3 years", "1 years"]),
+        (["A1", "12", "B3"], ["A1", "12", "B3"]),
+        (["NA", "EU", "None", ""], ["NA", "EU", "None", None]),
+        (["10.12.13.200", "10.12.13.201"], ["10.12.13.200", "10.12.13.201"]),
+        (["TRUE", "false", ""], [True, False, None]),
+        (["01/02/1970", "13/01/1970"], [31 * 86400, 12 * 86400]),
+        (["01/02/1970", "01/13/1970"], [86400, 12 * 86400]),
+        (["1970-01-02 00:01", "1970-01-02T01:00:00+01:00"], [86460, 86400]),
+    ],
+)
+def test_cells_are_read_by_their_column(tmp_path, cells, values):
+    assert read_column(tmp_path, cells) == (values, [])
+
+
+def test_the_decimal_mark_can_be_given(tmp_path):
+    assert read_column(tmp_path, ["1,234", "5"], decimal_mark=",")[0] == [1.234, 5]
+    assert read_column(tmp_path, ["1,234", "5"], decimal_mark=".")[0] == [1234, 5]
+
+
+def test_values_that_first_come_after_the_sample_are_read(tmp_path):
+    assert read_column(tmp_path, ["1"] * 1100 + ["2,5", "1,250"])[0][-2:] == [2.5, 1.25]
+    assert read_column(tmp_path, [""] * 1100 + ["2.5", "red"])[0][-2:] == [2.5, "red"]
+
+
+def test_a_word_among_numbers_is_kept_and_reported_once(tmp_path):
+    values, [warning] = read_column(tmp_path, ["1", "2", "3", "lots", "few"])
+    assert values == [1, 2, 3, "lots", "few"]
+    assert "line 5 has 'lots' among the numbers of 'x'" in warning
+
+
+def test_dates_that_read_two_ways_are_not_guessed(tmp_path):
+    values, [warning] = read_column(tmp_path, ["01/02/2024", "03/04/2024"])
+    assert values == ["01/02/2024", "03/04/2024"]
+    assert "the day or the month" in warning
+
+
+def test_labels_are_canonical(tmp_path):
+    cells = ["1", "1.0", " 1,0 ", "TRUE", "", "?", "None", "007"]
+    assert read_labels(tmp_path, cells) == (["1", "1", "1", "true", None, None, "None", "007"], [])
+
+
+def test_doubtful_labels_are_reported(tmp_path):
+    labels, warnings = read_labels(tmp_path, ["spam", "ham", "spam", "Spam", "N/A"])
+    assert labels == ["spam", "ham", "spam", "Spam", None]
+    assert "line 5 has the label 'Spam'" in warnings[0]
+    assert "line 6 has the label 'N/A'" in warnings[1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "reason"),
+    [
+        ([i / 7 for i in range(12)], "continuous"),
+        ([f"{i % 90},5" for i in range(2000)], "continuous"),
+        ([1000 + 37 * i for i in range(200)], "continuous"),
+        ([f"order-{i}" for i in range(200)], "an id"),
+    ],
+)
+def test_a_label_that_is_no_class_is_refused(tmp_path, labels, reason):
+    with pytest.raises(SourceError, match=f"'y' looks (like )?{reason}.*--label-field"):
+        read_labels(tmp_path, labels, limit=5)
+
+
+@pytest.mark.parametrize(
+    "labels", [[i % 100 for i in range(500)], [i % 10 / 2 for i in range(500)]]
+)
+def test_many_classes_and_half_star_ratings_are_classes(tmp_path, labels):
+    found, warnings = read_labels(tmp_path, labels)
+    assert (len(set(found)), warnings) == (len(set(labels)), [])
+
+
+def test_ages_as_labels_earn_a_warning(tmp_path):
+    _, [warning] = read_labels(tmp_path, [18 + i % 60 for i in range(500)])
+    assert "quantity" in warning
+
+
+def test_a_file_sorted_by_class_earns_a_warning(tmp_path):
+    labels = ["a"] * 1500 + ["b"] * 100
+    assert "sorted by class" in read_labels(tmp_path, labels)[1][0]
+    assert "--shuffle" in read_labels(tmp_path, labels, limit=100)[1][0]
+    assert read_labels(tmp_path, labels, shuffle=1)[1] == []
+    assert read_labels(tmp_path, [*labels, "a"])[1] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "event"),
+    [
+        ({}, ("k", {"a1": 1, "a2": 2, "last": 3}, "x")),
+        ({"label_field": "LAST"}, ("k", {"a1": 1, "Class": "x", "a2": 2}, "3")),
+        ({"id_field": "last", "ignore": ("id",)}, ("3", {"a1": 1, "a2": 2}, "x")),
+        ({"features": ("a*",), "ignore": ("a2",)}, ("k", {"a1": 1}, "x")),
+        ({"features": ("*",)}, ("k", {"a1": 1, "a2": 2, "last": 3}, "x")),
+        ({"unlabelled": True}, ("k", {"a1": 1, "a2": 2, "last": 3}, None)),
+    ],
+)
+def test_each_column_has_one_role(tmp_path, options, event):
+    [found], _ = read(tmp_path, "ID,a1,Class,a2,last\nk,1,x,2,3\n", **options)
+    assert (found["id"], found["features"], found["label"]) == event
+
+
+@pytest.mark.parametrize("option", ["label_field", "id_field", "features", "ignore"])
+def test_a_misspelt_column_is_answered_with_the_nearest(tmp_path, option):
+    value = "citty" if option.endswith("field") else ("citty",)
+    with pytest.raises(SourceError, match=f"--{option.replace('_', '-')}.*mean 'city'"):
+        read(tmp_path, table(sample_rows()), **{option: value})
+
+
+def test_a_shuffle_is_seeded_keeps_ids_and_comes_before_the_limit(tmp_path):
+    content = table(sample_rows(200))
+    plain, mixed = read(tmp_path, content)[0], read(tmp_path, content, shuffle=1)[0]
+    assert mixed != plain == sorted(mixed, key=lambda event: int(event["id"]))
+    assert read(tmp_path, content, shuffle=1, limit=9)[0] == mixed[:9]
+    assert read(tmp_path, content, shuffle=2)[0] != mixed

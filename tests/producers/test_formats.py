@@ -1,0 +1,311 @@
+"""However a table was saved, it gives the clean file's events, or a message with line and cause."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import subprocess
+import sys
+import tracemalloc
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bodl_producers import SourceError, SourceOptions, open_source
+from tests.producers.helpers import NAMES, column, events_of, read, sample_rows, table
+
+ROWS = sample_rows()
+CLEAN = table(ROWS)
+HEADER, BODY = CLEAN.split("\n", 1)
+RECORDS = [dict(zip(NAMES, cells, strict=True)) for cells in ROWS]
+JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+ARFF_HEAD = (
+    "% A comment\n@RELATION 'a b'\n@attribute amount REAL\n@attribute\t'items' integer\n"
+    "@ATTRIBUTE city {Lyon, 'New York', Zürich}\n@attribute member{False,True}\n"
+    "@attribute label {fine,fraud}\n\n@DATA\n% Another\n"
+)
+ARFF_BODY = BODY.replace("New York", "'New York'")
+
+
+def numbers_as(form, *swaps):
+    def spell(cell):
+        if type(cell) not in (int, float):
+            return str(cell)
+        return form.format(cell).translate(str.maketrans(*swaps) if swaps else {})
+
+    return spell
+
+
+def parquet(records):
+    sink = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), sink, row_group_size=7)
+    return sink.getvalue()
+
+
+SILENT = {
+    "clean": CLEAN,
+    "tabs": table(ROWS, "\t"),
+    "bars": table(ROWS, "|"),
+    "semicolons": table(ROWS, ";"),
+    "spaces": table(ROWS, "  ").replace("New York", '"New York"'),
+    "decimal commas": table(ROWS, ";", spell=numbers_as("{}", ".", ",")),
+    "quoted decimal commas": table(ROWS, spell=numbers_as('"{}"', ".", ",")),
+    "thousands commas": table(ROWS, spell=numbers_as('"{:,}"')),
+    "thousands points": table(ROWS, ";", spell=numbers_as("{:,}", ".,", ",.")),
+    "thousands spaces": table(ROWS, ";", spell=numbers_as("{:,}", ".,", ",\u202f")),
+    "exponents": table(ROWS, spell=numbers_as("{:.8E}")),
+    "units": table(ROWS, spell=numbers_as("{} kg")),
+    "currency": table(ROWS, spell=numbers_as("${}")),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "mark before a quote": table(ROWS, names=[f'"{name}"' for name in NAMES]).encode("utf-8-sig"),
+    "UTF-16": table(ROWS, "\t").replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 LE, no mark": CLEAN.encode("utf-16-le"),
+    "UTF-16 BE, no mark": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308"),
+    "NUL padding": CLEAN.replace("Lyon", "Lyon\0\0"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank rows": "\n \n" + CLEAN.replace("fine\n", "fine\n\n,,,,\n"),
+    "spaces around cells": table(ROWS, " , "),
+    "all quoted": table(ROWS, ", ", spell='"{}"'.format),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators on data": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "title": "Payments, first quarter\n\n" + CLEAN,
+    "padded title": "Payments,,,,\n,,,,\nRows,40,,,\n" + CLEAN,
+    "group names": "Money,,Customer,,\n" + CLEAN,
+    "comments": "# made by hand\n" + CLEAN + "# the end\n",
+    "Excel's hint": "sep=;\n" + table(ROWS, ";"),
+    "two files joined": table(ROWS[:20]) + "\ufeff" + table(ROWS[20:]),
+    "label in capitals, first": table([r[::-1] for r in ROWS], names=[" LABEL ", *NAMES[-2::-1]]),
+    "pandas index": table([[i, *r] for i, r in enumerate(ROWS)], names=["", *NAMES]),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "JSON Lines": JSON_LINES,
+    "JSON Lines of strings": "".join(
+        json.dumps(r) + "\n" for r in csv.DictReader(CLEAN.split("\n"))
+    ),
+    "JSON array": json.dumps(RECORDS),
+    "indented JSON array": json.dumps(RECORDS, indent=2),
+    "our own events": "".join(json.dumps(e | {"sent": 5}) + "\n" for e in events_of(ROWS)),
+    "ARFF": ARFF_HEAD + ARFF_BODY,
+    "weighted ARFF": ARFF_HEAD + ARFF_BODY.replace("\n", ", {2}\n"),
+    "Parquet": parquet(RECORDS),
+    "gzipped Parquet": gzip.compress(parquet(RECORDS)),
+}
+
+
+@pytest.mark.parametrize("way", SILENT)
+def test_every_way_of_saving_gives_the_clean_events(tmp_path, way):
+    assert read(tmp_path, SILENT[way]) == (events_of(ROWS), [])
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
+        (f"{HEADER}\nEUR,pieces,,,\n{BODY}", "line 2 has words where numbers belong"),
+        (CLEAN + "Total,81000,,,\n", "line 42 ('Total')"),
+        (CLEAN + "\nSource: the shop\n", "line 43 ('Source: the shop')"),
+    ],
+    ids=["Windows-1252", "units", "totals", "note"],
+)
+def test_what_is_guessed_or_left_out_is_said(tmp_path, content, warning):
+    events, warnings = read(tmp_path, content)
+    assert events == events_of(ROWS)
+    assert len(warnings) == 1 and warning in warnings[0]
+
+
+@pytest.mark.parametrize("above", ["", "Payments\n"])
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_table_without_a_header_loses_no_row(tmp_path, above, separator):
+    spell = numbers_as("{}", ".", "," if separator == ";" else ".")
+    events, warnings = read(tmp_path, above + table(ROWS, separator, None, spell))
+    assert events == events_of(ROWS, ["column1", "column2", "column3", "column4"])
+    assert "--header" in warnings[0]
+
+
+def test_a_header_is_told_from_data_without_any_numbers(tmp_path):
+    rows = [[["red", "blue"][i % 2], "sml"[i % 3], ["keep", "drop"][i % 5 > 2]] for i in range(30)]
+    names = ["colour", "size", "outcome"]
+    assert read(tmp_path, table(rows, names=names))[0] == events_of(rows, names)
+    assert read(tmp_path, table(rows, names=None))[0] == events_of(rows, ["column1", "column2"])
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["0", "1", "2"], {}),
+        (["2023", "2024", "target"], {}),
+        (["2023", "2024", "won"], {"label_field": "won"}),
+        (["2023", "2024", "won"], {"header": True}),
+    ],
+)
+def test_columns_may_be_named_by_numbers(tmp_path, names, options):
+    rows = [[i / 2, i + 7, "ab"[i % 2]] for i in range(10)]
+    assert read(tmp_path, table(rows, names=names), **options) == (events_of(rows, names), [])
+
+
+def test_a_single_row_is_enough(tmp_path):
+    assert read(tmp_path, table(ROWS[:1])) == (events_of(ROWS[:1]), [])
+
+
+def test_a_first_row_of_missing_values_is_data(tmp_path):
+    events, _ = read(tmp_path, "x,y,label\nN/A,?,a\n1,2,b\n3,4,a\n5,6,b\n")
+    assert column(events, "x") == [None, 1, 3, 5]
+
+
+def test_numpy_savetxt_is_read(tmp_path):
+    events, _ = read(tmp_path, "# x y\n" + "2.5000e-01 1.0000e+00\n1.0000e+01 0.0000e+00\n" * 3)
+    assert events[:2] == events_of([[0.25, "1"], [10, "0"]], ["x"])
+
+
+def test_sparse_arff_leaves_out_zeros_and_first_values(tmp_path):
+    events, _ = read(tmp_path, ARFF_HEAD + "{0 1.5, 2 'New York', 4 fraud}\n{}\n{1 ?}\n")
+    expected = [[1.5, 0, "New York", False, "fraud"], [0, 0, "Lyon", False, "fine"]]
+    assert events == events_of([*expected, [0, None, "Lyon", False, "fine"]])
+
+
+def test_nested_json_is_named_by_path_and_may_gain_keys(tmp_path):
+    lines = '{"a": {"b": 1, "c": [2, null]}, "y": 1.0}\n{"a": {"b": 3}, "y": 0, "new": "x"}\n'
+    events, _ = read(tmp_path, lines)
+    assert [event["features"] for event in events] == [
+        {"a.b": 1, "a.c.0": 2, "a.c.1": None},
+        {"a.b": 3, "new": "x"},
+    ]
+    assert [event["label"] for event in events] == ["1", "0"]
+
+
+def test_json_lines_may_hold_late_labels(tmp_path):
+    events, _ = read(tmp_path, '{"id": 7, "features": [1, 2]}\n{"id": 7, "label": true}\n')
+    assert events == [
+        {"id": "7", "features": {"0": 1, "1": 2}, "label": None},
+        {"id": "7", "features": None, "label": "true"},
+    ]
+
+
+def test_parquet_types_read_as_their_text_would(tmp_path):
+    record = {"day": date(2024, 1, 31), "at": datetime(2024, 1, 31, 12, tzinfo=UTC)}
+    record |= {"price": Decimal("1.50"), "label": 1}
+    as_text = "day,at,price,label\n2024-01-31,2024-01-31T13:00+01:00,1.50,1\n"
+    expected = events_of([[1706659200, 1706702400, 1.5, "1"]], list(record))
+    assert read(tmp_path, parquet([record]))[0] == read(tmp_path, as_text)[0] == expected
+
+
+def test_parquet_without_the_extra_names_it(tmp_path, monkeypatch):
+    content = parquet(RECORDS)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(SourceError, match=r"bodl-worker\[parquet\]"):
+        read(tmp_path, content)
+
+
+REFUSED = {
+    "is empty": "\n\n",
+    "header but no rows": HEADER + "\n",
+    "line 42 has 3 cells, but the table has 5": CLEAN + "1,2,Lyon\n" + BODY,
+    "line 42 has 6 cells": CLEAN + "1,5,2,Lyon,True,fine\n",
+    "line 42 has 1 cells": CLEAN + "a note\n" + BODY,
+    "line 1 names 5 columns, but the rows below it have 6": CLEAN.replace(".", ","),
+    "line 42 opens a quote": CLEAN + '1,2,Lyon,True,"fine\n' + BODY,
+    "line 1 names 2 columns 'city'": CLEAN.replace("member", "city"),
+    "no column is left as a feature": "label\na\nb\n",
+    "line 2 has '1,234' in 'x', which could be 1234 or 1.234": "x;label\n1,234;a\n12;b\n",
+    "line 41 is not valid JSON": JSON_LINES + '{"amount": 1,}\n' + JSON_LINES,
+    "line 41 is not valid JSON .it is cut short": JSON_LINES + '{"amount": 1',
+    "line 1 has '1, 2]' where a JSON object should begin": "[1, 2]\n",
+    "nested": '{"a":' * 100_000,
+    "line 11 has 2 values, but there are 5": ARFF_HEAD + "1,2\n",
+    "line 11 has the entry '9 1'": ARFF_HEAD + "{9 1}\n",
+    "no @data": "@relation a\n@attribute x real\n",
+    "damaged or cut short": gzip.compress(CLEAN.encode())[:-30],
+    "starts as UTF-16": CLEAN.encode("utf-16")[:-1],
+    "Parquet, but cannot be read": parquet(RECORDS)[:-20],
+    "Excel workbook": b"PK\3\4" + bytes(100),
+    "not text": b"\x89PNG\r\n\x1a\n" + bytes(100),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_cannot_be_read_is_named(tmp_path, message):
+    with pytest.raises(SourceError, match=f"data: .*{message}"):
+        read(tmp_path, REFUSED[message])
+
+
+@pytest.mark.parametrize("way", ["clean", "gzip", "JSON Lines", "Parquet"])
+def test_a_pipe_reads_as_a_file_does(way):
+    content = SILENT[way].encode() if isinstance(SILENT[way], str) else SILENT[way]
+    script = "import json, bodl_producers as p; print(json.dumps(list(p.open_source('-'))))"
+    done = subprocess.run([sys.executable, "-c", script], input=content, capture_output=True)
+    assert json.loads(done.stdout) == events_of(ROWS)
+
+
+@pytest.mark.parametrize("shuffle", [None, 1])
+@pytest.mark.parametrize("content", [(HEADER + "\n", BODY), ("", JSON_LINES)], ids=["CSV", "JSON"])
+def test_memory_does_not_grow_with_the_file(tmp_path, content, shuffle):
+    def peak(copies):
+        path = tmp_path / "data"
+        path.write_text(content[0] + content[1] * copies, encoding="utf-8")
+        tracemalloc.start()
+        try:
+            rows = sum(1 for _ in open_source(path, SourceOptions(shuffle=shuffle)))
+            assert rows == len(ROWS) * copies
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(200) < 1.3 * peak(40)
+
+
+words = st.text("abcé;,|\t\"' \n", max_size=8).map(lambda text: f"x{text}z")
+cells = st.tuples(st.floats(allow_nan=False, allow_infinity=False), words, st.sampled_from("ab"))
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(cells, min_size=1, max_size=12),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_whatever_a_csv_writer_writes_comes_back(
+    tmp_path_factory, rows, separator, line_end, quoting, encoding
+):
+    names, text = ["number", "words", "outcome"], io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
+    writer.writerows([names, *rows])
+    events, _ = read(tmp_path_factory.getbasetemp(), text.getvalue().encode(encoding))
+    assert events == events_of(rows, names)
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from([table(ROWS[:4]), JSON_LINES[:400], ARFF_HEAD + "{0 1}\n" + ARFF_BODY[:99]]),
+    st.lists(
+        st.tuples(
+            st.integers(0, 400),
+            st.integers(0, 60),
+            st.binary(max_size=3) | st.text('",;{}[]\n\\ e1#', max_size=4).map(str.encode),
+        ),
+        max_size=4,
+    ),
+)
+def test_damage_gives_events_or_a_message(tmp_path_factory, text, edits):
+    content = bytearray(text.encode())
+    for place, length, inserted in edits:
+        content[place : place + length] = inserted
+    try:
+        events, _ = read(tmp_path_factory.getbasetemp(), bytes(content))
+    except SourceError as error:
+        assert str(error).isprintable()
+    else:
+        assert events and all(set(event) == {"id", "features", "label"} for event in events)
