@@ -25,6 +25,10 @@ SECTIONS = (
     "worker",
     "latency",
     "scaling",
+    "chaos",
+    "chaos_restore",
+    "chaos_snapshots",
+    "chaos_memory",
 )
 
 
