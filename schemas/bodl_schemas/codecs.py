@@ -136,5 +136,5 @@ def _decode(
     except Exception as error:  # fastavro answers damaged bytes with many built-in exceptions.
         kind = contract.name.replace("_", " ")
         raise DecodeError(
-            f"This is not a bodl {kind} record: {error or 'it ends early'}"
+            f"This is not a bodl {kind} record: {str(error) or 'it ends early'}"
         ) from error

@@ -1,7 +1,6 @@
 """A batch of messages to Inputs."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from bodl.stream.fast.reader import MAX_BATCH_BYTES, read_batch
 from bodl.stream.fields import Extractor, Parts, gather
@@ -52,16 +51,6 @@ class Decoder:
     def decode_plainly(self, batch: Batch, positions: Iterable[int]) -> Inputs:
         """The reference: fastavro or msgspec, record by record."""
         return gather(self._decode_one(batch, position) for position in positions)
-
-    def read_events(self, events: Iterable[Mapping[str, Any]]) -> Inputs:
-        """Inputs from records that are Python values already, under the same limits."""
-        return gather(map(self._read_event, events))
-
-    def _read_event(self, event: Mapping[str, Any]) -> Parts | Rejection:
-        try:
-            return self._extractor.extract(event)
-        except Rejection as rejection:
-            return rejection
 
     def _decode_one(self, batch: Batch, position: int) -> Parts | Rejection:
         records = batch.records

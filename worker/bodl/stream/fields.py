@@ -3,7 +3,6 @@
 import fnmatch
 import functools
 import math
-import numbers
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from enum import Enum, auto
@@ -16,6 +15,7 @@ from bodl.stream.inputs import (
     MAX_CLASS_BYTES,
     MAX_ID_BYTES,
     MAX_NAME_LENGTH,
+    SPARE_FIELDS,
     Inputs,
     Reason,
     Rejection,
@@ -78,11 +78,11 @@ class Extractor:
         self._id_field = _DEFAULT.id_field if self._id_from_key else mapping.id_field
         self._role = functools.lru_cache(maxsize=4096)(self._find_role)
 
-    def extract(self, record: Any, key: bytes | None = None, *, label_only: bool = False) -> Parts:
+    def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Parts:
         """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature."""
         if label_only and self._id_from_key and type(record) in _SCALARS:
             record = {self._mapping.label_field: record}
-        if not isinstance(record, Mapping):
+        if not isinstance(record, dict):
             raise Rejection(
                 Reason.UNDECODABLE,
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
@@ -107,7 +107,7 @@ class Extractor:
         self, record: Mapping[Any, Any]
     ) -> tuple[Any, dict[str, FeatureValue] | None, Any]:
         leaves: dict[str, FeatureValue] = {}
-        self._flatten(record.items(), "", 1, leaves)
+        self._flatten(record, "", 1, leaves, self._limits.max_features + SPARE_FIELDS)
         enveloped = ENVELOPE in record and not self._mapping.features
         if enveloped and leaves.get(ENVELOPE) is not None:
             raise Rejection(
@@ -140,11 +140,19 @@ class Extractor:
         return identifier, features if has_features else None, label
 
     def _flatten(
-        self, items: Iterable[tuple[Any, Any]], prefix: str, depth: int, leaves: dict[str, Any]
-    ) -> None:
+        self, container: Any, prefix: str, depth: int, leaves: dict[str, Any], room: int
+    ) -> int:
+        """Add a map's or an array's values to `leaves`. Gives the room left for more fields."""
         if depth > self._limits.max_depth:
             raise too_deep(self._limits)
-        for name, value in items:
+        room -= len(container)
+        if room < 0:
+            raise Rejection(
+                Reason.TOO_MANY_FEATURES,
+                f"The record has far more fields than the limit of {self._limits.max_features} "
+                "features. Raise --max-features to take it.",
+            )
+        for name, value in container.items() if type(container) is dict else enumerate(container):
             path = f"{prefix}{name}"
             if len(path) > MAX_NAME_LENGTH:
                 raise Rejection(
@@ -153,12 +161,11 @@ class Extractor:
                 )
             if type(value) in _SCALARS:
                 leaves[path] = value
-            elif isinstance(value, Mapping):
-                self._flatten(value.items(), path + ".", depth + 1, leaves)
-            elif isinstance(value, list | tuple):
-                self._flatten(enumerate(value), path + ".", depth + 1, leaves)
+            elif isinstance(value, dict | list):
+                room = self._flatten(value, path + ".", depth + 1, leaves, room)
             else:
                 leaves[path] = _scalar(value)
+        return room
 
     def _find_role(self, path: str, enveloped: bool) -> str | _Role:
         """A feature's name, or what else the path is. The label and the id are tested first."""
@@ -219,16 +226,12 @@ def _not_a_value(reason: Reason, option: str, path: str) -> Rejection:
     )
 
 
-def _scalar(value: object) -> FeatureValue:
+def _scalar(value: bytes | Decimal) -> FeatureValue:
+    """The two Avro values that JSON does not have."""
     if isinstance(value, bytes):
         return value.hex()
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
-        return int(value)  # A database's long ids would collide as doubles.
-    if isinstance(value, numbers.Real | Decimal):
-        return float(value)
-    return str(value)
+    # A database's long ids would collide as doubles.
+    return int(value) if value == value.to_integral_value() else float(value)
 
 
 def _key_text(key: bytes | None) -> str | None:
@@ -258,12 +261,14 @@ def _checked_id(identifier: object) -> str:
     )
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
 def _checked_label(label: object) -> str | None:
     if label is None or label == "" or (isinstance(label, float) and math.isnan(label)):
         return None
     try:
         text = canonical_class(label)
-        quoted = msgspec.json.encode(text)  # JSON's escapes are a class's longest form.
+        # JSON's escapes are a class's longest form.
+        quoted = msgspec.json.encode(label if isinstance(label, str) else text)
         if "\0" not in text and len(quoted) - 2 <= MAX_CLASS_BYTES:
             return text
     except ValueError:

@@ -12,6 +12,7 @@ MAX_KEY_BYTES = 64 * 2**10
 MAX_ID_BYTES = 1024
 MAX_CLASS_BYTES = 512
 MAX_NAME_LENGTH = 1024  # Of a dotted path. Unbounded, one long parent would be copied per child.
+SPARE_FIELDS = 100_000  # Null or unused ones, beyond the limit on features. Reading stops there.
 
 
 class Reason(StrEnum):

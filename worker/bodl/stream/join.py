@@ -33,7 +33,7 @@ COUNTERS = (
 SETTLED_IDS = 10_000  # Remembered, to tell a duplicate or an expired label from an early one.
 
 # What a waiting record is reckoned to cost, beside its text.
-_ENTRY_BYTES, _FEATURE_BYTES, _CLASS_BYTES = 256, 16, 8
+_ENTRY_BYTES, _FEATURE_BYTES, _CLASS_BYTES = 256, 16, 32
 
 
 class Classes:

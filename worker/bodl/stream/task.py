@@ -1,7 +1,7 @@
 """One partition's task: messages in, messages out, and a state that can be saved between calls."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -85,7 +85,7 @@ class PartitionTask:
         encoder = self._encoder = self._encoder or Encoder(self.stream.output_format, self._schemas)
         batch = merge(events, labels)
         inputs = self._decoder.decode(batch)
-        processed = self.learn(inputs, batch.records.timestamps)
+        processed = self._learn(inputs, batch.records.timestamps)
         outputs = Outputs(
             self._predictions(encoder, batch.records, inputs, processed),
             self._alerts(encoder, batch, processed),
@@ -97,16 +97,11 @@ class PartitionTask:
 
     def score(self, events: Records) -> Processed:
         """Do to the model what `process` does, and encode nothing."""
-        return self.learn(self._decoder.decode(merge(events)), events.timestamps)
+        return self._learn(self._decoder.decode(merge(events)), events.timestamps)
 
-    def read_events(self, events: Iterable[Mapping[str, Any]]) -> Inputs:
-        """Inputs for `learn`, from records that need no decoding."""
-        return self._decoder.read_events(events)
-
-    def learn(self, inputs: Inputs, timestamps: Sequence[int] | None = None) -> Processed:
-        """Join, predict, learn and score. Without timestamps, event time stands still."""
+    def _learn(self, inputs: Inputs, timestamps: Sequence[int]) -> Processed:
         count = len(inputs.ids)
-        plan = self._join.plan(inputs, timestamps or [-1] * count, self._classes)
+        plan = self._join.plan(inputs, timestamps, self._classes)
         started = time.perf_counter()
         results, alerts = self.learner.process(plan.steps, frozen=self.stream.frozen)
         if len(plan.abandoned):

@@ -45,9 +45,8 @@ class WireReader:
             raise too_deep(self._limits) from None
 
     def _read_any(self, value: bytes, headers: Headers | None) -> Any:
-        named = framing.split_registry_prefix(
-            framing.header(headers, framing.SCHEMA_ID_HEADER) or b""
-        )
+        header = framing.header(headers, framing.SCHEMA_ID_HEADER) if headers else None
+        named = framing.split_registry_prefix(header) if header else None
         if named and self._registry:
             return self._read_registered(named[0], value)
         if schema := self._by_prefix.get(value[: framing.SINGLE_OBJECT_PREFIX_BYTES]):
@@ -106,18 +105,20 @@ def _read_avro(schema: AvroSchema, datum: bytes) -> Any:
         return schema.read(datum)
     except RecursionError:
         raise
-    except Exception as error:  # fastavro answers damaged bytes with many built-in exceptions.
+    except Exception:
+        # fastavro raises many built-in exceptions. Their text is left out: it can hold memory
+        # addresses, and a dead letter must come out the same in every run.
         raise Rejection(
             Reason.UNDECODABLE,
-            f"The value does not fit its Avro schema ({str(error)[:200] or 'it ends early'}). "
-            "Check that the producer writes with that schema.",
+            "The value is cut short, or does not fit its Avro schema. "
+            "Check that the producer writes with the schema that it names.",
         ) from None
 
 
 def _read_json(text: bytes) -> Any:
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, ValueError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         complaint = str(error)[:200]
     try:  # Python's own reader also takes NaN, Infinity, 1e999 and a byte order mark.
         return json.loads(text)

@@ -24,6 +24,7 @@ _SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
 _TRUE, _FALSE, _NULL = map(constant, (b"true", b"false", b"null"))
 _ID, _FEATURES, _LABEL = map(constant, (b'id"', b'features"', b'label"'))
 _END = 0  # What `_peek` sees past the record. No token starts with it.
+_MOST_FIELDS = 64
 _EXACT_DIGITS = 15  # A whole number this short is the same as a double and as text.
 
 
@@ -133,7 +134,7 @@ def read_json_event(
     if byte != _OPEN_OBJECT:
         return DECLINED
     has_features = has_others = False
-    while True:
+    for _ in range(_MOST_FIELDS):
         at, name_start, name_end = _read_name(text, at + 1, end)
         if at == DECLINED:
             return DECLINED

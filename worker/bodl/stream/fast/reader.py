@@ -25,7 +25,7 @@ from bodl_schemas.framing import registry_prefix
 
 MAX_BATCH_BYTES = 2**30  # Positions in the text are 32-bit.
 _LONGEST_ARRAY = 8192
-_MOST_NAMES = 2**16
+_MOST_NAMES = 2**16  # With nulls.
 
 
 @functools.cache

@@ -1,0 +1,130 @@
+"""Messages, tasks and comparisons that the stream's tests share."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from bodl import snapshot
+from bodl.learner.settings import ModelSettings
+from bodl.stream.decoder import Decoder
+from bodl.stream.merge import merge
+from bodl.stream.records import Records
+from bodl.stream.settings import FieldMapping, JoinSettings, Limits, StreamSettings
+from bodl.stream.task import PartitionTask
+from bodl_schemas import decode_dead_letter, decode_prediction
+
+ROOT = Path(__file__).parents[2]
+
+
+def in_fresh_process(code, **variables):
+    command = [sys.executable, "-W", "ignore", "-c", code]
+    subprocess.run(command, env=os.environ | variables, cwd=ROOT, check=True)
+
+
+def messages(values, *, timestamps=None, keys=None, headers=None, start=0):
+    """Records from bytes, or from anything else as JSON."""
+    count = len(values)
+    return Records(
+        list(range(start, start + count)),
+        list(timestamps or [1_000] * count),
+        list(keys or [None] * count),
+        [v if v is None or isinstance(v, bytes) else json.dumps(v).encode() for v in values],
+        headers,
+    )
+
+
+def settings(**options):
+    """StreamSettings from the flat names of the command line."""
+    groups = {}
+    for name, group in (("fields", FieldMapping), ("limits", Limits), ("join", JoinSettings)):
+        own = {key: options.pop(key) for key in list(options) if key in group.__annotations__}
+        groups[name] = group(**own)
+    return StreamSettings(**groups, **options)
+
+
+def new_task(schemas=None, **options):
+    topics = ("app.events", "app.labels")
+    return PartitionTask(3, ModelSettings(), settings(**options), topics=topics, schemas=schemas)
+
+
+def restored(task, schemas=None):
+    sections = snapshot.unpack(saved(task))
+    return PartitionTask.from_state(
+        sections, task.partition, topics=("app.events", "app.labels"), schemas=schemas
+    )
+
+
+def saved(task):
+    return snapshot.pack(task.state())
+
+
+def model_bytes(task):
+    return snapshot.pack(task.learner.state())
+
+
+def predictions(outputs):
+    return [decode_prediction(value) for value in outputs.predictions.values]
+
+
+def dead_letters(outputs):
+    return [decode_dead_letter(value) for value in outputs.dead_letters.values]
+
+
+def decode(records, **options):
+    return Decoder(settings(**options)).decode(merge(records))
+
+
+def named_features(inputs, row):
+    """One row as a dictionary again: a category as its text, the rest as floats."""
+    features = inputs.features
+    text = features.text.tobytes()
+    found = {}
+    for entry in range(features.starts[row], features.starts[row + 1]):
+        start, end, category_start, category_end = features.spans[entry]
+        name = text[start:end].decode(errors="surrogatepass")
+        category = text[category_start:category_end].decode(errors="surrogatepass")
+        found[name] = category if category_start >= 0 else float(features.values[entry])
+    return found
+
+
+def exactly(inputs):
+    """Everything in a batch of inputs, with numbers as their bits, ready to compare."""
+    features = inputs.features
+    return {
+        "starts": features.starts.tolist(),
+        "keys": features.keys.tolist(),
+        "bits": np.where(np.isnan(features.values), 0.5, features.values).tobytes(),
+        "named": [repr(named_features(inputs, row)) for row in range(features.rows)],
+        "has_features": inputs.has_features,
+        "ids": inputs.ids,
+        "labels": inputs.labels,
+        "rejected": {at: (why.reason, why.message) for at, why in inputs.rejected.items()},
+    }
+
+
+def learnable(count, seed=0, flip_at=None):
+    """Events whose label is the sign of x + y, or from `flip_at` on its opposite."""
+    rng = random.Random(seed)
+    events = []
+    for row in range(count):
+        x, y = rng.gauss(0, 1), rng.gauss(0, 1)
+        high = (x + y > 0) != (flip_at is not None and row >= flip_at)
+        label = "high" if high else "low"
+        events.append({"id": str(row), "features": {"x": x, "y": y}, "label": label})
+    return events
+
+
+def delayed(events, delay):
+    """The same events on one topic, with label i after event i + delay."""
+    stream = []
+    for row in range(len(events) + delay):
+        if row < len(events):
+            stream.append({"id": events[row]["id"], "features": events[row]["features"]})
+        if row >= delay:
+            stream.append({"id": events[row - delay]["id"], "label": events[row - delay]["label"]})
+    return stream

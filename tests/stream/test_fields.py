@@ -1,0 +1,217 @@
+"""Records of anybody's design give the right id, features and label, or a reason why not."""
+
+import datetime
+import io
+import json
+import math
+from decimal import Decimal
+
+import fastavro
+import pytest
+
+from bodl.errors import SettingsError
+from bodl.stream.decoder import Decoder
+from bodl.stream.merge import merge
+from bodl.stream.records import EMPTY
+from bodl_schemas import FORMATS, encode_event, encode_label
+from bodl_schemas.contracts import single_object_prefix
+from tests.stream.helpers import decode, messages, named_features, settings
+
+ORDER = {
+    "order": {"id": 17, "total": 9.5, "items": [{"kg": 2}, {"kg": 3}]},
+    "country": "PT",
+    "coupon": None,
+    "outcome": {"fraud": True, "checked_by": "rules"},
+}
+ORDER_FIELDS = {"label_field": "outcome.fraud", "id_field": "order.id"}
+
+PAYMENT_SCHEMA = {
+    "type": "record",
+    "name": "Payment",
+    "fields": [
+        {"name": "retries", "type": "int"},
+        {"name": "txn", "type": {"type": "string", "logicalType": "uuid"}},
+        {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+        {
+            "name": "amount",
+            "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+        },
+        {"name": "card", "type": {"type": "enum", "name": "Card", "symbols": ["debit", "credit"]}},
+        {"name": "tags", "type": {"type": "map", "values": "boolean"}},
+        {"name": "fraud", "type": ["null", "int"]},
+    ],
+}
+PAYMENT = {
+    "retries": 0,  # So bare Avro begins with the byte that also opens a registry's prefix.
+    "txn": "12345678-1234-1234-1234-123456789012",
+    "at": datetime.datetime.fromtimestamp(1_700_000_000, datetime.UTC),
+    "amount": Decimal("12.50"),
+    "card": "credit",
+    "tags": {"new": True},
+    "fraud": 1,
+}
+
+
+def read(value, key=None, **options):
+    inputs = decode(messages([value], keys=[key]), **options)
+    assert not inputs.rejected
+    features = named_features(inputs, 0) if inputs.has_features[0] else None
+    return inputs.ids[0], features, inputs.labels[0]
+
+
+def avro_bytes(schema, record):
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, schema, record)
+    return buffer.getvalue()
+
+
+def test_a_flat_record_needs_no_options():
+    """Every field but `id` and `label` is a feature, and nulls are left out."""
+    record = {"id": 4, "x": 1, "on": False, "city": "Oslo", "gap": None, "label": 2.0}
+    assert read(record) == ("4", {"x": 1.0, "on": 0.0, "city": "Oslo"}, "2")
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({}, "order.total order.items.0.kg order.items.1.kg country outcome.checked_by"),
+        ({"ignore": ("outcome", "order.items")}, "order.total country"),
+        ({"features": ("order",)}, "order.total order.items.0.kg order.items.1.kg"),
+        ({"features": ("*.kg", "country"), "ignore": ("*.1",)}, "order.items.0.kg country"),
+        ({"features": ("outcome", "order.id")}, "outcome.checked_by"),
+    ],
+)
+def test_nested_fields_are_chosen_by_path(options, names):
+    """However they are chosen, the label and the id are never among them."""
+    identifier, features, label = read(ORDER, **ORDER_FIELDS, **options)
+    assert (identifier, list(features), label) == ("17", names.split(), "true")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_our_own_events_work_under_any_mapping(format):
+    """A file's --label-field may be set for the worker too, and must not hide the labels."""
+    event = encode_event({"id": 1, "features": {"x": 1, "y": 2}, "label": "a"}, format)
+    assert read(event, label_field="target", id_field="row") == ("1", {"x": 1, "y": 2}, "a")
+    assert read(event, ignore=("y",)) == read(event, features=("x",)) == ("1", {"x": 1}, "a")
+    assert read(event, features=("*",)) == ("1", {"x": 1, "y": 2}, "a")
+    assert read(event, label_field="y") == ("1", {"x": 1}, "2")
+    label = encode_label({"id": 1, "label": "a"}, format)
+    assert read(label, label_field="target", id_field="row") == ("1", None, "a")
+
+
+@pytest.mark.parametrize(
+    ("key", "identifier"),
+    [(b"k-1", "k-1"), ((7).to_bytes(8), "0000000000000007"), (b"\xff", "ff"), (None, "")],
+)
+def test_the_key_can_be_the_id(key, identifier):
+    """A binary key is spelt in hexadecimal. A field called id still is no feature."""
+    assert read({"id": 9, "x": 1}, key, id_field="@key") == (identifier, {"x": 1}, None)
+
+
+def test_the_labels_topic_holds_only_labels():
+    """Other fields there are no features, and with the key as id a bare value will do."""
+    labels = messages([{"fraud": 1, "checked_at": 5}, b"true"], keys=[b"a", b"b"])
+    inputs = Decoder(settings(label_field="fraud", id_field="@key")).decode(merge(EMPTY, labels))
+    assert (inputs.ids, inputs.labels) == (["a", "b"], ["1", "true"])
+    assert inputs.has_features == [False, False]
+
+
+@pytest.mark.parametrize("prefix", [b"", single_object_prefix(PAYMENT_SCHEMA)])
+def test_avro_of_another_design_needs_only_its_schema_file(prefix):
+    """Bare or single-object, with times and decimals as numbers. JSON still works beside it."""
+    options = {"avro_schema": json.dumps(PAYMENT_SCHEMA), "label_field": "fraud", "id_field": "txn"}
+    features = {"retries": 0, "at": 1.7e12, "amount": 12.5, "card": "credit", "tags.new": 1}
+    value = prefix + avro_bytes(PAYMENT_SCHEMA, PAYMENT)
+    assert read(value, **options) == (PAYMENT["txn"], features, "1")
+    assert read({"txn": "t", "x": 1}, **options) == ("t", {"x": 1}, None)
+    assert decode(messages([value[:-3]]), **options).rejected[0].reason == "undecodable"
+
+
+def test_an_endless_linked_list_is_too_deep():
+    """fastavro's compiled reader would overflow the C stack on it."""
+    node = {
+        "type": "record",
+        "name": "Node",
+        "fields": [{"name": "next", "type": ["null", "Node"]}],
+    }
+    inputs = decode(messages([b"\x02" * 500_000 + b"\x00"]), avro_schema=json.dumps(node))
+    assert inputs.rejected[0].reason == "too-deep"
+
+
+def test_json_as_python_and_windows_write_it():
+    """NaN, Infinity, numbers out of range and a byte order mark are all read."""
+    value = b'\xef\xbb\xbf{"a": NaN, "b": -Infinity, "c": 1e999, "d": 1%s, "label": NaN}'
+    _, features, label = read(value % (b"0" * 400))
+    assert math.isnan(features.pop("a")) and label is None
+    assert features == {"b": -math.inf, "c": math.inf, "d": math.inf}
+
+
+BAD_RECORDS = [
+    (None, "empty"),
+    (b"", "empty"),
+    ({"id": "1"}, "empty"),
+    (b"hello", "undecodable"),
+    (b"\xff\xfe\xfd", "undecodable"),
+    (b'{"x": 1', "undecodable"),
+    ([1, 2], "undecodable"),
+    (b'{"x": %s}' % (b"9" * 5000), "undecodable"),
+    (encode_event({"features": {"x": 1.0}})[:-4], "undecodable"),
+    (encode_event({"features": {"x": 1.0}}) + b"\x00", "undecodable"),
+    (encode_event({})[:11] + b"\x04" + b"\xfe" * 8 + b"\x7f", "undecodable"),
+    (b"\xc3\x01" + b"12345678" + b"\x00", "unknown-schema"),
+    (b"\x00\x00\x00\x00\x01\x00", "unknown-schema"),
+    (b'{"x": "%s"}' % (b"y" * 2**22), "too-large"),
+    ({"p" * 2000: {"x": 1}}, "too-large"),
+    (b'{"x":' * 33 + b"1" + b"}" * 33, "too-deep"),
+    (b'{"x":' + b"[" * 200_000, "too-deep"),
+    ({"features": [0] * 20_001}, "too-many-features"),
+    ({"x": [[]] * 130_000}, "too-many-features"),
+    ({"features": "x"}, "bad-features"),
+    ({"label": "a"}, "bad-id"),
+    ({"x": 1, "id": {"a": 1}}, "bad-id"),
+    ({"x": 1, "id": "i" * 1025}, "bad-id"),
+    ({"x": 1, "id": "\ud800"}, "bad-id"),
+    ({"x": 1, "label": [1]}, "bad-label"),
+    ({"x": 1, "label": math.inf}, "bad-label"),
+    ({"x": 1, "label": "\ud800"}, "bad-label"),
+    ({"x": 1, "label": "a\0"}, "bad-label"),
+    ({"x": 1, "label": "c" * 513}, "bad-label"),
+]
+
+
+@pytest.mark.parametrize(("value", "reason"), BAD_RECORDS, ids=lambda case: repr(case)[:30])
+def test_a_bad_record_has_a_reason(value, reason):
+    """It is rejected alone, and leaves nothing in the batch."""
+    inputs = decode(messages([{"features": {"a": 1}}, value, {"b": 2}]))
+    assert {at: why.reason for at, why in inputs.rejected.items()} == {1: reason}
+    assert [named_features(inputs, row) for row in range(3)] == [{"a": 1}, {}, {"b": 2}]
+    assert (inputs.has_features[1], inputs.labels[1]) == (False, None)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_record_at_a_limit_passes(format):
+    """One past it does not."""
+    value = encode_event({"features": {"a": 1, "b": "x", "c": None}}, format)
+    for limit, at in (("max_record_bytes", len(value)), ("max_features", 2)):
+        assert not decode(messages([value]), **{limit: at}).rejected
+        assert decode(messages([value]), **{limit: at - 1}).rejected
+    assert decode(messages([value], keys=[b"k" * 70_000])).rejected[0].reason == "too-large"
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"label_field": "y", "features": ("x", "y")}, "which is the label"),
+        ({"label_field": "id"}, "both 'id'"),
+        ({"avro_schema": "{"}, "--avro-schema"),
+        ({"avro_schema": '{"type": "array", "items": "null"}'}, "always empty"),
+        ({"max_pending": 0}, "--max-pending is 0"),
+        ({"label_timeout_s": math.nan}, "--label-timeout-s is nan"),
+        ({"max_depth": 5000}, "--max-depth"),
+        ({"output_format": "xml"}, "avro or json"),
+    ],
+)
+def test_unusable_settings_are_refused(options, complaint):
+    """The message names the option."""
+    with pytest.raises(SettingsError, match=complaint):
+        settings(**options)
