@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.extending import register_jitable
 
 from bodl.paths import cache_dir
 
@@ -102,3 +103,19 @@ def kernel(function: Function) -> Function:
 def allocating_kernel(function: Function) -> Function:
     """Compile a function that creates or returns arrays."""
     return _compile(function, no_cfunc_wrapper=True)
+
+
+def inlined(function: Function) -> Function:
+    """A small kernel that only other kernels call. It is copied into them, and has no entry point."""
+    options = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+    return cast(Function, register_jitable(**options)(function))
+
+
+def python_or_compiled(function: Function, compiled: bool) -> Function:
+    """A kernel, or its source run as plain Python. The kernels that it calls stay compiled."""
+    return function if compiled else cast(Function, getattr(function, "py_func", function))
+
+
+def view_maker(function: Function) -> Function:
+    """Like `inlined`, for a function that returns a view of an array, which a kernel may not."""
+    return cast(Function, numba.njit(inline="always")(function))

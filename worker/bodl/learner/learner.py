@@ -1,0 +1,180 @@
+"""The learner as its callers see it: batches of steps in, probabilities and alerts out."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bodl.arrays import Floats, Int32s, Int64s
+from bodl.errors import SettingsError, SnapshotError
+from bodl.jit import python_or_compiled
+from bodl.learner import alerts, bilevel, held
+from bodl.learner.alerts import Alert, Monitor
+from bodl.learner.decision import decide
+from bodl.learner.engine import Engine
+from bodl.learner.features import features_from_rows
+from bodl.learner.loop import DRIFTED, NEEDS_ROOM, Batch, take_steps
+from bodl.learner.mixer import VOTERS
+from bodl.learner.parts import new_parts, voters_of
+from bodl.learner.recipes import RECIPES, Recipe, recipe_for, with_rate
+from bodl.learner.room import with_room_for_batch, with_room_for_record
+from bodl.learner.settings import ENGINES, ModelSettings
+from bodl.learner.steps import NONE, Results, Steps
+from bodl.learner.storage import load_parts, save_parts
+from bodl.snapshot import Section
+
+_DEFAULTS = ModelSettings()
+
+
+def _open_engine(engine: str, device: str) -> Engine | None:
+    if engine not in ENGINES:
+        raise SettingsError(f"There is no engine {engine!r}. Choose {' or '.join(ENGINES)}.")
+    if engine == "compiled":
+        if device != "cpu":
+            raise SettingsError(f"Device {device!r} needs the torch engine. Choose it, or use cpu.")
+        return None
+    try:
+        from bodl.learner.torch_engine import TorchEngine
+    except ModuleNotFoundError as error:
+        raise SettingsError(
+            "The torch engine needs PyTorch. Install the `torch` extra, or use the compiled engine."
+        ) from error
+    return TorchEngine(device)
+
+
+class Learner:
+    """One BODL classifier. `recipe` replaces the preset's, for experiments."""
+
+    def __init__(
+        self,
+        settings: ModelSettings = _DEFAULTS,
+        *,
+        engine: str = "compiled",
+        device: str = "cpu",
+        recipe: Recipe | None = None,
+    ) -> None:
+        recipe = recipe or recipe_for(settings.preset, settings.learning_rate)
+        self.settings = settings
+        self.engine = engine
+        self.classes: list[str] = []
+        self.parts = new_parts(recipe, settings.seed, settings.max_inputs)
+        self._engine = _open_engine(engine, device)
+        self._indexes: dict[str | None, int] = {None: NONE}
+        self._monitor = Monitor("ddm" if recipe.ddm else "default")
+
+    @property
+    def model_step(self) -> int:
+        return int(self.parts.tally[0]["step"])
+
+    def process(self, steps: Steps, *, frozen: bool = False) -> tuple[Results, list[Alert]]:
+        """Take the steps in order. When frozen, labels are scored and free their slots, no more."""
+        results, batch = self._take(steps, frozen)
+        return results, self._monitor.observe(steps, results, self.classes, batch.drifted)
+
+    def predict(self, steps: Steps) -> Results:
+        """Take steps without labels, unseen by the alerts."""
+        return self._take(steps, frozen=True)[0]
+
+    def _take(self, steps: Steps, frozen: bool) -> tuple[Results, Batch]:
+        count, features = len(steps.rows), steps.features
+        self._check(steps)
+        labels = self._class_indexes(steps.labels, frozen)
+        results = Results(
+            predicted=np.empty(count, np.int32),
+            known_classes=np.empty(count, np.int32),
+            probabilities=np.zeros((count, len(self.classes)), np.float32),
+            model_steps=np.empty(count, np.int64),
+            labels=labels,
+            adapted=np.zeros(count, np.bool_),
+        )
+        batch = Batch(*features[:3], steps.rows, steps.slots, frozen, np.zeros(count, np.bool_))
+        self.parts = with_room_for_batch(self.parts, len(self.classes), steps.slots)
+        take = python_or_compiled(take_steps, self._engine is None)
+        index = 0
+        while index < count:
+            index, reason, amount, unknown = take(self._engine, self.parts, batch, results, index)
+            if reason == NEEDS_ROOM:
+                self.parts = with_room_for_record(self.parts, amount, unknown)
+            elif reason == DRIFTED and self.parts.recipe.bilevel:
+                results.adapted[index - 1] = bilevel.adapt(self._engine, self.parts, amount)
+        if self.settings.class_weights or self.settings.thresholds:
+            chosen = decide(results.probabilities, results.known_classes, self.classes, self.settings)
+            results = results._replace(predicted=chosen)
+        return results, batch
+
+    @staticmethod
+    def _check(steps: Steps) -> None:
+        if not len(steps.rows) == len(steps.labels) == len(steps.slots):
+            raise ValueError("Steps need as many labels and slots as rows.")
+
+    def _class_indexes(self, labels: Sequence[str | None], frozen: bool) -> Int32s:
+        indexes = self._indexes
+        try:
+            return np.fromiter(map(indexes.__getitem__, labels), np.int32, len(labels))
+        except KeyError:
+            for label in () if frozen else labels:
+                if label is not None and label not in indexes:
+                    indexes[label] = len(self.classes)
+                    self.classes.append(label)
+            return np.array([indexes.get(label, len(self.classes)) for label in labels], np.int32)
+
+    def release(self, slots: Sequence[int] | Int64s) -> None:
+        """Forget held records."""
+        chosen = np.asarray(slots, np.int64)
+        held.free(self.parts.held, chosen[chosen < len(self.parts.held.tickets)])
+
+    def depth_weights(self) -> Floats:
+        """The lead network's hedge, from the shallowest head to the deepest."""
+        return self.parts.lead.hedge[: self.parts.recipe.lead.depth].copy()
+
+    def voter_weights(self) -> dict[str, float]:
+        weights = self.parts.mixer.state
+        return {VOTERS[voter]: float(weights[voter]) for voter in voters_of(self.parts.recipe)}
+
+    def retune(self, settings: ModelSettings) -> None:
+        """Take the settings that may change on a trained model."""
+        if settings.learning_rate != self.settings.learning_rate:
+            rate = settings.learning_rate or RECIPES[self.settings.preset].lead.rate
+            parts, recipe = self.parts, with_rate(self.parts.recipe, rate)
+            self.parts = parts._replace(
+                recipe=recipe,
+                lead=parts.lead._replace(design=recipe.lead),
+                steady=parts.steady._replace(design=recipe.steady),
+            )
+        self.settings = dataclasses.replace(
+            self.settings,
+            learning_rate=settings.learning_rate,
+            class_weights=settings.class_weights,
+            thresholds=settings.thresholds,
+        )
+
+    def state(self) -> dict[str, Section]:
+        facts = {"settings": dataclasses.asdict(self.settings), "classes": list(self.classes)}
+        return save_parts(self.parts, facts) | {"alerts": self._monitor.state()}
+
+    @classmethod
+    def from_state(
+        cls, sections: Mapping[str, Section], *, engine: str = "compiled", device: str = "cpu"
+    ) -> "Learner":
+        if "learner" not in sections:
+            raise SnapshotError("it holds no model")
+        facts = sections["learner"].facts
+        settings = ModelSettings(**facts["settings"])
+        parts = load_parts(sections, settings.max_inputs)
+        learner = cls(settings, engine=engine, device=device, recipe=parts.recipe)
+        learner.parts = parts
+        learner.classes = list(facts["classes"])
+        learner._indexes |= {label: index for index, label in enumerate(learner.classes)}
+        if "alerts" in sections:
+            learner._monitor = Monitor.from_state(sections["alerts"])
+        return learner
+
+
+def warm_up(settings: ModelSettings = _DEFAULTS, engine: str = "compiled") -> None:
+    """Compile or load every kernel, so that no later call waits for the compiler."""
+    learner = Learner(settings, engine=engine)
+    features = features_from_rows([{"number": row, "category": "a"} for row in range(2)])
+    learner.process(Steps.in_order(features, ["a", "b"]))
+    bilevel.warm_up(learner._engine, learner.parts)
+    learner.state()
+    alerts.warm_up()

@@ -1,0 +1,132 @@
+"""Everything that a learner knows, as one named tuple that kernels can take, and how it grows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bodl.arrays import Doubles, Floats, Int32s, Keys, Records, grown
+from bodl.learner import mixer
+from bodl.learner.alerts.triggers import new_ddm, new_rise
+from bodl.learner.chance import new_generator
+from bodl.learner.encoding import INPUT
+from bodl.learner.held import TICKET, Held, new_held
+from bodl.learner.history import History, new_history
+from bodl.learner.memory import Memory, new_memory
+from bodl.learner.mixer import Mixer
+from bodl.learner.neighbours import Neighbours, new_neighbours
+from bodl.learner.network import Network, new_network, resized
+from bodl.learner.recipes import Recipe
+from bodl.learner.simd import LANES, aligned_zeros
+from bodl.learner.vocabulary import Vocabulary, new_vocabulary, with_capacity
+
+TALLY = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "step",  # Labels learned.
+            "classes",
+            "lag",  # Labels learned between the last label's prediction and itself.
+            "concept_step",  # When the present concept began, as far as the learner knows.
+            "averaged_step",
+        )
+    ]
+)
+
+
+class Scratch(NamedTuple):
+    """The record at hand."""
+
+    slots: Int32s
+    inputs: Records
+    ballot: Floats
+    ticket: Records
+
+
+class Parts(NamedTuple):
+    recipe: Recipe
+    tally: Records  # One record.
+    generator: Keys
+    trigger: Doubles
+    vocabulary: Vocabulary
+    lead: Network
+    steady: Network
+    average: Network
+    neighbours: Neighbours
+    history: History
+    mixer: Mixer
+    memory: Memory
+    held: Held
+    scratch: Scratch
+
+
+NETWORKS = ("lead", "steady", "average")
+
+
+def voters_of(recipe: Recipe) -> list[int]:
+    steady = recipe.steady.depth > 0
+    present = {
+        mixer.LEAD: True,
+        mixer.STEADY: steady,
+        mixer.AVERAGE: steady and recipe.average_span > 0,
+        mixer.NEIGHBOURS: recipe.neighbours,
+        mixer.LAST_LABEL: recipe.label_history,
+        mixer.RECENT_LABELS: recipe.label_history,
+        mixer.ALL_LABELS: recipe.label_history,
+    }
+    return [voter for voter, is_present in present.items() if is_present]
+
+
+def new_parts(recipe: Recipe, seed: int, max_inputs: int) -> Parts:
+    generator = new_generator(seed)
+    lead, steady = new_network(recipe.lead, generator), new_network(recipe.steady, generator)
+    return Parts(
+        recipe,
+        np.zeros(1, TALLY),
+        generator,
+        new_ddm() if recipe.ddm else new_rise(),
+        new_vocabulary(max_inputs, expands=bool(recipe.bin_gain or recipe.change_gain)),
+        lead,
+        steady,
+        resized(steady, classes=0, slots=0),
+        new_neighbours(recipe.neighbours),
+        new_history(),
+        mixer.new_mixer(voters_of(recipe)),
+        new_memory(recipe.recent_records, recipe.episodic_records, recipe.balanced_memory),
+        new_held(),
+        _scratch(classes=0, slots=0, features=0),
+    )
+
+
+def _scratch(classes: int, slots: int, features: int) -> Scratch:
+    return Scratch(
+        np.zeros(features, np.int32),
+        np.zeros(slots + 1, INPUT),
+        aligned_zeros(classes * LANES),
+        np.zeros(1, TICKET),
+    )
+
+
+def class_capacity(parts: Parts) -> int:
+    return len(parts.history.shares)
+
+
+def slot_capacity(parts: Parts) -> int:
+    return len(parts.vocabulary.columns)
+
+
+def reshaped(parts: Parts, classes: int, slots: int) -> Parts:
+    """The same state with room for so many classes and slots. Room has no effect on any result."""
+    return parts._replace(
+        vocabulary=with_capacity(parts.vocabulary, slots),
+        lead=resized(parts.lead, classes, slots),
+        steady=resized(parts.steady, classes, slots),
+        average=resized(parts.average, classes, slots),
+        history=parts.history._replace(shares=grown(parts.history.shares, classes)),
+        mixer=mixer.with_classes(parts.mixer.state, classes),
+        memory=parts.memory._replace(classes=grown(parts.memory.classes, classes)),
+        scratch=_scratch(classes, slots, len(parts.scratch.slots)),
+    )
+
+
+def with_record_width(parts: Parts, features: int) -> Parts:
+    return parts._replace(scratch=parts.scratch._replace(slots=np.zeros(features, np.int32)))

@@ -1,0 +1,81 @@
+"""The presets: every number that defines a learner. A snapshot stores its own."""
+
+from typing import NamedTuple
+
+
+class Architecture(NamedTuple):
+    depth: int  # Hidden layers, each with a head. At most 16.
+    units: int
+    residual: bool
+    adam: bool  # Else the rank-one rule of `backward.py`.
+    rate: float
+    head_gain: float = 1.0  # The heads' rate, as a multiple.
+    early_boost: float = 0.0  # The rate starts at 1 + this multiple, and eases down.
+    similarity: float = 0.1  # The paper's lambda.
+    hedge_rate: float = 0.01  # The paper's eta.
+    hedge_floor: float = 0.2  # Shared among the heads.
+
+
+class Recipe(NamedTuple):
+    lead: Architecture  # Trains once on each record.
+    steady: Architecture  # Trains on replayed records too. Absent at depth 0.
+    mixed: bool  # Whether a mixer weighs several voters, or the lead network speaks alone.
+    replays: int = 0
+    rare_replay: bool = False  # Also replay the episodic memory's records of classes now rare.
+    average_span: float = 0.0  # Records over which the steady network's weights are averaged.
+    neighbours: bool = False
+    label_history: bool = False  # The last label and the recent class shares vote.
+    sparse_zeros: bool = False  # Leave a mostly-zero column uncentred, so zeros cost nothing.
+    bin_gain: float = 0.0
+    change_gain: float = 0.0
+    recent_records: int = 32
+    episodic_records: int = 256
+    balanced_memory: bool = False
+    ddm: bool = True  # The trigger: DDM, or the likelihood ratio at `trigger_threshold`.
+    trigger_threshold: float = 0.0
+    bilevel: bool = True
+    recall: bool = False  # The bilevel step seeks out the episodes that fit the drifted records.
+
+
+_ABSENT = Architecture(depth=0, units=32, residual=True, adam=False, rate=0.0)
+_PAPER_NETWORK = Architecture(depth=15, units=30, residual=False, adam=True, rate=0.01)
+_PAPER = Recipe(lead=_PAPER_NETWORK, steady=_ABSENT, mixed=False)
+
+RECIPES = {
+    "default": Recipe(
+        lead=Architecture(4, 32, True, False, rate=0.003, head_gain=2.0, early_boost=2.0),
+        steady=Architecture(3, 64, True, False, rate=0.0012, early_boost=3.0),
+        mixed=True,
+        replays=2,
+        rare_replay=True,
+        average_span=1000.0,
+        neighbours=True,
+        label_history=True,
+        sparse_zeros=True,
+        bin_gain=1.0,
+        change_gain=0.7,
+        recent_records=4096,
+        episodic_records=1024,
+        balanced_memory=True,
+        ddm=False,
+        trigger_threshold=10.0,
+        recall=True,
+    ),
+    "paper": _PAPER,
+    "paper-1": _PAPER._replace(bilevel=False),
+    "paper-base": _PAPER._replace(bilevel=False, lead=_PAPER_NETWORK._replace(similarity=0.0)),
+}
+
+
+def recipe_for(preset: str, learning_rate: float | None) -> Recipe:
+    return with_rate(RECIPES[preset], learning_rate or RECIPES[preset].lead.rate)
+
+
+def with_rate(recipe: Recipe, rate: float) -> Recipe:
+    """Set the lead network's rate. The steady network's keeps its proportion."""
+    if rate == recipe.lead.rate:
+        return recipe
+    steady_rate = recipe.steady.rate * rate / recipe.lead.rate
+    return recipe._replace(
+        lead=recipe.lead._replace(rate=float(rate)), steady=recipe.steady._replace(rate=steady_rate)
+    )

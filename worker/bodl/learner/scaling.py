@@ -1,0 +1,143 @@
+"""Running standardisation of one numeric column, which no single value can spoil.
+
+The statistics cover the non-zero values, measured from an origin among them, so neither an offset
+nor a unit matters. Zeros are only counted. A value far from all the others is left out of the
+statistics, unless such values keep coming: then the column has changed, and they start again.
+"""
+
+import math
+
+import numpy as np
+
+from bodl.arrays import Record
+from bodl.jit import inlined, kernel
+
+CLIP = 5.0
+_WARM_UP = 8  # Values kept whole, so that a wild one among the first can be told from the rest.
+_HORIZON = 100_000.0
+_FAR_DEVIATIONS = 30.0
+_FAR_RATIO = 1000.0  # What is far from a column that has no spread yet.
+_FAR_STREAK = 16
+_LARGEST = 1e150  # Beyond this, squares overflow.
+_LEAST_SPARSE_GAIN = 0.3
+
+SCALE_FIELDS = [
+    # A non-zero x becomes lift + gain * (x - origin - mean).
+    ("origin", np.float64),
+    ("mean", np.float64),
+    ("gain", np.float64),
+    ("lift", np.float32),
+    ("scaled_zero", np.float32),
+    ("density", np.float32),  # 1 for a column that is centred, 0 for one that is mostly zero.
+    ("far_streak", np.int32),
+    ("seen", np.int64),
+    ("non_zero", np.int64),
+    ("count", np.int64),
+    ("variance", np.float64),
+    ("first_values", np.float64, _WARM_UP),
+]
+
+
+@inlined
+def is_usable(value: float) -> bool:
+    return abs(value) < _LARGEST  # False for NaN.
+
+
+@inlined
+def scaled(column: Record, value: float) -> float:
+    if value == 0:
+        return float(column["scaled_zero"])
+    score: float = column["lift"] + column["gain"] * (value - column["origin"] - column["mean"])
+    return min(max(score, -CLIP), CLIP)
+
+
+@inlined
+def _add(column: Record, value: float) -> None:
+    column["count"] += 1
+    rate = 1 / min(column["count"], _HORIZON)
+    deviation = value - column["origin"] - column["mean"]
+    column["mean"] += rate * deviation
+    column["variance"] = (1 - rate) * (column["variance"] + rate * deviation * deviation)
+
+
+@inlined
+def _is_far(value: float, centre: float, variance: float) -> bool:
+    if variance > 0:
+        return (value - centre) ** 2 > _FAR_DEVIATIONS**2 * variance
+    return abs(value - centre) > _FAR_RATIO * min(abs(value), abs(centre))
+
+
+@inlined
+def _middle_by_distance(column: Record, count: int, centre: float) -> float:
+    """Of the first values other than `centre`, the one at the (lower) median distance from it."""
+    values = column["first_values"]
+    for candidate in range(count):
+        distance = abs(values[candidate] - centre)
+        others = nearer = as_near = 0
+        for other in range(count):
+            if values[other] != centre:
+                others += 1
+                nearer += abs(values[other] - centre) < distance
+                as_near += abs(values[other] - centre) <= distance
+        if nearer <= (others - 1) // 2 < as_near:
+            return float(values[candidate])
+    return centre
+
+
+@kernel
+def _warm_up(column: Record, value: float) -> None:
+    """Work the statistics out afresh from the first values, without those far from their median."""
+    count = column["count"] + 1
+    column["first_values"][count - 1] = value
+    centre = _middle_by_distance(column, count, 0.0)
+    neighbour = _middle_by_distance(column, count, centre)
+    variance = 0.0 if _is_far(neighbour, centre, 0.0) else (neighbour - centre) ** 2
+    column["origin"] = centre
+    column["count"] = column["mean"] = column["variance"] = 0
+    for index in range(count):
+        if not _is_far(column["first_values"][index], centre, variance):
+            _add(column, column["first_values"][index])
+    column["count"] = count
+
+
+@kernel
+def _refresh(column: Record, records: int, sparse_zeros: bool) -> None:
+    """Turn the statistics into a map. `records` counts those learned since the column appeared."""
+    mean, variance = column["origin"] + column["mean"], column["variance"]
+    share = column["non_zero"] / column["seen"]
+    if share > 0.5 and variance > 0 and _is_far(0.0, mean, variance):
+        share = 1.0  # The zeros stand for missing values.
+    filled = column["non_zero"] if sparse_zeros else column["seen"]
+    density = min(max(4 * filled / records - 2, 0.0), 1.0)
+    gain = lift = zero = 0.0
+    spread = math.sqrt(share * (variance + (1 - share) * mean * mean))
+    if spread > 0:
+        gain = density / spread
+        lift, zero = gain * (1 - share) * mean, -gain * share * mean
+    size = math.sqrt(variance + mean * mean)
+    if density < 1 and size > 0:
+        least = _LEAST_SPARSE_GAIN / math.sqrt(variance) if variance > 0 else 0.0
+        gain += (1 - density) * max(1 / size, least)
+        lift += (1 - density) * mean / size
+    column["gain"], column["lift"], column["density"] = gain, lift, density
+    column["scaled_zero"] = min(max(zero, -CLIP), CLIP)
+
+
+@inlined
+def observe(column: Record, value: float, records: int, sparse_zeros: bool) -> None:
+    column["seen"] += 1
+    if value != 0:
+        column["non_zero"] += 1
+        if column["count"] < _WARM_UP:
+            _warm_up(column, value)
+        elif not _is_far(value, column["origin"] + column["mean"], column["variance"]):
+            column["far_streak"] = 0
+            _add(column, value)
+        elif column["far_streak"] < _FAR_STREAK:
+            column["far_streak"] += 1
+        else:
+            column["count"] = column["far_streak"] = 0
+            _warm_up(column, value)
+    settled = column["seen"] > 512 and (value == 0 or column["count"] > 128)
+    if not settled or column["seen"] % 16 == 0:
+        _refresh(column, records, sparse_zeros)
