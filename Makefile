@@ -35,6 +35,7 @@ clean:
 
 .venv/installed: pyproject.toml | .venv/bin/pip
 	@echo "Installing bodl and its test tools into .venv. PyTorch makes this several GB."
+	.venv/bin/pip install --quiet --upgrade pip
 	.venv/bin/pip install --quiet --editable '.[test]'
 	@touch $@
 

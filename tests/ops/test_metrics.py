@@ -86,6 +86,7 @@ def test_a_running_worker_is_seen_in_metrics_dashboard_and_status(connection, bo
         port = started["port"]
         wait_until(lambda: scrape(port).get(("bodl_records_total",)) == 404, timeout_s=240)
         wait_until(lambda: get(port, "/readyz")[0] == 200)
+        wait_until(lambda: scrape(port)["bodl_lag_offsets", "0"] == 0)
         metrics = scrape(port)
         header, first, second = bodl("status", *where).out.splitlines()
         worker.terminate()
@@ -95,7 +96,6 @@ def test_a_running_worker_is_seen_in_metrics_dashboard_and_status(connection, bo
         ("bodl_predictions_total",): 401,
         ("bodl_dead_letters_total",): 1,
         ("bodl_partitions",): 2,
-        ("bodl_lag_offsets", "0"): 0,
         ("bodl_model_step", "0"): 400,
         ("bodl_pending_events", "0"): 1,
         ("bodl_unmatched_labels", "0"): 2,

@@ -47,8 +47,10 @@ _PRODUCER: Config = {
 }
 
 _client_log = logging.getLogger("bodl.librdkafka")
-# One set of properties serves consumers and producers, and each would complain of the other's.
-_client_log.addFilter(lambda record: "will be ignored by this" not in record.getMessage())
+# Consumers and producers share the user's properties, and each would complain of the other's. A
+# new broker always makes its first producer wait.
+_NO_NEWS = re.compile("will be ignored by this|Coordinator load in progress: retrying")
+_client_log.addFilter(lambda record: not _NO_NEWS.search(record.getMessage()))
 
 
 class ConnectionFailed(BodlError):
