@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, get_type_hints
 
 from bodl_producers.errors import SourceError, quoted
 from bodl_schemas import Event
@@ -94,7 +94,7 @@ GENERATORS = {
 
 def parse_drift(settings: str, *, default_rows: int | None = None) -> Drift:
     """Read `seed=3,period=5000`."""
-    kinds = {field.name: type(field.default) for field in fields(Drift)}
+    kinds = get_type_hints(Drift)
     chosen: dict[str, Any] = {"rows": default_rows} if default_rows else {}
     for setting in filter(None, settings.split(",")):
         name, _, value = setting.partition("=")

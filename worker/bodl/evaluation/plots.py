@@ -12,7 +12,7 @@ from bodl.evaluation.history import History
 from bodl.evaluation.scores import CalibrationBin
 from bodl.text import printable
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 16, 16, 40
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 20, 16, 40
 _WINDOW_SPANS = 12
 _LEAST_WINDOW_ROWS = 50
 MOST_MARKED_ALERTS = 200

@@ -59,7 +59,8 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 
 def _figures(summary: dict[str, Any]) -> str:
     baseline = summary["no_change_accuracy"]
-    lead = f"{100 * (summary['accuracy'] - baseline):+.2f} points on no change"
+    points = 100 * (summary["accuracy"] - baseline)
+    lead = f"{abs(points):.2f} points {'behind' if points < 0 else 'ahead'}"
     whose = "of the rarer class" if len(summary["classes"]) == 2 else "mean over classes"
     figures = (
         ("Accuracy", f"{summary['accuracy']:.2%}", lead),
@@ -91,7 +92,7 @@ def _hedge(evaluation: Evaluation) -> str:
     depths = len(evaluation.history.weights[-1][1])
     note = "".join(
         _key(f"depth {index + 1}", colour=plots.depth_colour(index, depths))
-        for index in sorted({0, depths // 2, depths - 1})
+        for index in (range(depths) if depths <= 5 else (0, depths // 2, depths - 1))
     )
     plot = plots.hedge_plot(evaluation.history, evaluation.rows)
     return _section("Hedge weights by depth", note + "A wider band has more say.", plot)

@@ -1,0 +1,87 @@
+"""The demo ends by itself with a true summary, on any broker, and leaves nothing behind."""
+
+import io
+import re
+import signal
+
+import pytest
+from rich.console import Console
+
+from bodl.broker import BrokerUnavailable, fallbacks
+from bodl.demo.board import Board
+from bodl.demo.views import open_view
+from bodl.evaluation import evaluate
+from bodl.kafka.report import PartitionReport, WorkerReport
+from bodl_producers import open_source
+from tests.cli.helpers import bodl, bodl_process
+
+SOURCE = "recurring:rows=6000,period=4000"
+
+
+def demo_topics(connection):
+    topics = connection.admin().list_topics(timeout=30).topics
+    return {topic for topic in topics if topic.startswith("bodl-demo-")}
+
+
+@pytest.fixture
+def no_kafka(monkeypatch):
+    def unavailable(*_):
+        raise BrokerUnavailable("There is none.")
+
+    monkeypatch.setattr(fallbacks, "_local", unavailable)
+    monkeypatch.setattr(fallbacks, "_container", unavailable)
+
+
+def test_it_shows_what_evaluate_finds_and_removes_its_topics(connection):
+    before = demo_topics(connection)
+    done = bodl("demo", SOURCE, "--bootstrap", connection.bootstrap)
+    offline = evaluate(open_source(SOURCE)).summary()
+    assert done.code == 0, done.err
+    assert re.search(r"Predictions +6,000 in", done.out)
+    assert re.search(rf"Accuracy +{offline['accuracy']:.2%}", done.out)
+    assert offline["alerts"]
+    assert all(f"offset {one['row']}: {one['summary']}" in done.out for one in offline["alerts"])
+    assert "\x1b" not in done.out and demo_topics(connection) == before
+
+
+def test_without_kafka_it_says_that_it_simulates_and_stops_in_time(no_kafka):
+    production = {"BODL_BOOTSTRAP": "127.0.0.1:1"}
+    done = bodl("demo", "sea:rows=1000000", "--duration-s", 1, env=production)
+    assert done.code == 0, done.err
+    assert done.out.count("a simulation") == 2 and "stopped after 1 s" in done.out
+    assert re.search(r"Predictions +[1-9]", done.out)
+
+
+def test_a_file_that_cannot_be_read_is_explained(no_kafka, tmp_path):
+    (tmp_path / "data.csv").write_text("x,label\n" + "1,a\n2,b\n" * 600 + "1,2,3\n")
+    done = bodl("demo", tmp_path / "data.csv")
+    assert done.code == 1 and "line 1202 has 3 cells" in done.err
+
+
+def test_ctrl_c_cleans_up(connection, tmp_path):
+    before = demo_topics(connection)
+    arguments = ("demo", "--bootstrap", connection.bootstrap)
+    with bodl_process(*arguments, env={"TMPDIR": str(tmp_path)}) as demo:
+        assert any("records/s" in line for line in demo.stdout)
+        demo.send_signal(signal.SIGINT)
+        out, err = demo.communicate(timeout=60)
+    assert demo.returncode == 130 and "Summary (interrupted)" in out and "Traceback" not in err
+    assert demo_topics(connection) == before and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
+def test_the_screen_shows_each_partition_and_alerts_as_text(encoding):
+    board = Board(open_source("sea"))
+    for accuracy in (0.5, 0.75, 1.0):
+        quality = {"accuracy": accuracy}
+        partition = PartitionReport(partition=7, phase="serving", model_step=1234, quality=quality)
+        board.take_report(WorkerReport(phase="running", heartbeat=0, partitions=(partition,)))
+    board.take_alert({"kind": "class", "partition": 7, "offset": 9, "summary": "[red]\x1b]0;x"})
+    screen = io.TextIOWrapper(io.BytesIO(), encoding)
+    console = Console(file=screen, force_terminal=True, force_interactive=True, color_system=None)
+    with open_view(board, console):
+        pass
+    screen.seek(0)
+    shown = screen.read()
+    assert re.search(r"7 +1,234 +100.0% +(▁▄█|_~#)", shown)
+    assert "[red]\\x1b]0;x" in shown and "\x1b]0" not in shown

@@ -1,0 +1,37 @@
+"""`replay` and then `run` score exactly what `evaluate` does, however late the labels."""
+
+import threading
+
+import pytest
+
+from bodl.evaluation import evaluate
+from bodl.kafka.subscriber import Subscriber, Subscription
+from bodl_producers import open_source
+from bodl_producers.delay import delay_labels
+from bodl_schemas import decode_prediction
+from tests.cli.helpers import bodl
+
+SOURCE = "recurring:rows=3000,period=2000"
+
+
+@pytest.mark.parametrize(
+    ("delay", "two_topics", "format", "replays"),
+    [(0, False, "avro", 1), (50, False, "json", 2), (50, True, "avro", 2)],
+)
+def test_the_offline_score_is_the_workers(connection, app, delay, two_topics, format, replays):
+    where = ["--bootstrap", connection.bootstrap, "--app", app]
+    where += ["--labels-topic", f"{app}.labels"] if two_topics else []
+    for _ in range(replays):
+        assert bodl("replay", SOURCE, "--label-delay", delay, "--format", format, *where).code == 0
+    assert bodl("run", "--stop-at-end", *where).code == 0
+
+    subscription = Subscription(topic=f"{app}.predictions", group=f"{app}.test", stop_at_end=True)
+    reader = Subscriber(connection, subscription, decode_prediction, threading.Event())
+    predictions = [received.record for received in reader]
+    events = list(open_source(SOURCE))
+    offline = evaluate(replays * list(delay_labels(events, delay)))
+    assert [one["id"] for one in predictions] == replays * [event["id"] for event in events]
+    right = [one["prediction"] == events[int(one["id"])]["label"] for one in predictions]
+    assert sum(right) / len(right) == offline.summary()["accuracy"]
+    once = evaluate(events, label_delay=delay).summary()["accuracy"]
+    assert sum(right[: len(events)]) / len(events) == once

@@ -1,0 +1,71 @@
+"""`bodl demo`."""
+
+import signal
+from typing import Annotated
+
+import structlog
+from rich.console import Console
+from typer import Argument, Option
+
+from bodl.cli.options import ConnectionOptions, ModelOptions
+from bodl.cli.source_options import SOURCE_HELP, ReadingOptions
+from bodl_producers import open_source
+
+_BUILT_IN, _BUILT_IN_PARTITIONS = "recurring:period=15000", 3
+
+log = structlog.get_logger()
+
+
+def demo(
+    source: Annotated[
+        str | None, Argument(metavar="[SOURCE]", help=SOURCE_HELP, show_default=_BUILT_IN)
+    ] = None,
+    *,
+    partitions: Annotated[
+        int | None,
+        Option(min=1, help="Each has its own learner.", show_default="3, or 1 with a SOURCE"),
+    ] = None,
+    rate: Annotated[float, Option(min=1, help="Rows a second, at most.")] = 5000,
+    duration_s: Annotated[
+        float, Option(min=0, help="Stop the replay after this long; 0 is never.")
+    ] = 30,
+    bootstrap: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            envvar="BODL_DEMO_BOOTSTRAP",
+            help="Use this cluster. The demo's topics are deleted at the end.",
+            show_default="a throwaway broker",
+            rich_help_panel="Kafka",
+        ),
+    ] = None,
+    connection: ConnectionOptions,
+    reading: ReadingOptions,
+    model: ModelOptions,
+) -> None:
+    """Watch a worker learn: a broker, a replay and an alert subscriber, all started for you."""
+    from bodl.demo.board import Board
+    from bodl.demo.show import DemoSettings, Show
+    from bodl.demo.views import open_view, summary
+
+    settings = DemoSettings(
+        model=model,
+        partitions=partitions or (1 if source else _BUILT_IN_PARTITIONS),
+        rate=rate,
+        duration_s=duration_s,
+        cluster=connection if bootstrap else None,
+    )
+    board = Board(open_source(source or _BUILT_IN, reading, warn=log.warning))
+    console = Console(highlight=False)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with open_view(board, console) as view:
+            Show(board, view, settings).run()
+    except KeyboardInterrupt:
+        board.ending = "interrupted"
+        if board.report.records:
+            console.print(summary(board))
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    console.print(summary(board))

@@ -1,0 +1,58 @@
+"""What the demo has seen so far. Its threads write here, and the views read."""
+
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from bodl.kafka.report import WorkerReport
+from bodl_producers import Source
+from bodl_schemas import DriftAlert
+
+_TREND_POINTS = 400
+_RATE_POINTS = 10
+
+
+@dataclass
+class Board:
+    source: Source
+    doing: str = "Reading the first rows"  # Empty while records flow.
+    broker: str = ""
+    simulated: bool = False
+    ending: str = ""  # Why the source was not replayed to its end.
+    report: WorkerReport = field(
+        default_factory=lambda: WorkerReport(phase="starting", heartbeat=0)
+    )
+    # Each is replaced whole, never changed in place, as another thread may be drawing it.
+    trends: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    alerts: tuple[DriftAlert, ...] = ()  # The latest.
+    alert_counts: Counter[str] = field(default_factory=Counter)
+    records_per_s: float = 0.0
+    elapsed_s: float = 0.0
+    _began: float | None = None
+    _totals: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=_RATE_POINTS))
+
+    def take_report(self, report: WorkerReport) -> None:
+        now = time.monotonic()
+        if self._began is None:
+            self._began = now
+        self.report, self.elapsed_s = report, now - self._began
+        self._totals.append((now, report.records))
+        then, before = self._totals[0]
+        self.records_per_s = (report.records - before) / (now - then) if now > then else 0.0
+        # A partition that starts late is filled in backwards, so that all trends line up in time.
+        earlier = max(map(len, self.trends.values()), default=0)
+        self.trends = {
+            one.partition: (
+                *self.trends.get(one.partition, (accuracy,) * earlier)[-_TREND_POINTS:],
+                accuracy,
+            )
+            for one in report.partitions
+            if (accuracy := one.quality.get("accuracy")) is not None
+        }
+
+    def take_alert(self, alert: DriftAlert) -> None:
+        self.alerts = (*self.alerts[-19:], alert)
+        self.alert_counts = self.alert_counts + Counter([alert["kind"]])
+
+    def total(self, counter: str) -> int:
+        return sum(one.counters.get(counter, 0) for one in self.report.partitions)

@@ -1,0 +1,194 @@
+"""Runs the demo's parts, each on a thread, and takes them down in order."""
+
+import logging
+import secrets
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import structlog
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from bodl.broker import open_broker
+from bodl.demo.board import Board
+from bodl.demo.views import View
+from bodl.kafka.connection import Connection, explain
+from bodl.kafka.names import TopicNames
+from bodl.kafka.settings import WorkerSettings
+from bodl.kafka.subscriber import Subscriber, Subscription
+from bodl.learner.settings import ModelSettings
+from bodl.stream.settings import StreamSettings
+from bodl_producers.replay import PRODUCER_DEFAULTS, ReplaySettings, Sent, replay
+from bodl_producers.topics import ensure_topics
+from bodl_schemas import Event, decode_alert
+
+if TYPE_CHECKING:
+    from bodl.kafka.worker import Worker
+
+_TICK_S = 0.2
+_FAREWELL_S = 10.0
+_BACKLOG_CELLS = 400_000  # The simulated broker keeps only a few megabytes of a partition.
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoSettings:
+    model: ModelSettings
+    partitions: int
+    rate: float
+    duration_s: float
+    cluster: Connection | None = None  # None starts a throwaway broker.
+
+
+class Show:
+    def __init__(self, board: Board, view: View, settings: DemoSettings) -> None:
+        self._board = board
+        self._view = view
+        self._settings = settings
+        self._names = TopicNames.of(f"bodl-demo-{secrets.token_hex(4)}")
+        self._stop = threading.Event()
+        self._failure: BaseException | None = None
+        self._sent: Sent | None = None
+
+    def run(self) -> None:
+        """However it ends, no process, file or topic of the demo is left."""
+        self._begin("Reading the first rows")
+        first = list(islice(self._board.source, 1))
+        compiling = self._spawn(self._compile)
+        with ExitStack() as stack:
+            self._begin("Starting Kafka (the first start fetches it)")
+            connection, partitions = self._open_cluster(stack)
+            self._begin("Loading the learner (the first start compiles it)")
+            self._wait(lambda: not compiling.is_alive())
+            self._begin("Starting the worker")
+            worker = self._start_worker(stack, connection, partitions)
+            listening = self._spawn(lambda: self._listen(connection))
+            stack.callback(listening.join, _FAREWELL_S)
+            events = self._paced(chain(first, self._board.source), worker)
+            stack.callback(self._spawn(lambda: self._replay(connection, events)).join, 1.0)
+            stack.callback(self._stop.set)
+            stack.callback(self._begin, "Cleaning up")
+            self._begin("")
+            self._watch(worker)
+
+    def _begin(self, doing: str) -> None:
+        self._board.doing = doing
+        self._view.changed()
+
+    def _spawn(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._failure = self._failure or error
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def _wait(self, is_over: Callable[[], bool]) -> None:
+        while not is_over() and not self._failure:
+            time.sleep(_TICK_S)
+        if self._failure:
+            raise self._failure
+
+    def _compile(self) -> None:
+        from bodl.stream.task import warm_up
+
+        warm_up(self._settings.model, StreamSettings())
+
+    def _open_cluster(self, stack: ExitStack) -> tuple[Connection, int]:
+        board, names, given = self._board, self._names, self._settings.cluster
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bodl-demo-"))
+        address = given.bootstrap if given else None
+        broker = stack.enter_context(open_broker(Path(folder), address, simulate=True))
+        board.broker, board.simulated = broker.description, broker.kind == "mock"
+        connection = given or Connection(broker.bootstrap)
+        connection.check()
+        if given:
+            stack.callback(self._delete_topics, connection)
+        if board.simulated:  # It makes topics, of a size of its own, when they are first asked for.
+            admin = AdminClient(connection.admin_config() | {"allow.auto.create.topics": True})
+            topics = [names.events, *names.outputs, names.state]
+            return connection, ensure_topics(admin, topics, None, log.warning)
+        wanted = self._settings.partitions
+        return connection, ensure_topics(connection.admin(), [names.events], wanted, log.warning)
+
+    def _delete_topics(self, connection: Connection) -> None:
+        names, admin = self._names, connection.admin()
+        topics = [names.events, *names.outputs, names.state]
+        for topic, future in admin.delete_topics(topics, request_timeout=_FAREWELL_S).items():
+            try:
+                future.result()
+            except KafkaException as error:
+                if error.args[0].name() != "UNKNOWN_TOPIC_OR_PART":
+                    log.warning("Delete this topic yourself", topic=topic, cause=explain(error))
+        with suppress(KafkaException):  # A group that is left expires by itself.
+            admin.delete_consumer_groups([names.app], request_timeout=2)[names.app].result()
+
+    def _start_worker(self, stack: ExitStack, connection: Connection, partitions: int) -> "Worker":
+        from bodl.kafka.recipe import TaskRecipe
+        from bodl.kafka.worker import Worker
+
+        # The view says what the worker's lines would, and a new broker makes clients retry aloud.
+        if logging.getLogger("bodl").level == logging.INFO:
+            for name, level in (("bodl", logging.WARNING), ("bodl.librdkafka", logging.ERROR)):
+                logger = logging.getLogger(name)
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(level)
+        settings = WorkerSettings(instance_id="demo", manage_topics=not self._board.simulated)
+        worker = Worker(connection, self._names, TaskRecipe(self._settings.model), settings)
+        stack.callback(self._spawn(worker.run).join, _FAREWELL_S)
+        stack.callback(worker.stop)
+        self._wait(
+            lambda: [one.phase for one in worker.report().partitions] == ["serving"] * partitions
+        )
+        return worker
+
+    def _listen(self, connection: Connection) -> None:
+        subscription = Subscription(topic=self._names.alerts, group=f"{self._names.app}.alerts")
+        for received in Subscriber(connection, subscription, decode_alert, self._stop):
+            self._board.take_alert(received.record)
+            self._view.alerted(received.record)
+
+    def _replay(self, connection: Connection, events: Iterable[Event]) -> None:
+        settings = ReplaySettings(topic=self._names.events, rate=self._settings.rate)
+        config = connection.producer_config(PRODUCER_DEFAULTS)
+        self._sent = replay(events, config, settings, self._stop)
+
+    def _paced(self, events: Iterable[Event], worker: "Worker") -> Iterator[Event]:
+        """Keep close to the worker, so that it is done soon after the time is up."""
+        duration_s = self._settings.duration_s
+        deadline = time.monotonic() + duration_s
+        committed = 0
+        for row, event in enumerate(events):
+            backlog = min(10_000, 100 + _BACKLOG_CELLS // (1 + len(event["features"] or ())))
+            while row - committed > backlog and not self._stop.is_set():
+                if row - (committed := worker.report().records) > backlog:
+                    time.sleep(0.02)
+            if duration_s and time.monotonic() > deadline:
+                self._board.ending = f"stopped after {duration_s:g} s; --duration-s 0 runs it all"
+                return
+            yield event
+
+    def _watch(self, worker: "Worker") -> None:
+        board = self._board
+
+        def is_over() -> bool:
+            board.take_report(worker.report())
+            self._view.changed()
+            return (
+                self._sent is not None
+                and min(board.report.records, board.total("records")) >= sum(self._sent)
+                and board.alert_counts.total() >= board.report.alerts
+            )
+
+        self._wait(is_over)
