@@ -16,7 +16,7 @@ from bodl_schemas.framing import Headers
 from bodl_schemas.records import DeadLetter, DriftAlert, Event, Label, Prediction
 
 Format = Literal["avro", "json"]
-FORMATS = ("avro", "json")
+FORMATS: tuple[Format, ...] = ("avro", "json")
 
 _Record = TypeVar("_Record")
 

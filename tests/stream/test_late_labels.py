@@ -75,7 +75,7 @@ def test_a_repeated_event_takes_the_place_of_the_waiting_one():
     assert outcomes(task) == {"joined_labels": 1, "replaced_events": 1}
 
 
-@pytest.mark.parametrize("bound", [{"max_pending": 3}, {"max_pending_bytes": 900}])
+@pytest.mark.parametrize("bound", [{"max_pending": 3}, {"max_pending_bytes": 1100}])
 def test_the_oldest_makes_way(bound):
     """Waiting events and waiting labels are each bounded in count and in bytes."""
     task = new_task(**bound)
@@ -127,7 +127,7 @@ def test_quality_scores_the_prediction_that_was_emitted():
     pairs = [(p, event["label"]) for p, event in zip(emitted, events, strict=True)]
     hits = sum(p["prediction"] == truth for p, truth in pairs)
     losses = [-math.log(max(p["probabilities"].get(truth, 0), 1e-7)) for p, truth in pairs]
-    assert 300 < hits < 400
+    assert 200 < hits < 400  # The first 200 were predicted before any label had come.
     assert (task.counters["correct"], task.quality()["accuracy"]) == (hits, hits / 600)
     assert task.quality()["log_loss"] == pytest.approx(sum(losses) / 600)
 

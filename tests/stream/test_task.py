@@ -8,7 +8,7 @@ import random
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
@@ -63,7 +63,9 @@ def run(task, records, cuts=(), restarts=()):
     return emitted, task
 
 
-@hypothesis_settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@hypothesis_settings(
+    derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]
+)
 @given(
     seed=st.integers(0, 2**32),
     cuts=st.sets(st.integers(0, 150), max_size=40),

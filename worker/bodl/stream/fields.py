@@ -119,7 +119,7 @@ class Extractor:
         identifier = label = None
         if record.keys() <= _OUR_FIELDS:  # These need no mapping, so none may hide their label.
             identifier, label = leaves.pop("id", None), leaves.pop("label", None)
-        features = {}
+        features: dict[str, FeatureValue] = {}
         role_of = self._role
         for path, value in leaves.items():
             role = role_of(path, enveloped)

@@ -8,9 +8,10 @@ depends on how the records were batched.
 import itertools
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bodl.arrays import Int64s
 from bodl.learner.steps import NONE, Steps
@@ -33,7 +34,7 @@ COUNTERS = (
 SETTLED_IDS = 10_000  # Remembered, to tell a duplicate or an expired label from an early one.
 
 # What a waiting record is reckoned to cost, beside its text.
-_ENTRY_BYTES, _FEATURE_BYTES, _CLASS_BYTES = 256, 16, 32
+_ENTRY_BYTES, _FEATURE_BYTES, _CLASS_BYTES = 320, 16, 32
 
 
 class Classes:
@@ -249,7 +250,7 @@ class LabelJoin:
             "clock": self._clock.facts(),
         }
         pending = np.fromiter(itertools.chain.from_iterable(self._pending.values()), np.int64)
-        arrays = {
+        arrays: dict[str, NDArray[Any]] = {
             "pending_ids": pack_texts(self._pending),
             "pending": pending.reshape(-1, 3),
             "early_ids": pack_texts(self._early),

@@ -49,7 +49,7 @@ def merge(events: Records, labels: Records = EMPTY) -> Batch:
 def _pattern(events: Records, labels: Records) -> Flags:
     """For each place in the merged order, whether a label takes it."""
     event_times, label_times = _steadied(events.timestamps), _steadied(labels.timestamps)
-    sequence = _sequence(events, _FIRST) + _sequence(labels, _LAST)
+    sequence = np.array(_sequence(events, _FIRST) + _sequence(labels, _LAST), np.int64)
     order = np.lexsort((sequence, np.concatenate([event_times, label_times])))
     return order >= len(event_times)
 

@@ -16,6 +16,7 @@ from bodl.stream.fast.found import constant
 FIXED_BYTES = 200  # Above what a record needs beside its strings and its probabilities.
 ENTRY_BYTES = 16  # Above what a probability needs beside its class and, in JSON, its digits.
 
+_NULL_BRANCH, _STRING_BRANCH = 0, 2
 _NEWLINE, _COLON, _COMMA, _MINUS, _ZERO = b"\n:,-0"
 _ID, _PARTITION, _OFFSET = map(constant, (b'{"id":', b',"partition":', b',"offset":'))
 _PREDICTION, _PROBABILITIES = map(constant, (b',"prediction":', b',"probabilities":{'))
@@ -54,20 +55,26 @@ def _put_long(out: Bytes, at: int, number: int) -> int:
 
 
 @kernel
-def _put_string(out: Bytes, at: int, texts: Bytes, start: int, optional: bool) -> tuple[int, int]:
+def _put_string(out: Bytes, at: int, texts: Bytes, start: int) -> tuple[int, int]:
     """Write the string that runs to the next NUL. Also gives the start of the one after it."""
     end = start
     while texts[end]:
         end += 1
-    if optional:
-        out[at] = 0 if end == start else 2  # The union's branch.
-        at += 1
-    if end > start:
-        at = _put_long(out, at, end - start)
+    at = _put_long(out, at, end - start)
     for position in range(start, end):
         out[at] = texts[position]
         at += 1
     return at, end + 1
+
+
+@kernel
+def _put_optional(out: Bytes, at: int, texts: Bytes, start: int) -> tuple[int, int]:
+    """The same as a union, in which the empty string is null."""
+    if texts[start] == 0:
+        out[at] = _NULL_BRANCH
+        return at + 1, start + 1
+    out[at] = _STRING_BRANCH
+    return _put_string(out, at + 1, texts, start)
 
 
 @kernel
@@ -77,27 +84,27 @@ def write_avro(
     at = next_id = next_label = 0
     for row in range(len(ends)):
         at = _put(out, at, prefix)
-        at, next_id = _put_string(out, at, columns.ids, next_id, np.bool_(True))
+        at, next_id = _put_optional(out, at, columns.ids, next_id)
         at = _put_long(out, at, columns.partition)
         at = _put_long(out, at, columns.offsets[row])
-        predicted, known = columns.predicted[row], np.int64(columns.known_classes[row])
+        predicted, known = columns.predicted[row], int(np.int64(columns.known_classes[row]))
         if predicted == NONE:
-            out[at] = 0
+            out[at] = _NULL_BRANCH
             at += 1
         else:
             start = columns.class_starts[predicted]
-            at, _ = _put_string(out, at, columns.classes, start, np.bool_(True))
+            at, _ = _put_optional(out, at, columns.classes, start)
         if known:
             at = _put_long(out, at, known)
         for index in range(known):
             start = columns.class_starts[index]
-            at, _ = _put_string(out, at, columns.classes, start, np.bool_(False))
+            at, _ = _put_string(out, at, columns.classes, start)
             bits = np.float64(probabilities[row, index]).view(np.uint64)
             for byte in range(8):
                 out[at + byte] = bits >> np.uint64(8 * byte) & np.uint64(0xFF)
             at += 8
         out[at] = 0  # The map's end.
-        at, next_label = _put_string(out, at + 1, columns.labels, next_label, np.bool_(True))
+        at, next_label = _put_optional(out, at + 1, columns.labels, next_label)
         at = ends[row] = _put_long(out, at, columns.model_steps[row])
 
 
