@@ -25,6 +25,7 @@ SECTIONS = (
     "worker",
     "latency",
     "scaling",
+    "pending",
     "chaos",
     "chaos_restore",
     "chaos_snapshots",
