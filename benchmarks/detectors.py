@@ -8,8 +8,10 @@ import numpy as np
 from benchmarks import peer
 from benchmarks.report import Run, table, verdict
 from benchmarks.scoring import on_all_cores
-from bodl.learner.alerts.errors import alerting_rise, new_bursts
-from bodl.learner.alerts.triggers import ddm_fires, new_ddm, new_rise
+from bodl.learner.alerts import Monitor
+from bodl.learner.alerts.triggers import ddm_fires, new_ddm
+from bodl.learner.features import features_from_matrix
+from bodl.learner.steps import Results, Steps
 
 STEADY_RATES = (0.002, 0.02, 0.1, 0.35)
 SHIFTS = ((0.1, 0.3), (0.1, 0.15), (0.01, 0.05))
@@ -18,17 +20,22 @@ _MILLION = 1_000_000
 
 
 @numba.njit(nogil=True)
-def _default_rows(rise, bursts, wrong):
-    return [row for row in range(len(wrong)) if alerting_rise(rise, bursts[0], wrong[row])]
-
-
-@numba.njit(nogil=True)
 def _ddm_rows(state, wrong):
     return [row for row in range(len(wrong)) if ddm_fires(state, wrong[row])]
 
 
+def _monitor_rows(wrong: np.ndarray) -> list[int]:
+    """Show the monitor a model that always predicts class 0, with the label 1 where it is wrong."""
+    count = len(wrong)
+    never, zeros = np.zeros(count, bool), np.zeros(count, np.int32)
+    steps = Steps.in_order(features_from_matrix(np.empty((count, 0))), ["0"] * count)
+    probabilities = np.zeros((count, 2), np.float32)
+    results = Results(zeros, zeros + 2, probabilities, steps.rows, zeros + wrong, never)
+    return [alert.step for alert in Monitor().observe(steps, results, ["0", "1"], never)]
+
+
 def _default(streams: list[np.ndarray]) -> list[list[int]]:
-    return [_default_rows(new_rise(), new_bursts(), wrong) for wrong in streams]
+    return list(map(_monitor_rows, streams))
 
 
 def _ddm(streams: list[np.ndarray]) -> list[list[int]]:
@@ -63,7 +70,7 @@ def tables(run: Run) -> dict[str, str]:
 
     def measure(name: str) -> tuple[int, list[float], np.ndarray]:
         detect = DETECTORS[name]
-        millions = run.size(2 if name.startswith("River") else 50, 1)
+        millions = run.size(2 if name.startswith("River") else 30, 1)
         alarms = [
             np.mean([len(detect([_errors(seed, (_MILLION, rate))])[0]) for seed in range(millions)])
             for rate in STEADY_RATES

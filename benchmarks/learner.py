@@ -4,12 +4,13 @@ from benchmarks import peer
 from benchmarks.report import Run, table, verdict
 from benchmarks.scoring import Scores, score
 from benchmarks.streams import Stream, load
+from bodl.learner.learner import warm_up
+from bodl.learner.settings import ModelSettings
 
 
-def fastest(stream: Stream, repeats: int, **settings: object) -> Scores:
-    """The best of some runs, after a short one that loads the kernels."""
-    score(stream[:50], **settings)
-    runs = [score(stream, **settings) for _ in range(repeats)]
+def fastest(stream: Stream, repeats: int, preset: str, engine: str = "compiled") -> Scores:
+    warm_up(ModelSettings(preset=preset), engine)
+    runs = [score(stream, engine=engine, preset=preset) for _ in range(repeats)]
     return min(runs, key=lambda scores: scores.cpu_seconds)
 
 

@@ -55,9 +55,10 @@ def _classify(model: str, stream: Stream, delay: int, result: Path) -> None:
         subprocess.run(command("classify", model, path, delay, result), check=True)
 
 
-def _read(result: Path, stream: Stream) -> Scores:
+def _read(result: Path, stream: Stream, delay: int = 0) -> Scores:
     with np.load(result) as saved:
         probabilities, (cpu, wall) = saved["probabilities"], saved["seconds"]
+    probabilities[: delay + 1] = 0  # Before any label, a peer can only know the classes from us.
     predicted = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), NONE)
     return Scores(stream.truth, predicted, probabilities, cpu, wall)
 
@@ -81,7 +82,7 @@ def score(model: str, stream: Stream, delay: int = 0) -> Scores:
         unfinished = result.with_suffix(".unfinished.npz")
         _classify(model, stream, delay, unfinished)
         unfinished.replace(result)
-    return _read(result, stream)
+    return _read(result, stream, delay)
 
 
 def detect(detector: str, error_streams: list[np.ndarray]) -> list[list[int]]:

@@ -138,3 +138,16 @@ def test_with_ddm_the_learner_decides():
     alerts = stream.alerts("ddm")
     assert [row for row, _ in alerts] == [0, 40, 3100]
     assert alerts[2][1].records_since_onset == pytest.approx(100, abs=10)
+
+
+def test_the_end_of_a_short_lull_is_no_news():
+    """The error only returns to where it was a moment ago."""
+    for seed in range(10):
+        assert rows_of(errors(seed, (10_000, 0.3), (400, 0.02), (3000, 0.3))) == []
+
+
+def test_a_burst_after_a_faultless_stretch_is_dated_to_the_burst():
+    """With no errors to go by, the test alone would put the onset thousands of records back."""
+    [(row, alert)] = Stream(wrong=errors(0, (60_000, 0.0), (300, 0.3))).alerts()
+    assert row - alert.records_since_onset == pytest.approx(60_000, abs=20)
+    assert alert.error_after > 0.1

@@ -23,7 +23,7 @@ from bodl.learner.alerts.series import WARM_UP_BLOCKS, half_width
 from bodl.learner.alerts.tables import Row, Table
 
 MOST_SHIFTS = 5
-_LEAST_LABELS_BEFORE = 1024
+MOST_LABELS_AFTER = HISTORY_LABELS - 1024
 _CLASS_DEVIATIONS = 3.0
 _OPEN_BLOCK_DEVIATIONS = 4.5
 _LEAST_OPEN_RECORDS = 12
@@ -39,8 +39,26 @@ class Outcomes(NamedTuple):
     def split(cls, history: Int32s, labels: int, since_onset: int) -> "Outcomes":
         end = labels % HISTORY_LABELS
         kept = np.concatenate((history[end:labels], history[:end]))
-        cut = max(len(kept) - min(since_onset, HISTORY_LABELS - _LEAST_LABELS_BEFORE), 0)
+        cut = max(len(kept) - min(since_onset, MOST_LABELS_AFTER), 0)
         return cls(kept[:cut], kept[cut:])
+
+    def sharpened(self) -> "Outcomes":
+        """With the onset moved forward to where the errors stand out most from those before."""
+        rate = (int(np.count_nonzero(self.before & WRONG)) + 0.5) / (len(self.before) + 1)
+        lengths = (np.flatnonzero(self.after[::-1] & WRONG) + 1).tolist()
+        surprises = [  # Poisson log likelihood ratios.
+            (errors * math.log(errors / (rate * length)) - errors + rate * length, length)
+            for errors, length in enumerate(lengths, 1)
+            if errors > rate * length
+        ]
+        cut = len(self.after) - max(surprises)[1] if surprises else 0
+        return Outcomes(np.concatenate((self.before, self.after[:cut])), self.after[cut:])
+
+    @property
+    def rise(self) -> float:
+        """Of the error rate, in standard errors."""
+        before, after = ((int(np.count_nonzero(part & WRONG)), len(part)) for part in self)
+        return _deviations(before, after)
 
     @property
     def bilevel_steps(self) -> int:

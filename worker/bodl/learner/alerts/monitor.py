@@ -1,6 +1,7 @@
 """Watches a learner's steps, and turns what the compiled scan finds into alerts."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
@@ -38,6 +39,7 @@ _CLASS_WARM_UP_LABELS = 500
 _CLASS_WARM_UP_LABELS_EACH = 20  # With many classes, it takes longer to have seen them all.
 _MOST_UNLEARNED_CLASSES = 64
 _LEAST_QUIET_RECORDS, _MOST_QUIET_RECORDS = 1024, 8192
+_LEAST_RISE = 2.5  # Standard errors above the recent past.
 _NAMED_EVIDENCE = 0.9  # A series with this much is named in an alert that another one set off.
 _SHIFT_RECALLED_LABELS = 1000
 
@@ -76,7 +78,7 @@ class Monitor:
             if news & CLASS:
                 alerts += self._class_alerts(step, steps, results, classes)
             if news & ERROR:
-                alerts.append(self._error_alert(step, results, classes))
+                alerts += self._error_alerts(step, results, classes)
             step += 1
         return alerts
 
@@ -161,19 +163,26 @@ class Monitor:
         counts.quiet_records = min(max(wanted, _LEAST_QUIET_RECORDS), _MOST_QUIET_RECORDS)
         counts.quiet_until = counts.records + counts.quiet_records
 
-    def _error_alert(self, step: int, results: Results, classes: Sequence[str]) -> Alert:
+    def _error_alerts(self, step: int, results: Results, classes: Sequence[str]) -> list[Alert]:
         counts, used = self._counts, int(self._counts.columns)
+        outcomes = Outcomes.split(self._history, int(counts.labels), int(counts.rise_length))
+        if counts.rise_length > explain.MOST_LABELS_AFTER:
+            outcomes = outcomes.sharpened()
+        # The detector's baseline may be a short lull, and a return from that is no news.
+        least_rise = _LEAST_RISE * math.sqrt(1.0 + self._bursts[0].surplus)
+        if self._detector == "default" and outcomes.rise < least_rise:
+            return []
+
         columns, series = self._watched.columns[:used], self._watched.series[:used]
         moves = explain.runs(series, _NAMED_EVIDENCE)
         moves += explain.open_moves(columns, series, int(counts.records) % BLOCK_RECORDS)
         shifts = self._feature_shifts(moves)
-        since_onset = int(counts.rise_length)
+        since_onset = len(outcomes.after)
         if not shifts and counts.labels - since_onset < self._recalled_until:
             shifts = self._recalled
         self._recalled = []
-        outcomes = Outcomes.split(self._history, int(counts.labels), since_onset)
         learning = results.model_steps[step] > counts.learned_before
-        return _alert("error", step, results, since_onset, outcomes, shifts, classes, learning)
+        return [_alert("error", step, results, since_onset, outcomes, shifts, classes, learning)]
 
     def _class_alerts(
         self, step: int, steps: Steps, results: Results, classes: Sequence[str]

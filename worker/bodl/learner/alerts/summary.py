@@ -69,7 +69,8 @@ def summarise(alert: Alert) -> str:
     features = _sentence([_feature_clause(shift) for shift in alert.features])
     classes = _sentence([_class_clause(shift) for shift in alert.classes])
     if alert.kind == "error":
-        span = f"over the last {alert.records_since_onset:,} labelled records"
+        count = alert.records_since_onset
+        span = f"over the last {count:,} labelled records" if count > 1 else "at the last label"
         parts = [f"The error {error or 'rose'} {span}.", features or "No feature stands out."]
     else:
         parts = [f"The features shifted about {alert.records_since_onset:,} records ago.", features]
