@@ -17,7 +17,7 @@ def canonical_class(label: object) -> str:
         return label if whole is None else "0" if whole[1] == "-0" else whole[1]
     if isinstance(label, bool):
         return "true" if label else "false"
-    if isinstance(label, numbers.Integral):
+    if isinstance(label, int | numbers.Integral):
         return str(int(label))
     if isinstance(label, numbers.Real):
         number = float(label)

@@ -12,6 +12,7 @@ import msgspec
 from bodl_schemas import framing
 from bodl_schemas.classes import canonical_class, canonical_id
 from bodl_schemas.contracts import DEAD_LETTER, DRIFT_ALERT, EVENT, LABEL, PREDICTION, Contract
+from bodl_schemas.event_writer import write_event
 from bodl_schemas.framing import Headers
 from bodl_schemas.records import DeadLetter, DriftAlert, Event, Label, Prediction
 
@@ -33,16 +34,18 @@ def to_json(record: Mapping[str, Any]) -> str:
 def encode_event(record: Mapping[str, Any], format: Format = "avro") -> bytes:
     """Every field may be left out. The id and the label may also be numbers or booleans."""
     identifier, features, label = record.get("id"), record.get("features"), record.get("label")
+    identifier = None if identifier is None else canonical_id(identifier)
+    label = None if label is None or label != label else canonical_class(label)
     if isinstance(features, Mapping):
-        features = {str(name): _feature(value) for name, value in features.items()}
+        features = {
+            str(name): value if type(value) is float else _feature(value)
+            for name, value in features.items()
+        }
     elif features is not None:
-        features = [math.nan if value is None else _number(value) for value in features]
-    event = {
-        "id": None if identifier is None else canonical_id(identifier),
-        "features": features,
-        "label": None if label is None or label != label else canonical_class(label),
-    }
-    return _encode(EVENT, event, format)
+        features = [value if type(value) is float else _number(value) for value in features]
+    if format == "avro":
+        return write_event(identifier, features, label)
+    return _encode(EVENT, {"id": identifier, "features": features, "label": label}, format)
 
 
 def encode_label(record: Mapping[str, Any], format: Format = "avro") -> bytes:
@@ -87,14 +90,14 @@ def decode_dead_letter(value: bytes | None, headers: Headers | None = None) -> D
 
 
 def _feature(value: Any) -> Any:
-    if type(value) is float or value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, str | bool):
         return value
     return _number(value)
 
 
 def _number(value: Any) -> float:
     try:
-        return float(value)
+        return math.nan if value is None else float(value)
     except OverflowError:
         return math.inf
 

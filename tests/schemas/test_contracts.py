@@ -9,6 +9,8 @@ import avro.io
 import avro.schema
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bodl_schemas as schemas
 from bodl_schemas import records
@@ -143,6 +145,19 @@ def test_damaged_bytes_raise_decode_error(name):
     for value in [None, whole + b"x", other, b"[1]", *(whole[:end] for end in range(len(whole)))]:
         with pytest.raises(schemas.DecodeError, match=r"not a bodl .*: \S"):
             decode(value)
+
+
+texts = st.text(max_size=3) | st.just("long" * 40)
+values = st.none() | st.booleans() | st.floats() | st.integers(-9, 9) | texts
+shapes = st.dictionaries(texts, values) | st.lists(st.floats()) | st.just([0.5] * 9000)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.none() | texts, st.none() | shapes, st.sampled_from([None, "", "é", "7"]))
+def test_events_have_fastavros_bytes(identifier, features, label):
+    """The writer of events is our own, for speed."""
+    event = {"id": identifier, "features": features, "label": label}
+    assert schemas.encode_event(event) == schemas.EVENT.write(event)
 
 
 def test_json_is_plain():

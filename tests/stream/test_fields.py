@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import itertools
 import json
 import math
 from decimal import Decimal
@@ -15,7 +16,7 @@ from bodl.stream.merge import merge
 from bodl.stream.records import EMPTY
 from bodl_schemas import FORMATS, encode_event, encode_label
 from bodl_schemas.contracts import single_object_prefix
-from tests.stream.helpers import decode, messages, named_features, settings
+from tests.stream.helpers import decode, exactly, messages, named_features, settings
 
 ORDER = {
     "order": {"id": 17, "total": 9.5, "items": [{"kg": 2}, {"kg": 3}]},
@@ -125,6 +126,36 @@ def test_avro_of_another_design_needs_only_its_schema_file(prefix):
     assert read(value, **options) == (PAYMENT["txn"], features, "1")
     assert read({"txn": "t", "x": 1}, **options) == ("t", {"x": 1}, None)
     assert decode(messages([value[:-3]]), **options).rejected[0].reason == "undecodable"
+
+
+@pytest.mark.parametrize("recursive", [False, True])
+def test_decimals_are_exact_and_bounded(recursive):
+    """A whole one keeps every digit as an id, and a huge one is rejected unread."""
+    decimal = {"logicalType": "decimal", "precision": 30}
+    fields = {
+        "id": {"type": "bytes", **decimal},
+        "x": ["null", {"type": "fixed", "name": "Money", "size": 16, "scale": 3, **decimal}],
+        "next": ["null", "Row"] if recursive else "null",
+    }
+    listed = [{"name": name, "type": kind} for name, kind in fields.items()]
+    schema = {"type": "record", "name": "Row", "fields": listed}
+    value = avro_bytes(schema, {"id": Decimal(10**25 + 1), "x": Decimal("-0.125"), "next": None})
+    assert read(value, avro_schema=json.dumps(schema)) == (str(10**25 + 1), {"x": -0.125}, None)
+    huge = avro_bytes(schema, {"id": b"\x7f" * 3_000_000, "x": None, "next": None})
+    assert (
+        decode(messages([huge]), avro_schema=json.dumps(schema)).rejected[0].reason == "undecodable"
+    )
+
+
+def test_damaged_avro_of_another_design_is_read_or_rejected():
+    """No byte of it, whatever it is changed to, raises anything or varies between runs."""
+    whole = avro_bytes(PAYMENT_SCHEMA, PAYMENT)
+    edits = itertools.product(range(len(whole)), b"\x00\x01\x02\x7f\x80\xff")
+    values = [whole[:at] + bytes([byte]) + whole[at + 1 :] for at, byte in edits]
+    first, second = (
+        exactly(decode(messages(values), avro_schema=json.dumps(PAYMENT_SCHEMA))) for _ in range(2)
+    )
+    assert first == second and 0 < len(first["rejected"]) < len(values)
 
 
 def test_an_endless_linked_list_is_too_deep():

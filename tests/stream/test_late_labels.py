@@ -132,6 +132,15 @@ def test_quality_scores_the_prediction_that_was_emitted():
     assert task.quality()["log_loss"] == pytest.approx(sum(losses) / 600)
 
 
+def test_rolling_accuracy_is_of_the_last_thousand_labels():
+    """The totals are of all of them."""
+    task = new_task()
+    emitted = predictions(task.process(messages(learnable(1300))))
+    hits = [prediction["prediction"] == prediction["label"] for prediction in emitted]
+    assert task.quality()["accuracy"] == sum(hits[-1000:]) / 1000
+    assert (task.counters["correct"], task.counters["scored"]) == (sum(hits), 1300)
+
+
 def test_two_topics_learn_what_one_does():
     """A backfill of both in one call has the live stream's predictions."""
     stream = delayed(learnable(200), 7)

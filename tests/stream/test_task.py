@@ -317,6 +317,8 @@ def loaded():
 warm_up(ModelSettings(), settings())
 before = loaded()
 for format in FORMATS:
+    weighted = ModelSettings(class_weights={"low": 2.0}, thresholds={"high": 0.7})
+    PartitionTask(0, weighted, settings(output_format=format)).process(messages(learnable(9)))
     run(new_task(output_format=format, max_pending=3), unruly_stream(0, 300), range(200), [250])
     new_task(output_format=format, label_field="y").process(messages([b"junk"]))
     new_task(output_format=format).process(messages(learnable(3000, flip_at=2500)))

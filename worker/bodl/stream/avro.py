@@ -3,12 +3,16 @@
 import io
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import fastavro
 from fastavro import _read_py
+from fastavro.read import LOGICAL_READERS
 
 from bodl_schemas.contracts import single_object_prefix
+
+_DECIMAL = "bodl-decimal"
+_DECIMAL_BYTES = 100
 
 
 class UnusableSchema(ValueError):
@@ -22,7 +26,7 @@ class AvroSchema:
         named: dict[str, Any] = {}
         try:
             for part in (*references, text):
-                parsed = fastavro.parse_schema(_without_logical_types(json.loads(part)), named)
+                parsed = fastavro.parse_schema(_plain(json.loads(part)), named)
             survey = _Survey(named)
             survey.takes_bytes(parsed)
             self.prefix = single_object_prefix(parsed)
@@ -41,17 +45,31 @@ class AvroSchema:
         return record
 
 
-def _without_logical_types(node: Any) -> Any:
+def _plain(node: Any) -> Any:
     """Dates and times stay the numbers that they are on the wire, and UUIDs stay text."""
     if isinstance(node, list):
-        return [_without_logical_types(child) for child in node]
-    if isinstance(node, dict):
-        return {
-            key: child if key == "default" else _without_logical_types(child)
-            for key, child in node.items()
-            if key != "logicalType" or child == "decimal"
-        }
-    return node
+        return [_plain(child) for child in node]
+    if not isinstance(node, dict):
+        return node
+    plain = {key: child if key == "default" else _plain(child) for key, child in node.items()}
+    if plain.pop("logicalType", None) == "decimal":
+        plain["logicalType"] = _DECIMAL
+    return plain
+
+
+def _read_decimal(digits: bytes, schema: Any, _: Any = None) -> float:
+    """fastavro's own shares one precision between threads, and is very slow on a huge number."""
+    scale = schema.get("scale", 0)
+    if len(digits) > _DECIMAL_BYTES or not 0 <= scale <= 3 * _DECIMAL_BYTES:
+        raise ValueError("a decimal is out of range")
+    unscaled = int.from_bytes(digits, signed=True)
+    # A database's long ids stay integers, as they would collide as doubles.
+    return cast(float, unscaled / 10**scale if scale else unscaled)
+
+
+# Under a name of our own, so that other users of fastavro see no change.
+for _carrier in ("bytes", "fixed"):
+    LOGICAL_READERS[f"{_carrier}-{_DECIMAL}"] = _read_decimal
 
 
 class _Survey:

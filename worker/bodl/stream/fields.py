@@ -4,7 +4,6 @@ import fnmatch
 import functools
 import math
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -164,7 +163,7 @@ class Extractor:
             elif isinstance(value, dict | list):
                 room = self._flatten(value, path + ".", depth + 1, leaves, room)
             else:
-                leaves[path] = _scalar(value)
+                leaves[path] = value.hex()  # Bytes, the one Avro value that JSON does not have.
         return room
 
     def _find_role(self, path: str, enveloped: bool) -> str | _Role:
@@ -224,14 +223,6 @@ def _not_a_value(reason: Reason, option: str, path: str) -> Rejection:
         reason,
         f"{option} names a map or an array, which holds {path[:200]!r}. Name a single value.",
     )
-
-
-def _scalar(value: bytes | Decimal) -> FeatureValue:
-    """The two Avro values that JSON does not have."""
-    if isinstance(value, bytes):
-        return value.hex()
-    # A database's long ids would collide as doubles.
-    return int(value) if value == value.to_integral_value() else float(value)
 
 
 def _key_text(key: bytes | None) -> str | None:

@@ -1,91 +1,113 @@
 """Running figures about a partition. They score the prediction that was emitted."""
 
-import zlib
-from typing import Any
+from collections import deque
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bodl.arrays import Flags, Floats, Int64s
+from bodl.jit import kernel
 from bodl.learner.steps import NONE, Results
 from bodl.snapshot import Section
 
 WINDOW = 1000  # Labels for accuracy and log loss; inputs for the share of dead letters.
 _LEAST_PROBABILITY = 1e-7  # Given to a class that the model did not know, to keep the loss finite.
+_TOTALS = ("scored", "correct", "scored_by_this_model", "digest")
+_SCORED, _CORRECT, _SCORED_BY_THIS_MODEL, _DIGEST = range(len(_TOTALS))
 
 
-def _latest(window: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate([window, new[-WINDOW:]])[-WINDOW:]
+@kernel
+def _score(results: Results, totals: Int64s, hits: Flags, likelihoods: Floats) -> None:
+    for step in range(len(results.labels)):
+        label = results.labels[step]
+        if label != NONE:
+            place = totals[_SCORED_BY_THIS_MODEL] % WINDOW
+            hits[place] = results.predicted[step] == label
+            known = label < results.known_classes[step]
+            likelihoods[place] = results.probabilities[step, label] if known else 0.0
+            totals[_SCORED] += 1
+            totals[_SCORED_BY_THIS_MODEL] += 1
+            totals[_CORRECT] += hits[place]
+
+
+@kernel
+def _stir(digest: np.uint64, word: np.uint64) -> np.uint64:
+    digest = (digest ^ word) * np.uint64(0x9E3779B97F4A7C15)
+    return digest ^ digest >> np.uint64(32)
+
+
+@kernel
+def _extend_digest(results: Results, totals: Int64s) -> None:
+    digest = np.uint64(totals[_DIGEST])
+    for step in range(len(results.labels)):
+        digest = _stir(digest, np.uint64(results.model_steps[step]))
+        digest = _stir(digest, np.uint64(results.predicted[step] - NONE))
+        # The array's width depends on the batch, so only the known classes go in.
+        for label in range(results.known_classes[step]):
+            bits = np.float32(results.probabilities[step, label]).view(np.uint32)
+            digest = _stir(digest, np.uint64(bits))
+        digest >>= np.uint64(1)  # So that it fits a signed integer, wherever it is stored.
+    totals[_DIGEST] = digest
 
 
 class Scoreboard:
     def __init__(self) -> None:
-        self.scored = self.correct = 0
-        self._hits = np.empty(0, np.bool_)
-        self._likelihoods = np.empty(0, np.float32)  # The probability given to the true class.
-        self._rejections = np.empty(0, np.bool_)
-        self._checksums = (0, 0)
+        self._totals = np.zeros(len(_TOTALS), np.int64)
+        # Two rings, with an entry for each of the latest labels.
+        self._hits = np.zeros(WINDOW, np.bool_)
+        self._likelihoods = np.zeros(WINDOW, np.float32)  # The probability of the true class.
+        self._inputs = 0
+        self._rejections: deque[int] = deque(maxlen=WINDOW)  # Which of the inputs, by number.
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return {"scored": int(self._totals[_SCORED]), "correct": int(self._totals[_CORRECT])}
 
     @property
     def digest(self) -> int:
-        """Of every prediction so far. It fits a signed 64-bit integer."""
-        return self._checksums[0] << 31 ^ self._checksums[1]
+        return int(self._totals[_DIGEST])
 
     @property
     def recent_rejections(self) -> tuple[int, int]:
         """How many of the latest inputs were dead letters, and out of how many."""
-        return int(self._rejections.sum()), len(self._rejections)
+        first = max(self._inputs - WINDOW, 0)
+        return sum(number >= first for number in self._rejections), self._inputs - first
 
-    def record(self, results: Results) -> None:
-        scored = np.flatnonzero(results.labels != NONE)
-        labels = results.labels[scored]
-        hits = results.predicted[scored] == labels
-        known = labels < results.known_classes[scored]
-        likelihoods = np.zeros(len(scored), np.float32)
-        likelihoods[known] = results.probabilities[scored[known], labels[known]]
-        self.scored += len(scored)
-        self.correct += int(np.count_nonzero(hits))
-        self._hits = _latest(self._hits, hits)
-        self._likelihoods = _latest(self._likelihoods, likelihoods)
-        self._extend_digest(results)
-
-    def record_inputs(self, count: int, rejected: list[int]) -> None:
-        flags = np.zeros(count, np.bool_)
-        flags[rejected] = True
-        self._rejections = _latest(self._rejections, flags)
+    def record(self, results: Results, inputs: int, rejected: list[int]) -> None:
+        """Take in a batch of so many inputs, with the ascending positions of the rejected."""
+        _score(results, self._totals, self._hits, self._likelihoods)
+        _extend_digest(results, self._totals)
+        self._rejections += [self._inputs + position for position in rejected]
+        self._inputs += inputs
 
     def forget_recent(self) -> None:
         """Start the rolling figures afresh, for another model."""
-        self._hits, self._likelihoods = self._hits[:0], self._likelihoods[:0]
+        self._totals[_SCORED_BY_THIS_MODEL] = 0
 
     def recent(self) -> dict[str, float]:
         """Accuracy and log loss over the latest labels, or nothing before the first."""
-        if not len(self._hits):
+        count = self._totals[_SCORED_BY_THIS_MODEL]
+        if not count:
             return {}
-        losses = -np.log(np.maximum(self._likelihoods, _LEAST_PROBABILITY, dtype=np.float64))
-        return {"accuracy": float(self._hits.mean()), "log_loss": float(losses.mean())}
-
-    def _extend_digest(self, results: Results) -> None:
-        # A running checksum is the same however its bytes are cut up. The width of the
-        # probabilities does depend on the batch, so only those of known classes go in.
-        choices = np.stack([results.predicted, results.model_steps], axis=1, dtype=np.int64)
-        known = np.arange(results.probabilities.shape[1]) < results.known_classes[:, None]
-        self._checksums = (
-            zlib.crc32(choices.tobytes(), self._checksums[0]),
-            zlib.crc32(results.probabilities[known].tobytes(), self._checksums[1]),
-        )
+        likelihoods = np.maximum(self._likelihoods[:count], _LEAST_PROBABILITY, dtype=np.float64)
+        accuracy, log_loss = self._hits[:count].mean(), -np.log(likelihoods).mean()
+        return {"accuracy": float(accuracy), "log_loss": float(log_loss)}
 
     def state(self) -> Section:
         return Section(
-            {"scored": self.scored, "correct": self.correct, "checksums": self._checksums},
-            {"hits": self._hits, "likelihoods": self._likelihoods, "rejections": self._rejections},
+            dict(zip(_TOTALS, self._totals.tolist(), strict=True)) | {"inputs": self._inputs},
+            {
+                "hits": self._hits.copy(),
+                "likelihoods": self._likelihoods.copy(),
+                "rejections": np.array(self._rejections, np.int64),
+            },
         )
 
     @classmethod
     def from_state(cls, section: Section) -> "Scoreboard":
         facts, arrays = section
         board = cls()
-        board.scored, board.correct = facts["scored"], facts["correct"]
-        board._checksums = tuple(facts["checksums"])
-        board._hits, board._likelihoods = arrays["hits"], arrays["likelihoods"]
-        board._rejections = arrays["rejections"]
+        board._totals[:] = [facts[name] for name in _TOTALS]
+        board._hits[:], board._likelihoods[:] = arrays["hits"], arrays["likelihoods"]
+        board._inputs = facts["inputs"]
+        board._rejections += arrays["rejections"].tolist()
         return board

@@ -109,8 +109,7 @@ class PartitionTask:
         self.learner_seconds += time.perf_counter() - started
 
         rejected = dict(sorted(plan.rejected.items()))
-        self._scoreboard.record(results)
-        self._scoreboard.record_inputs(count, list(rejected))
+        self._scoreboard.record(results, count, list(rejected))
         self._counters["records"] += count
         self._counters["predictions"] += int(np.count_nonzero(plan.steps.rows != NONE))
         self._counters["alerts"] += len(alerts)
@@ -186,8 +185,7 @@ class PartitionTask:
     @property
     def counters(self) -> dict[str, int]:
         """Totals over the partition's whole life. A copy."""
-        scores = {"scored": self._scoreboard.scored, "correct": self._scoreboard.correct}
-        return self._counters | scores | self._join.counters
+        return self._counters | self._scoreboard.counters | self._join.counters
 
     def quality(self) -> dict[str, float]:
         """`pending` and `unmatched` and, once a label has come, `accuracy` and `log_loss`."""
