@@ -95,6 +95,7 @@ def test_our_own_events_work_under_any_mapping(format):
     assert read(event, label_field="target", id_field="row") == ("1", {"x": 1, "y": 2}, "a")
     assert read(event, ignore=("y",)) == read(event, features=("x",)) == ("1", {"x": 1}, "a")
     assert read(event, features=("*",)) == ("1", {"x": 1, "y": 2}, "a")
+    assert read(event, features=("absent",)) == ("1", {}, "a")
     assert read(event, label_field="y") == ("1", {"x": 1}, "2")
     label = encode_label({"id": 1, "label": "a"}, format)
     assert read(label, label_field="target", id_field="row") == ("1", None, "a")

@@ -178,3 +178,14 @@ def test_the_snapshot_levels_off_when_nothing_ever_joins():
         sizes.append(len(saved(task)))
     assert abs(sizes[2] - sizes[1]) < 200
     assert "partitioner" in task.warnings()["unmatched-labels"]
+
+
+def test_unmatched_labels_are_reported_while_they_last():
+    """A long healthy past does not hide them, and they are not held against the future."""
+    task, healthy = new_task(), messages(delayed(learnable(4000), 1))
+    task.process(healthy)
+    assert not task.warnings()
+    task.process(messages([label(f"elsewhere-{number}") for number in range(1000)]))
+    assert list(task.warnings()) == ["unmatched-labels"]
+    task.process(healthy)
+    assert not task.warnings()

@@ -114,7 +114,7 @@ class Extractor:
                 "The field 'features' is neither a map nor an array. Send one of those, or name "
                 "the fields to learn from with --features.",
             )
-        has_features = enveloped and record[ENVELOPE] is not None
+        has_features = isinstance(record.get(ENVELOPE), dict | list)  # Even if none is chosen.
         identifier = label = None
         if record.keys() <= _OUR_FIELDS:  # These need no mapping, so none may hide their label.
             identifier, label = leaves.pop("id", None), leaves.pop("label", None)

@@ -19,15 +19,15 @@ from bodl.stream.inputs import Inputs, Rejection
 from bodl.stream.join import Classes, LabelJoin
 from bodl.stream.merge import Batch, merge
 from bodl.stream.predictions import Predictions
-from bodl.stream.quality import WINDOW, Scoreboard
+from bodl.stream.quality import Scoreboard
 from bodl.stream.records import EMPTY, Outgoing, Outputs, Records
 from bodl.stream.settings import StreamSettings
 from bodl.stream.sources import SchemaSource
+from bodl.stream.trouble import JoinWatch, about_dead_letters, about_missing_labels
 from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, FORMATS, encode_event
 
 _Item = TypeVar("_Item")
 _DEFAULT_TOPICS = ("events", None)
-_ENOUGH_TO_JUDGE = 20  # Records, before a share of them is worth a warning.
 
 
 class Processed(NamedTuple):
@@ -68,6 +68,7 @@ class PartitionTask:
         self._counters = dict.fromkeys(("records", "predictions", "alerts", "dead_letters"), 0)
         self._event_offset = -1  # The latest seen, which is where an alert says that it fired.
         self._join = LabelJoin(stream.join)
+        self._join_watch = JoinWatch()
         self._scoreboard = Scoreboard()
         self._use(stream)
 
@@ -166,7 +167,7 @@ class PartitionTask:
         events_topic, labels_topic = self._topics
         letters = [
             dead_letter(
-                labels_topic or "" if batch.is_label[position] else events_topic,
+                (labels_topic or "") if batch.is_label[position] else events_topic,
                 self.partition,
                 records,
                 position,
@@ -194,29 +195,17 @@ class PartitionTask:
 
     def warnings(self) -> dict[str, str]:
         """What somebody should be told about this stream now: a sentence by code."""
-        warnings = {}
-        rejected, inputs = self._scoreboard.recent_rejections
-        if inputs >= _ENOUGH_TO_JUDGE and 2 * rejected > inputs:
-            warnings["mostly-dead-letters"] = (
-                f"{rejected} of the last {inputs} records were dead letters. "
-                f"The latest was {self._last_rejection}"
-            )
-        if self._counters["predictions"] >= WINDOW and not self.learner.classes:
-            warnings["no-labels"] = (
-                f"{self._counters['predictions']} events have come and no label has been learned, "
-                "so every prediction is null. If labels should be here by now, check "
-                "--label-field, --id-field and --labels-topic."
-            )
-        counters = self._join.counters
-        lost = self._join.unmatched + counters["orphaned_labels"] + counters["expired_labels"]
-        if lost >= _ENOUGH_TO_JUDGE and 2 * lost > counters["joined_labels"]:
-            warnings["unmatched-labels"] = (
-                f"{lost} labels have found no event, and {counters['joined_labels']} have. Check "
-                "that events and labels have the same ids, keys and partitioner (Java clients use "
-                "murmur2, librdkafka CRC32), and that --max-pending and --label-timeout-s cover "
-                "the labels' delay."
-            )
-        return warnings
+        counters = self.counters
+        found = {
+            "mostly-dead-letters": about_dead_letters(
+                *self._scoreboard.recent_rejections, self._last_rejection
+            ),
+            "no-labels": about_missing_labels(counters["predictions"], len(self.learner.classes)),
+            "unmatched-labels": self._join_watch.about_unmatched_labels(
+                counters, self._join.unmatched
+            ),
+        }
+        return {code: sentence for code, sentence in found.items() if sentence}
 
     def retune(self, model: ModelSettings, stream: StreamSettings) -> bool:
         """Go on with other settings, and say whether any differ. The caller checks `misfits`."""
