@@ -1,0 +1,54 @@
+"""The benchmarks compute their figures correctly, and put them where they belong."""
+
+import numpy as np
+import pytest
+
+from benchmarks.report import publish, table
+from benchmarks.scoring import Scores, no_change, score
+from benchmarks.streams import Stream
+from bodl.evaluation import evaluate
+from bodl.learner.steps import NONE
+
+
+def test_figures_match_a_worked_example():
+    """A missing prediction is wrong, and tied scores share a threshold."""
+    positive = np.array([0.0, 0.9, 0.9, 0.25, 0.25])
+    probabilities = np.column_stack((1 - positive, positive))
+    probabilities[0] = 0
+    scores = Scores(np.array([0, 1, 0, 0, 1]), np.array([NONE, 1, 1, 0, 0]), probabilities)
+    assert scores.accuracy == pytest.approx(2 / 5)
+    assert scores.recalls == pytest.approx([1 / 3, 1 / 2])
+    assert scores.precisions == pytest.approx([1 / 2, 1 / 2])
+    assert scores.f1s == pytest.approx([2 / 5, 1 / 2])
+    assert scores.average_precision(1) == pytest.approx(1 / 2)
+    assert scores.calibration_error() == pytest.approx((1 + 0.8 + 0.5) / 5)
+
+
+@pytest.mark.parametrize("delay", [0, 100])
+def test_a_benchmark_scores_what_evaluate_does(delay, tmp_path):
+    """That holds for numbers and categories, through the cache, with labels on time or late."""
+    random = np.random.default_rng(0)
+    events = []
+    for row in range(2500):
+        size, town = random.normal(), random.choice(["a", "b", "c"]).item()
+        label = "yes" if size + (town == "a") + random.normal() > 0 else "no"
+        events.append({"id": str(row), "features": {"size": size, "town": town}, "label": label})
+    Stream.of_events("example", events).save(tmp_path / "example.npz")
+    stream = Stream.read(tmp_path / "example.npz")
+    expected = evaluate(events, label_delay=delay).summary()
+    assert score(stream, delay).accuracy == pytest.approx(expected["accuracy"])
+    assert no_change(stream, delay).accuracy == pytest.approx(expected["no_change_accuracy"])
+
+
+def test_publishing_replaces_only_what_is_between_the_markers(tmp_path):
+    """A table with no markers is an error."""
+    page = tmp_path / "page.md"
+    page.write_text("above\n<!-- speed -->\nstale\n<!-- /speed -->\nbelow\n")
+    publish("worker", {"speed": table(["Name", "Rate"], [["a", 1]])}, tmp_path)
+    text = page.read_text()
+    assert text.startswith("above\n<!-- speed -->\n| Name | Rate |\n| --- | ---: |\n| a | 1 |\n")
+    assert text.endswith("<!-- /speed -->\nbelow\n")
+    assert "stale" not in text
+    assert "python -m benchmarks worker" in text
+    with pytest.raises(LookupError, match="other"):
+        publish("worker", {"other": ""}, tmp_path)
