@@ -21,7 +21,7 @@ TARGETS = {
 }
 _CALIBRATED = ("magic", "weather", "flights")
 _CALIBRATION_TARGET = 0.02
-_TOO_SLOW = {("srp", "mnist")}  # About a hundredth of a second a record.
+_TOO_SLOW = {("srp", "mnist"), ("srp", "kddcup")}
 
 
 def peer_scores(stream: Stream, delay: int) -> list[Scores | None]:

@@ -70,7 +70,7 @@ def _cpu_seconds(process: psutil.Process) -> float:
 
 class Rig:
     def __init__(self, cluster: LocalCluster, folder: Path) -> None:
-        self.client = {"bootstrap.servers": cluster.bootstrap, "log_level": 3}
+        self.client = {"bootstrap.servers": cluster.bootstrap, "log_level": 2}
         self.bootstrap = cluster.bootstrap
         self._admin = AdminClient(self.client)
         self._broker = psutil.Process(cluster.pid())
