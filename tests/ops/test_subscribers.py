@@ -61,6 +61,13 @@ def test_text_from_the_stream_cannot_drive_the_terminal(connection, app, topic, 
     assert json.loads(line)["summary"] == HOSTILE
 
 
+def test_json_stays_valid_where_the_locale_is_ascii(connection, topic, where):
+    send(connection, topic, [encode_alert(alert(1, "café \U0001f600"))])
+    command = ("tail", "alerts", "--json", "--stop-at-end", *where)
+    with bodl_process(*command, env={"PYTHONIOENCODING": "ascii"}) as tail:
+        assert json.loads(tail.stdout.read())["summary"] == "café \U0001f600"
+
+
 def test_tail_starts_at_the_end_and_stops_on_sigterm(connection, topic, where):
     send(connection, topic, [encode_alert(alert(1))])
     with bodl_process("tail", "alerts", "--log-level", "debug", *where) as tail:

@@ -1,5 +1,8 @@
 """The `bodl` command."""
 
+import codecs
+import io
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -105,5 +108,14 @@ def _complain(message: str, status: int) -> int:
     return status
 
 
+def _as_json_escapes(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
 def main() -> None:
+    # What the locale cannot encode is escaped, in a way that leaves JSON output valid.
+    codecs.register_error("bodl-escape", _as_json_escapes)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="bodl-escape")
     sys.exit(execute(sys.argv[1:]))

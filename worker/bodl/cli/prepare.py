@@ -28,7 +28,7 @@ def prepare(
 
     models = [ModelSettings(preset=name) for name in ([preset] if preset else PRESETS)]
     began = time.monotonic()
-    log.info("Compiling the kernels that are not in the cache", cache=os.fspath(cache_dir()))
+    log.info("Compiling kernels; a minute or two unless cached", cache=os.fspath(cache_dir()))
     with ThreadPoolExecutor() as pool:
         fetching = pool.submit(find_kafka) if jars else None
         for model in models:
