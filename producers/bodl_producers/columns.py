@@ -1,5 +1,6 @@
 """What a column's text means. Its first rows decide, by one rule for every file format."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -39,6 +40,14 @@ class Column:
             )
         self._warned = True
         return cell.strip()
+
+
+def finite(number: float | None) -> float | None:
+    """NaN and infinity are missing values, so that Avro carries just what JSON can."""
+    try:
+        return float(number) if number is not None and math.isfinite(number) else None
+    except OverflowError:
+        return None
 
 
 def _category(cell: str) -> str | None:
@@ -86,8 +95,7 @@ class Numbers(Column):
     def read(self, cell: str, place: str) -> Value:
         if self._mark != "," or "." not in cell:
             try:
-                number = float(cell.replace(",", ".") if self._mark == "," else cell)
-                return number if number == number else None
+                return finite(float(cell.replace(",", ".") if self._mark == "," else cell))
             except ValueError:
                 pass
         numeral = read_numeral(cell)
@@ -101,7 +109,7 @@ class Numbers(Column):
                 "the first or --decimal-mark , for the second."
             )
         self._mark = self._mark or numeral.mark
-        return numeral.with_comma if mark == "," else numeral.with_point
+        return finite(numeral.with_comma if mark == "," else numeral.with_point)
 
     def quick(self) -> Callable[[str], Value]:
         return self._quick_with_comma if self._mark == "," else float

@@ -10,6 +10,7 @@ from bodl_producers.catalogue import DATASETS, Dataset
 from bodl_producers.download import OnDownload, fetch
 from bodl_producers.errors import SourceError, Warn
 from bodl_producers.events import table_events
+from bodl_producers.fields import folded
 from bodl_producers.files import File
 from bodl_producers.formats.idx import read_idx
 from bodl_producers.formats.rows import Table
@@ -69,27 +70,42 @@ def obtain(
     return paths
 
 
-def dataset_events(
-    name: str, options: SourceOptions, warn: Warn, on_download: OnDownload | None
-) -> Iterator[Event]:
+class Benchmark:
     """The rows in their published order, alike from the originals and from `NAME.csv.gz`."""
-    dataset = DATASETS[name]
-    paths = obtain(name, options.data_dir, on_download)
-    names = [*dataset.features.split(), "label"]
-    if paths[0].name == f"{name}.csv.gz":
-        events = File(paths[0], options, warn).events()
-    elif len(paths) > 1:
-        events = table_events(_images(paths, names), options, warn)
-    else:
-        events = File(paths[0], replace(options, header=dataset.has_header), warn).events(names)
-    rows = 0
-    for event in events:
-        rows += 1
-        if dataset.normal_class and options.label_field in (None, "label"):
-            event["label"] = _attack_or_normal(event["label"], dataset, options.as_published)
-        yield event
-    if rows != dataset.rows:
-        warn(f"{paths[0]} has {rows:,} rows, where the published set has {dataset.rows:,}.")
+
+    def __init__(self, name: str, options: SourceOptions, warn: Warn) -> None:
+        self._name = name
+        self._dataset = DATASETS[name]
+        self._options = options
+        self._warn = warn
+        self._table: File | None = None
+        self._rows = 0
+
+    def share_read(self) -> float | None:
+        return self._table.share_read() if self._table else self._rows / self._dataset.rows
+
+    def events(self, on_download: OnDownload | None) -> Iterator[Event]:
+        dataset, options = self._dataset, self._options
+        paths = obtain(self._name, options.data_dir, on_download)
+        for event in self._read(paths):
+            self._rows += 1
+            if dataset.normal_class and folded(options.label_field or "label") == "label":
+                event["label"] = _attack_or_normal(event["label"], dataset, options.as_published)
+            yield event
+        if self._rows != dataset.rows:
+            self._warn(
+                f"{paths[0]} has {self._rows:,} rows, where the published set has {dataset.rows:,}."
+            )
+
+    def _read(self, paths: list[Path]) -> Iterator[Event]:
+        names = [*self._dataset.features.split(), "label"]
+        if paths[0].name == f"{self._name}.csv.gz":
+            self._table = File(paths[0], self._options, self._warn)
+            return self._table.events()
+        if len(paths) > 1:
+            return table_events(_images(paths, names), self._options, self._warn)
+        options = replace(self._options, header=self._dataset.has_header)
+        return File(paths[0], options, self._warn).events(names)
 
 
 def _attack_or_normal(label: str | None, dataset: Dataset, as_published: bool) -> str | None:

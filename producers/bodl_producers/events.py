@@ -1,5 +1,6 @@
 """From a file's rows to events."""
 
+import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from itertools import chain, compress
 from operator import call
 from typing import Any
 
-from bodl_producers.columns import Columns, Value
+from bodl_producers.columns import Columns, Numbers, Value, finite
 from bodl_producers.dates import seconds
-from bodl_producers.errors import SourceError, Warn
+from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_producers.fields import LABEL_NAMES, Fields, folded
 from bodl_producers.formats.rows import Objects, Table
 from bodl_producers.labels import Labels
@@ -35,8 +36,10 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
     kinds = Columns({name: cells_of[name] for name in features}, options.decimal_mark, warn)
     columns = [kinds.column(name) for name in features]
     quick = [column.quick() for column in columns]
+    is_number = [isinstance(column, Numbers) for column in columns]
     labels = None
     if fields.label is not None and not options.unlabelled:
+        _mention_guess(fields, warn)
         labels = Labels(fields.label, cells_of[fields.label], kinds.mark, warn)
         label_at = names.index(fields.label)
     id_at = None if fields.id is None else names.index(fields.id)
@@ -45,8 +48,11 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
 
     for row, (line, cells) in enumerate(rows):
         try:
-            values = list(map(call, quick, compress(cells, is_feature)))
+            values: list[Any] = list(map(call, quick, compress(cells, is_feature)))
+            is_usual = math.isfinite(sum(compress(values, is_number)))
         except ValueError:
+            is_usual = False
+        if not is_usual:
             place, pairs = f"line {line}", zip(columns, compress(cells, is_feature), strict=True)
             values = [column.read(cell, place) for column, cell in pairs]
         yield {
@@ -78,6 +84,7 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
     is_feature = lru_cache(maxsize=1 << 16)(fields.is_feature)
     labels = None
     if fields.label is not None and not options.unlabelled:
+        _mention_guess(fields, warn)
         labels = Labels(fields.label, list(map(_text, values_of[fields.label])), kinds.mark, warn)
     rows = chain(sample, flat)
     del sample, values_of, texts
@@ -89,7 +96,7 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
                 if isinstance(value, str):
                     column = columns.get(name) or kinds.column(name)
                     value = column.read(value, f"{unit} {number}")
-                features[name] = _number(value) if type(value) is int else value
+                features[name] = finite(value) if type(value) in (int, float) else value
         label = labels.read(_text(record.get(fields.label or "")), unit, number) if labels else None
         given_id = _text(record.get(fields.id)).strip() if fields.id else str(row)
         # An id and a label alone are a late label, as on the events topic.
@@ -99,6 +106,11 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
             "features": None if is_late_label else features,
             "label": label,
         }
+
+
+def _mention_guess(fields: Fields, warn: Warn) -> None:
+    if fields.label_is_guessed and fields.label:
+        warn(f"its last column, {quoted(fields.label)}, is the label. --label-field names another.")
 
 
 def _flatten(record: dict[str, Any], place: str, options: SourceOptions) -> dict[str, Any]:
@@ -155,13 +167,6 @@ def _composed(text: str) -> str:
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
-
-
-def _number(whole: int) -> float | None:
-    try:
-        return float(whole)
-    except OverflowError:
-        return None
 
 
 def _text(value: Any) -> str:

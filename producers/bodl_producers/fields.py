@@ -9,17 +9,18 @@ from bodl_producers.errors import SourceError, listed, quoted
 from bodl_producers.options import SourceOptions
 
 LABEL_NAMES = ("label", "class", "target")
-_ROW_INDEX = ("", "unnamed: 0")  # What pandas and R call the row numbers that they write.
+_ROW_INDEX = ("", "unnamed:_0")  # What pandas and R call the row numbers that they write.
 
 
 def folded(name: str) -> str:
-    """A name as it is compared: letter case and surrounding spaces do not count."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    """A name as it is compared: `Is Fraud ` and `is_fraud` are the same."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 class Fields:
     def __init__(self, names: Sequence[str], options: SourceOptions) -> None:
         self._options = options
+        self.label_is_guessed = False
         self.id = _choose(names, options.id_field, "--id-field", ("id",))
         self.label = _choose(names, options.label_field, "--label-field", LABEL_NAMES)
         if options.id_field is None and self.id == self.label:
@@ -32,6 +33,7 @@ class Fields:
             ignored = options.ignore
             rest = [n for n in names if n != self.id and not any(_matches(n, p) for p in ignored)]
             self.label = rest[-1] if rest else None
+            self.label_is_guessed = True
         if not any(map(self.is_feature, names)):
             raise SourceError(
                 f"no column is left as a feature among {listed(names)}. It needs at least one "

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from bodl_producers.catalogue import DATASETS
-from bodl_producers.datasets import dataset_events
+from bodl_producers.datasets import Benchmark
 from bodl_producers.download import OnDownload
 from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_producers.fields import Fields
@@ -58,10 +58,11 @@ class Source:
             self._share_read = file.share_read
             return file.events()
         if name in DATASETS:
-            self._rows = DATASETS[name].rows
+            benchmark = Benchmark(name, options, self._warn)
+            self._share_read = benchmark.share_read
             if self._seed is None and DATASETS[name].shuffled and not options.as_published:
                 self._seed = _DEFAULT_SHUFFLE_SEED
-            return dataset_events(name, options, self._warn, on_download)
+            return benchmark.events(on_download)
         generator, _, settings = name.partition(":")
         if generator in GENERATORS:
             drift = parse_drift(settings, default_rows=options.limit)

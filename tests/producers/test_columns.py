@@ -13,7 +13,9 @@ def read_column(folder, cells, **options):
 
 
 def read_labels(folder, labels, **options):
-    events, warnings = read(folder, table(list(enumerate(labels)), ";", ["x", "y"]), **options)
+    events, warnings = read(
+        folder, table(list(enumerate(labels)), ";", ["x", "y"]), label_field="y", **options
+    )
     return [event["label"] for event in events], warnings
 
 
@@ -21,6 +23,7 @@ def read_labels(folder, labels, **options):
     ("cells", "values"),
     [
         (["1", "", "?", "N/A", "#DIV/0!", "NULL", "2"], [1, None, None, None, None, None, 2]),
+        (["1", "nan", "-inf", "1e999", "1e308"], [1, None, None, None, 1e308]),
         (["1,234", "2,5"], [1.234, 2.5]),
         (["1,234", "2.5", "12,34,567"], [1234, 2.5, 1234567]),
         (["1.234", "2,5"], [1234, 2.5]),
@@ -124,6 +127,14 @@ def test_a_file_sorted_by_class_earns_a_warning(tmp_path):
 def test_each_column_has_one_role(tmp_path, options, event):
     [found], _ = read(tmp_path, "ID,a1,Class,a2,last\nk,1,x,2,3\n", **options)
     assert (found["id"], found["features"], found["label"]) == event
+
+
+def test_the_last_column_is_the_label_only_for_want_of_another(tmp_path):
+    content = "Is Fraud,city\nyes,Lyon\nno,Oslo\n"
+    events, [warning] = read(tmp_path, content)
+    assert events[0]["label"] == "Lyon" and "its last column, 'city', is the label" in warning
+    events, warnings = read(tmp_path, content, label_field="is_fraud")
+    assert (events[0]["label"], warnings) == ("yes", [])
 
 
 @pytest.mark.parametrize("option", ["label_field", "id_field", "features", "ignore"])

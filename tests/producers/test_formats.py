@@ -152,7 +152,7 @@ def test_a_header_is_told_from_data_without_any_numbers(tmp_path):
 )
 def test_columns_may_be_named_by_numbers(tmp_path, names, options):
     rows = [[i / 2, i + 7, "ab"[i % 2]] for i in range(10)]
-    assert read(tmp_path, table(rows, names=names), **options) == (events_of(rows, names), [])
+    assert read(tmp_path, table(rows, names=names), **options)[0] == events_of(rows, names)
 
 
 def test_a_single_row_is_enough(tmp_path):
@@ -160,7 +160,7 @@ def test_a_single_row_is_enough(tmp_path):
 
 
 def test_a_first_row_of_missing_values_is_data(tmp_path):
-    events, _ = read(tmp_path, "x,y,label\nN/A,?,a\n1,2,b\n3,4,a\n5,6,b\n")
+    events, _ = read(tmp_path, "x,y,label\nN/A,?,rare\n1,2,b\n3,4,a\n5,6,b\n")
     assert column(events, "x") == [None, 1, 3, 5]
 
 

@@ -45,8 +45,8 @@ class _Body:
     def has_words_for_numbers(self, cells: list[str]) -> bool:
         """Whether it is a row of units: no number and no word that the data uses."""
         filled = [(i, cell.strip()) for i, cell in enumerate(cells[: self.width]) if cell.strip()]
-        worded = [not is_numeral(cell) for index, cell in filled if index in self._numeric]
-        return bool(worded) and all(worded) and not self._recurs(filled)
+        present = [cell for i, cell in filled if i in self._numeric and not is_missing(cell)]
+        return bool(present) and not any(map(is_numeral, present)) and not self._recurs(filled)
 
     def _recurs(self, filled: list[tuple[int, str]]) -> bool:
         return any(self._counts[index][cell] > 1 for index, cell in filled)

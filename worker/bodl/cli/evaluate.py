@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from rich.console import Console
 from typer import Option
 
 from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
-from bodl.cli.source_options import LabelDelayOption, ReadingOptions, SourceArgument, watched_source
+from bodl.cli.source_options import Bars, LabelDelayOption, ReadingOptions, SourceArgument
 from bodl.cli.stream_options import JoinOptions, LimitOptions
 from bodl.errors import SettingsError
 from bodl.stream.settings import StreamSettings
@@ -38,27 +39,32 @@ def evaluate(
 ) -> None:
     """Predict each row, then learn from it, as a worker would. Needs no Kafka."""
     _check_outputs(source, {"--report": report, "--save": save})
-    with watched_source(source, reading) as events:
-        from bodl import evaluation
+    stream = StreamSettings(limits=limits, join=join)
+    with Bars() as bars:
+        rows = bars.open_source(source, reading)
+        first = list(islice(rows, 1))  # A source that cannot be read says so at once.
+        with bars.waiting("Loading the learner (the first start compiles it)"):
+            from bodl import evaluation
+            from bodl.evaluation.report import render_report
+            from bodl.evaluation.terminal import render_summary
+            from bodl.stream.task import warm_up
 
-        stream = StreamSettings(limits=limits, join=join)
+            warm_up(model, stream, engine)
+        events = chain(first, rows)
         outcome = evaluation.evaluate(
             events, model, label_delay=label_delay, stream=stream, engine=engine, device=device
         )
-    from bodl.evaluation.report import render_report
-    from bodl.evaluation.terminal import render_summary
-
     for sentence in outcome.warnings():
         log.warning(sentence)
     if save:
         _write(save, outcome.model_bytes())
     if report:
-        page = render_report(events.name, outcome, events.change_points)
+        page = render_report(rows.name, outcome, rows.change_points)
         _write(report, page.encode(errors="backslashreplace"))
     if as_json:
         print(json.dumps(outcome.summary(), allow_nan=False))
     else:
-        Console(highlight=False).print(render_summary(events.name, outcome.summary()))
+        Console(highlight=False).print(render_summary(rows.name, outcome.summary()))
 
 
 def _check_outputs(source: str, outputs: dict[str, Path | None]) -> None:

@@ -8,7 +8,7 @@ import structlog
 from typer import Option
 
 from bodl.cli.options import ConnectionOptions, TopicOptions
-from bodl.cli.source_options import LabelDelayOption, ReadingOptions, SourceArgument, watched_source
+from bodl.cli.source_options import Bars, LabelDelayOption, ReadingOptions, SourceArgument
 from bodl_producers import replay as replaying
 from bodl_producers.topics import ensure_topics
 from bodl_schemas import Format
@@ -38,7 +38,8 @@ def replay(
         format=format,
         rate=rate,
     )
-    with watched_source(source, replace(reading, unlabelled=unlabelled)) as events:
+    with Bars() as bars:
+        events = bars.open_source(source, replace(reading, unlabelled=unlabelled))
         first = list(islice(events, 1))  # A source that cannot be read leaves no topic behind.
         connection.check()
         ensure_topics(connection.admin(), list(topics.inputs), partitions, log.warning)

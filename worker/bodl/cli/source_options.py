@@ -98,8 +98,19 @@ class Bars(Progress):
             disable=not console.is_terminal,
         )
 
-    def watch(self, source: Source) -> None:
+    def open_source(self, name: str, options: SourceOptions) -> Source:
+        """A source whose warnings are logged, and whose progress is shown."""
+        source = open_source(name, options, warn=log.warning, on_download=self.on_download)
         self._watched = (source, self.add_task(printable(source.name, 40), total=None, amount=""))
+        return source
+
+    @contextmanager
+    def waiting(self, description: str) -> Iterator[None]:
+        task = self.add_task(description, total=None, amount="")
+        try:
+            yield
+        finally:
+            self.remove_task(task)
 
     def on_download(self, name: str, done: int, size: int | None) -> None:
         if name not in self._downloads:
@@ -114,13 +125,3 @@ class Bars(Progress):
             share, amount = source.share_done(), f"{source.rows_read:,} rows"
             self.update(task, total=None if share is None else 1, completed=share, amount=amount)
         return super().get_renderables()
-
-
-@contextmanager
-def watched_source(name: str, options: SourceOptions) -> Iterator[Source]:
-    """A source whose warnings are logged, and whose progress is shown."""
-    bars = Bars()
-    source = open_source(name, options, warn=log.warning, on_download=bars.on_download)
-    bars.watch(source)
-    with bars:
-        yield source

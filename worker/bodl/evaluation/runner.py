@@ -41,18 +41,16 @@ def evaluate(
         )
     if label_delay:
         events = delay_labels(events, label_delay)
-    scorer = None
+    warm_up(model, stream, engine)
+    task = PartitionTask(0, model, stream, engine=engine, device=device)
+    evaluation = Evaluation(task, label_delay)
+    scorer = _Scorer(evaluation)
     for values, row_counts in _batches(events):
-        if scorer is None:  # Not before: a source that cannot be read should say so at once.
-            warm_up(model, stream, engine)
-            task = PartitionTask(0, model, stream, engine=engine, device=device)
-            scorer = _Scorer(Evaluation(task, label_delay))
         scorer.take(values, row_counts)
-    if scorer is None or not scorer.evaluation.scores.scored:
-        causes = scorer.evaluation.warnings() if scorer else []
-        remedy = " ".join(causes) or "None has a label: name its column with --label-field."
-        raise BodlError(f"No row could be scored. {remedy}")
-    return scorer.evaluation
+    if not evaluation.scores.scored:
+        remedy = "None has a label: name its column with --label-field."
+        raise BodlError(f"No row could be scored. {' '.join(evaluation.warnings()) or remedy}")
+    return evaluation
 
 
 def _plain(value: Any) -> Any:
@@ -85,13 +83,13 @@ def _batches(events: Iterable[Event]) -> Iterator[tuple[list[bytes | None], list
 
 class _Scorer:
     def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation = evaluation
+        self._evaluation = evaluation
         self._last_label = NONE
         self._held: dict[int, tuple[int, int]] = {}  # By slot: the row, and the last label then.
         evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
 
     def take(self, values: list[bytes | None], row_counts: list[int]) -> None:
-        evaluation, count = self.evaluation, len(values)
+        evaluation, count = self._evaluation, len(values)
         records = Records(list(range(count)), [0] * count, [None] * count, values)
         processed = evaluation.task.score(records)
         latest_rows = np.maximum(np.array(row_counts, np.int64) - 1, 0)
@@ -106,7 +104,7 @@ class _Scorer:
         evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
 
     def _score(self, processed: Processed, step_rows: Int64s) -> None:
-        results, evaluation = processed.results, self.evaluation
+        results, evaluation = processed.results, self._evaluation
         scored = results.labels != NONE
         labels, predicted = results.labels[scored], results.predicted[scored]
         rows, no_change = self._when_predicted(processed, step_rows)
