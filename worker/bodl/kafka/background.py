@@ -16,7 +16,7 @@ from bodl.kafka.topics import Layout, TopicKeeper
 from bodl.kafka.transactions import Transactions
 
 _TOPIC_CHECK_S = 3.0
-_END_CHECK_S = 0.2
+_END_CHECK_S = 0.1
 
 
 class _Assignment:

@@ -1,6 +1,6 @@
 """From the client's messages to a task's columns, with no Python step per record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any, overload
 
@@ -17,6 +17,9 @@ class _HeadersOnDemand(Sequence[Headers | None]):
 
     def __len__(self) -> int:
         return len(self._messages)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(Message.headers, self._messages)
 
     @overload
     def __getitem__(self, index: int) -> Headers | None: ...

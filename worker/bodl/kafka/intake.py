@@ -1,6 +1,7 @@
 """One partition's input between the consumer and the task: what has come, and what may be used."""
 
 import bisect
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class _Side:
         self.end = end  # The least that the partition is known to reach.
         self.ended_at = -1  # Where the consumer last found nothing more to read.
         self.flowing = False
+        self.resume_at: float = math.inf  # A paused side flows once it has no more buffered.
 
 
 class Intake:
@@ -78,12 +80,15 @@ class Intake:
         """Let each input flow, unless it has run too far ahead of the other."""
         merger = self._merger
         full = (False,) if merger is None else (merger.events_full, merger.labels_full)
+        buffered = (0,) if merger is None else merger.buffered
         for index, side in enumerate(self._sides):
             if side.flowing and full[index]:
                 self._member.pause(self._partition, index)
-            elif not side.flowing and not full[index]:
-                self._member.flow(self._partition, index, side.received)
-            side.flowing = not full[index]
+                # A pause throws away what was fetched ahead, so it should be seldom.
+                side.flowing, side.resume_at = False, buffered[index] // 4
+            elif not side.flowing and buffered[index] <= side.resume_at:
+                self._member.flow(self._partition, index, side.received, side.end)
+                side.flowing, side.resume_at = True, math.inf
 
     def pause(self) -> None:
         for index, side in enumerate(self._sides):
@@ -91,9 +96,7 @@ class Intake:
             side.flowing = False
 
     def ends(self) -> list[int]:
-        for index, side in enumerate(self._sides):
-            side.end = max(side.end, self._member.known_end(self._partition, index) or 0)
-        return [side.end for side in self._sides]
+        return [self._end(index) for index in range(len(self._sides))]
 
     @property
     def exhausted(self) -> bool:
@@ -106,4 +109,9 @@ class Intake:
         """Whether all that can be read so far has arrived."""
         side = self._sides[index]
         # The end is announced only after an empty fetch, which a busy topic may never have.
-        return side.received <= side.ended_at or side.received >= self.ends()[index]
+        return side.received <= side.ended_at or side.received >= self._end(index)
+
+    def _end(self, index: int) -> int:
+        side = self._sides[index]
+        side.end = max(side.end, self._member.known_end(self._partition, index) or 0)
+        return side.end

@@ -57,6 +57,7 @@ class Loop:
         self._serving: dict[int, Serving] = {}
         self._kept: dict[int, Ledger] = {}  # Revoked while in step with the state topic.
         self._batch = _FIRST_BATCH
+        self._quiet = True
         self._report_at = 0.0
 
     def run(self, patience: Patience) -> None:
@@ -105,8 +106,8 @@ class Loop:
         except PositionLost as lost:
             # Recovery tells what became of the input, and what can be done about it.
             log.warning("an input has lost our position", cause=str(lost))
-            self._release()
-            self._restore()
+            self.revoked()
+            self._member.rejoin()
         if time.monotonic() >= self._report_at:
             self._report()
 
@@ -124,6 +125,7 @@ class Loop:
             else:
                 serving.intake.ended(side, end)
             ready.add(partition)
+        self._quiet = count == 0
         began = time.perf_counter()
         for partition in ready & self._serving.keys():
             self._serving[partition].work(self._batch)
@@ -134,8 +136,9 @@ class Loop:
     def _appetite(self) -> tuple[int, float]:
         """How many records to ask for, and how long to wait for that many."""
         restoring = len(self._serving) < len(self._assigned or ())
-        if not (restoring or self._committer.busy or any(it.changed for it in self._ledgers())):
-            return 1, _IDLE_S
+        uncommitted = self._committer.busy or any(it.changed for it in self._ledgers())
+        if self._quiet and not (restoring or uncommitted):
+            return 1, _IDLE_S  # Asking for more would hold the first record up.
         until_commit_s = self._committer.due_at - time.monotonic()
         return self._batch, max(_BRIEF_S, min(until_commit_s, _GATHER_S))
 

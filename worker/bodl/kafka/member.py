@@ -10,7 +10,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import structlog
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from bodl.errors import BodlError
 from bodl.kafka.connection import Connection, explain
@@ -72,6 +79,11 @@ class Member:
             on_lost=self._guarded(lambda _: self._on_release(self._listener.lost)),
         )
 
+    def rejoin(self) -> None:
+        """Only a new assignment revives a partition that has lost its position."""
+        self._consumer.unsubscribe()
+        self.join()
+
     def leave(self) -> None:
         """Closing alone would keep a static member's place until its session times out."""
         try:
@@ -96,11 +108,15 @@ class Member:
             start = index + 1
         yield from self._runs(messages[start:])
 
-    def flow(self, partition: int, side: int, offset: int) -> None:
+    def flow(self, partition: int, side: int, offset: int, end: int) -> None:
+        """Read on from `offset`. The input is known to reach `end`."""
         place = TopicPartition(self._names.inputs[side], partition, offset)
         self._consumer.seek(place)
         self._consumer.resume([place])  # A pause outlives even a rebalance.
-        self._consumer.seek(place)  # Resuming does not wake the fetcher, and seeking does.
+        # The client's fetcher sleeps for up to a second, and only a seek past 0 wakes it.
+        if offset == 0 < end:
+            self._consumer.seek(TopicPartition(place.topic, partition, 1))
+        self._consumer.seek(place)
 
     def pause(self, partition: int, side: int) -> None:
         self._consumer.pause([TopicPartition(self._names.inputs[side], partition)])
@@ -155,8 +171,10 @@ class Member:
         return guarded
 
     def _on_assign(self, places: list[TopicPartition]) -> None:
-        # Offset 0 is a placeholder that, should it ever be fetched, cannot skip anything.
-        self._consumer.assign([TopicPartition(it.topic, it.partition, 0) for it in places])
+        # A placeholder that is never out of range and, if it is fetched, cannot skip anything.
+        self._consumer.assign(
+            [TopicPartition(it.topic, it.partition, OFFSET_BEGINNING) for it in places]
+        )
         self._consumer.pause(places)
         events, *labels = (
             sorted(it.partition for it in places if it.topic == topic)

@@ -34,6 +34,7 @@ class LogReader:
         self.admin = connection.admin()
         self._config = connection.consumer_config({"group.id": group, **_TUNING})
         self._consumers = [Consumer(self._config)]
+        self._topic_by_lane: dict[int, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -95,6 +96,10 @@ class LogReader:
             self._consumers.append(Consumer(self._config))
         consumer = self._consumers[lane]
         consumer.assign([TopicPartition(*place, start)])
+        if self._topic_by_lane.get(lane) != place[0]:
+            # Left to itself, the client looks a new topic up only at its next once-a-second scan.
+            patience.wait_for(place[0], lambda: consumer.list_topics(place[0], REQUEST_TIMEOUT_S))
+            self._topic_by_lane[lane] = place[0]
 
         def fetch() -> list[Message] | None:
             first = consumer.poll(0.1)
@@ -120,6 +125,7 @@ class LogReader:
 
     def rest(self) -> None:
         """Stop fetching ahead, and let go of what was."""
+        self._topic_by_lane.clear()
         for consumer in self._consumers:
             consumer.unassign()
             consumer.poll(0)

@@ -77,14 +77,15 @@ class Transactions:
             if self._producer is None:
                 self._producer = Producer(self._config)
             producer = self._producer
+            # Without a connection and the topics' leaders, the client would wait for its timers.
+            for topic in (*self._layout.names.outputs, self._layout.names.state):
+                producer.list_topics(topic, REQUEST_TIMEOUT_S)
             try:
                 producer.init_transactions(REQUEST_TIMEOUT_S)
             except KafkaException as error:
                 if not error.args[0].retriable():
                     self.close()
                 raise
-            for topic in (*self._layout.names.outputs, self._layout.names.state):
-                producer.list_topics(topic, REQUEST_TIMEOUT_S)  # Else the first write waits for it.
             return producer
 
         self.close()
