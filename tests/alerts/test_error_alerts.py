@@ -151,3 +151,11 @@ def test_a_burst_after_a_faultless_stretch_is_dated_to_the_burst():
     [(row, alert)] = Stream(wrong=errors(0, (60_000, 0.0), (300, 0.3))).alerts()
     assert row - alert.records_since_onset == pytest.approx(60_000, abs=20)
     assert alert.error_after > 0.1
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.1, 0.15), (0.01, 0.05)])
+def test_no_small_rise_is_missed(before, after):
+    """The check against a lull does not swallow a rise from a long baseline."""
+    for seed in range(150):
+        rows = rows_of(errors(seed, (20_000, before), (6000, after)))
+        assert any(row >= 20_000 for row in rows), seed

@@ -16,6 +16,7 @@ BURSTS = fields(
     "blocks",  # Behind `dispersion`.
     "dispersion",  # The variance of errors per block, over what independent errors would give.
     "surplus",  # The part of it above 1 that chance does not explain.
+    "baseline_records",  # Behind the test's error rate, up to and with the last record.
     "quiet",  # Records left before another alert may fire.
 )
 
@@ -54,6 +55,7 @@ def _close_block(bursts: Row) -> None:
 @kernel
 def alerting_rise(rise: Doubles, bursts: Row, wrong: bool) -> int:
     """0, or the records since the onset of a rise that deserves an alert."""
+    bursts.baseline_records = rise[0] + 1.0  # The test's state opens with its count.
     length = rise_length(rise, wrong, _THRESHOLD * (1.0 + bursts.surplus))
     bursts.records += 1.0
     bursts.errors += wrong

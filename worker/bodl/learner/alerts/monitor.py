@@ -163,14 +163,18 @@ class Monitor:
         counts.quiet_records = min(max(wanted, _LEAST_QUIET_RECORDS), _MOST_QUIET_RECORDS)
         counts.quiet_until = counts.records + counts.quiet_records
 
+    def _only_ends_a_lull(self, outcomes: Outcomes) -> bool:
+        """Whether the error rose above a young baseline, but not above what came before that."""
+        bursts = self._bursts[0]
+        young = bursts.baseline_records < len(outcomes.before) + len(outcomes.after)
+        return bool(young and outcomes.rise < _LEAST_RISE * math.sqrt(1.0 + bursts.surplus))
+
     def _error_alerts(self, step: int, results: Results, classes: Sequence[str]) -> list[Alert]:
         counts, used = self._counts, int(self._counts.columns)
         outcomes = Outcomes.split(self._history, int(counts.labels), int(counts.rise_length))
         if counts.rise_length > explain.MOST_LABELS_AFTER:
             outcomes = outcomes.sharpened()
-        # The detector's baseline may be a short lull, and a return from that is no news.
-        least_rise = _LEAST_RISE * math.sqrt(1.0 + self._bursts[0].surplus)
-        if self._detector == "default" and outcomes.rise < least_rise:
+        if self._detector == "default" and self._only_ends_a_lull(outcomes):
             return []
 
         columns, series = self._watched.columns[:used], self._watched.series[:used]
