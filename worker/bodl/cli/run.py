@@ -1,6 +1,7 @@
 """`bodl run`: the worker."""
 
 import gc
+import os
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +21,8 @@ from bodl.cli.options import (
 from bodl.cli.signals import stop_requests
 from bodl.cli.stream_options import RegistryOptions, StreamOptions
 from bodl.kafka.settings import SnapshotSettings, WorkerSettings
+
+_START_GRACE_S = 2.0
 
 ManageTopicsOption = Annotated[
     bool,
@@ -123,12 +126,18 @@ def run(
 
             stack.enter_context(serve(metrics.host, metrics.port, worker.report))
 
+        finished = threading.Event()
+
         def relay_stop() -> None:
             stop.wait()
             worker.stop()
+            # The compiler cannot be interrupted, and a worker that has not joined holds nothing.
+            if not finished.wait(_START_GRACE_S) and worker.report().phase == "starting":
+                os._exit(0)
 
         threading.Thread(target=relay_stop, daemon=True).start()
         stack.callback(stop.set)
+        stack.callback(finished.set)
         gc.freeze()  # A full collection over all that was imported would hold a commit up.
         stack.callback(gc.unfreeze)
         worker.run()

@@ -136,8 +136,7 @@ class Loop:
     def _appetite(self) -> tuple[int, float]:
         """How many records to ask for, and how long to wait for that many."""
         restoring = len(self._serving) < len(self._assigned or ())
-        uncommitted = self._committer.busy or any(it.changed for it in self._ledgers())
-        if self._quiet and not (restoring or uncommitted):
+        if self._quiet and not (restoring or self._uncommitted()):
             return 1, _IDLE_S  # Asking for more would hold the first record up.
         until_commit_s = self._committer.due_at - time.monotonic()
         return self._batch, max(_BRIEF_S, min(until_commit_s, _GATHER_S))
@@ -198,13 +197,16 @@ class Loop:
         self._serving.clear()
 
     def _at_end(self) -> bool:
-        return (
-            self._background.others_done
-            and self._assigned is not None
-            and len(self._serving) == len(self._assigned)
-            and not self._committer.busy
-            and all(it.finished and not it.ledger.changed for it in self._serving.values())
-        )
+        """With --stop-at-end: whether all input is committed."""
+        if not self._settings.stop_at_end or self._assigned is None:
+            return False
+        if sum(serving.finished for serving in self._serving.values()) < len(self._assigned):
+            return False
+        self._committer.due_at = 0.0  # Nothing more is coming to wait for.
+        return self._background.others_done and not self._uncommitted()
+
+    def _uncommitted(self) -> bool:
+        return self._committer.busy or any(ledger.changed for ledger in self._ledgers())
 
     def _report(self) -> None:
         self._report_at = time.monotonic() + _REPORT_S

@@ -4,6 +4,7 @@ Work is collected in memory and handed over whole, so a transaction is open only
 written, and never while the worker learns, restores or waits.
 """
 
+import contextlib
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -90,7 +91,7 @@ class Transactions:
 
         self.close()
         producer = patience.wait_for("the transaction coordinator", attempt)
-        producer.poll(0)  # Errors from before the new epoch say nothing against it.
+        _hear_errors(producer)  # Those from before the new epoch say nothing against it.
         self._trusted = True
         return producer
 
@@ -126,7 +127,7 @@ class Transactions:
         except (KafkaException, BufferError) as error:
             self._trusted = False
             raise self._failure(error) from error
-        producer.poll(0)
+        _hear_errors(producer)
         if time.monotonic() - began > _SUSPECT_S:
             self._trusted = False
         return records
@@ -134,7 +135,7 @@ class Transactions:
     def close(self) -> None:
         if self._producer is not None:
             self._producer.purge(blocking=False)
-            self._producer.poll(0)
+            _hear_errors(self._producer)
         self._producer = None
         self._trusted = False
 
@@ -194,6 +195,12 @@ class Transactions:
         if is_refusal(cause):
             return BodlError(explain(cause, self._layout.names))
         return CommitFailed(cause.str())
+
+
+def _hear_errors(producer: Producer) -> None:
+    """Run the client's callbacks. A fatal error is raised here, and again by its next real call."""
+    with contextlib.suppress(KafkaException):
+        producer.poll(0)
 
 
 def _send(producer: Producer, topic: str, partition: int, outgoing: Outgoing) -> None:

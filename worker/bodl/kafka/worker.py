@@ -18,7 +18,7 @@ from bodl.kafka.recipe import TaskRecipe
 from bodl.kafka.report import WorkerReport
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.tally import Tally
-from bodl.kafka.topics import Layout, TopicKeeper
+from bodl.kafka.topics import TopicKeeper
 from bodl.kafka.transactions import Transactions
 
 log = structlog.get_logger()
@@ -73,22 +73,24 @@ class Worker:
         reader = stack.enter_context(LogReader(connection, names.app))
         keeper = TopicKeeper(reader.admin, names, settings)
 
-        def prepare() -> tuple[Layout, Transactions]:
-            layout = keeper.prepare(self._patience, wait=not settings.stop_at_end)
-            transactions = Transactions(connection, layout, instance_id)
+        def open_transactions() -> Transactions:
+            transactions = Transactions(connection, prepared.result(), instance_id)
             stack.callback(transactions.close)
             transactions.open(self._patience)
-            return layout, transactions
+            return transactions
 
         # Compile before joining: the group would not wait for it. The cluster is asked meanwhile.
         with ThreadPoolExecutor(1, "bodl-start") as thread:
-            prepared = thread.submit(prepare)
+            prepared = thread.submit(keeper.prepare, self._patience, wait=not settings.stop_at_end)
+            opened = thread.submit(open_transactions)
             try:
+                with contextlib.suppress(TimeoutError):  # A mistake should not wait for a compiler.
+                    prepared.result(timeout=1.0)
                 self._recipe.warm_up(names)
             except BaseException:
                 self.stop()
                 raise
-        layout, transactions = prepared.result()
+        layout, transactions = prepared.result(), opened.result()
         background = Background(reader, keeper, layout, self._recipe, settings)
         stack.callback(background.close)
         return Loop(

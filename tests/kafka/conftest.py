@@ -1,0 +1,13 @@
+"""An app of its own for each test of the worker."""
+
+import contextlib
+
+import pytest
+
+from tests.kafka.rig import Rig
+
+
+@pytest.fixture
+def rig(bootstrap, app, tmp_path):
+    with contextlib.closing(Rig(bootstrap, app, tmp_path)) as rig:
+        yield rig

@@ -1,0 +1,88 @@
+"""Runs `bodl run` in a child process, with tripwires in its producer. The product has none.
+
+A fork server imports this module once, so that its children start with the kernels loaded.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from unittest import mock
+
+from confluent_kafka import Producer
+
+from bodl.cli.main import execute
+from bodl.kafka import recovery, transactions, worker  # noqa: F401
+from bodl.learner.settings import ModelSettings
+from bodl.stream.settings import StreamSettings
+from bodl.stream.task import warm_up
+from tests.kafka.tripwire import COMMIT_STEPS
+
+if sys.argv[0] == "-c":  # The fork server, rather than a test that only names `launch`.
+    warm_up(ModelSettings(), StreamSettings())
+
+
+def wired_producer(tripwire):
+    class WiredProducer(Producer):
+        sent = 0
+
+        def reach(self, step):
+            if tripwire.trips(COMMIT_STEPS.index(step)):
+                self.flush(5)  # The harm is greatest if what was sent has arrived.
+                os.kill(os.getpid(), tripwire.signal)
+
+        def begin_transaction(self):
+            super().begin_transaction()
+            self.sent = 0
+            self.reach("begun")
+
+        def produce(self, topic, value, key, *arguments, **options):
+            super().produce(topic, value, key, *arguments, **options)
+            if not topic.endswith(".state"):
+                self.sent += 1
+                if self.sent == 2:
+                    self.reach("amid-outputs")
+            elif key.endswith(b"/progress"):
+                self.reach("progress-sent")
+            elif key.endswith(b"/0") and value:
+                self.reach("first-chunk-sent")
+
+        def send_offsets_to_transaction(self, *arguments):
+            self.reach("before-offsets")
+            super().send_offsets_to_transaction(*arguments)
+            self.reach("after-offsets")
+
+        def commit_transaction(self, *arguments):
+            super().commit_transaction(*arguments)
+            self.reach("committed")
+
+    return WiredProducer
+
+
+def slowed_replay(seconds):
+    real = recovery.replay
+
+    def replay(*arguments):
+        arguments[-1].sleep(seconds)
+        real(*arguments)
+
+    return replay
+
+
+def exit_with_parent():
+    multiprocessing.parent_process().join()
+    os._exit(1)
+
+
+def launch(arguments, log_path, tripwire, slow_restore_s):
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Do not outlive a test run that is itself killed.
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    with open(log_path, "a") as log:
+        os.dup2(log.fileno(), 2)
+    with (
+        mock.patch.object(transactions, "Producer", wired_producer(tripwire)),
+        mock.patch.object(recovery, "replay", slowed_replay(slow_restore_s)),
+    ):
+        sys.exit(execute(arguments))

@@ -1,0 +1,85 @@
+"""Workers in processes of their own, to be killed, frozen and watched."""
+
+import json
+import multiprocessing
+import os
+import signal
+import time
+
+from tests.kafka.launcher import launch
+from tests.kafka.tripwire import Tripwire
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["pytest", "tests.kafka.launcher"])
+
+
+def eventually(condition, what, timeout_s=60):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout_s} s for {what}.")
+        time.sleep(0.02)
+    return value
+
+
+class WorkerProcess:
+    def __init__(self, arguments, log_path, *, trip=None, slow_restore_s=0.0):
+        self.tripwire = Tripwire()
+        if trip:
+            self.tripwire.arm(*trip)
+        self._log_path = log_path
+        log_path.touch()
+        launching = (list(map(str, arguments)), log_path, self.tripwire, slow_restore_s)
+        self._process = FORKS.Process(target=launch, args=launching, daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def alive(self):
+        return self._process.is_alive()
+
+    @property
+    def text(self):
+        return self._log_path.read_text()
+
+    def logged(self, event):
+        """The log's entries whose event begins so."""
+        lines = [line for line in self.text.splitlines() if line[:1] + line[-1:] == "{}"]
+        return [entry for entry in map(json.loads, lines) if entry["event"].startswith(event)]
+
+    def await_log(self, event, count=1, timeout_s=60):
+        def seen():
+            alive = self.alive
+            entries = self.logged(event)
+            assert alive or len(entries) >= count, f"The worker has exited:\n{self.text}"
+            return entries if len(entries) >= count else None
+
+        return eventually(seen, f"{count} of {event!r} in {self._log_path}", timeout_s)
+
+    def await_trip(self):
+        eventually(lambda: not self.tripwire.armed, f"the tripwire; see {self._log_path}")
+
+    def trip(self, step, signal_number):
+        """Return once the worker has sent itself the signal at that step of a commit."""
+        self.tripwire.arm(step, signal_number)
+        self.await_trip()
+
+    def signal(self, number):
+        if self.alive:
+            os.kill(self.pid, number)
+
+    def wait(self, timeout_s=60):
+        """Its exit status."""
+        self._process.join(timeout_s)
+        assert not self.alive, f"The worker is still running:\n{self.text}"
+        return self._process.exitcode
+
+    def stop(self):
+        assert self.alive, f"The worker has exited:\n{self.text}"
+        self.signal(signal.SIGTERM)
+        assert self.wait() == 0, self.text
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.wait()

@@ -1,0 +1,299 @@
+"""One app on a real broker: its input, its workers, and a judge of what they have committed."""
+
+import contextlib
+import itertools
+import threading
+import time
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
+
+from bodl.kafka.columns import to_records
+from bodl.kafka.connection import Connection
+from bodl.kafka.names import TopicNames
+from bodl.kafka.patience import Patience
+from bodl.kafka.state_log import read_progress
+from bodl.learner.settings import ModelSettings
+from bodl.stream.settings import StreamSettings
+from bodl.stream.task import PartitionTask
+from tests.cli.helpers import bodl
+from tests.kafka.processes import WorkerProcess, eventually
+from tests.kafka.traffic import traffic
+
+QUICK = ("-X", "session.timeout.ms=2000", "-X", "heartbeat.interval.ms=100")
+
+
+def persistently(attempt):
+    """For the tests' own questions to a cluster that is being disturbed."""
+    return Patience(limit_s=90).wait_for("the cluster", lambda: (attempt(),))[0]
+
+
+class Rig:
+    def __init__(self, bootstrap, app, folder):
+        self.connection = Connection(bootstrap)
+        self.admin = self.connection.admin()
+        self.names = TopicNames.of(app)
+        self.folder = folder
+        self.partitions = 0
+        self.workers = []
+        self.producer = Producer(self.connection.producer_config())
+        self._traffic = {}
+        self._shape = {}
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+        self.producer.purge()
+
+    # Topics and input.
+
+    def create(self, partitions=1, *, labels=False, config=None, **shape):
+        self.partitions, self._shape = partitions, shape
+        if labels:
+            self.names = TopicNames.of(self.names.app, labels=f"{self.names.app}.labels")
+        for topic in self.names.inputs:
+            self.create_topic(topic, partitions, config)
+        return self
+
+    def create_topic(self, topic, partitions=1, config=None):
+        wanted = [NewTopic(topic, partitions, config=config or {})]
+        persistently(lambda: self.admin.create_topics(wanted)[topic].result())
+        eventually(lambda: self.producer.list_topics(topic, 10).topics[topic].partitions, topic)
+
+    def delete_topic(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        eventually(lambda: topic not in self.admin.list_topics(timeout=10).topics, "the deletion")
+        self.producer = Producer(self.connection.producer_config())  # The old one would stall.
+
+    def configure(self, topic, config):
+        changes = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in config.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=changes)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+        eventually(lambda: config.items() <= self.config(topic).items(), "the new settings")
+
+    def config(self, topic):
+        resource = ConfigResource("topic", topic)
+        entries = self.admin.describe_configs([resource])[resource].result()
+        return {name: entry.value for name, entry in entries.items()}
+
+    def feed(self, count, partitions=None, producer=None, flush=True):
+        """`count` more records for each partition."""
+        producer = self.producer if producer is None else producer
+        for partition in range(self.partitions) if partitions is None else partitions:
+            source = self._traffic.setdefault(partition, traffic(partition, **self._shape))
+            for key, value in itertools.islice(source, count):
+                while len(producer) > 50_000:
+                    producer.poll(0.01)
+                producer.produce(self.names.events, value, key, partition)
+        if flush:
+            assert producer.flush(90) == 0
+        producer.poll(0)
+        return self
+
+    @contextlib.contextmanager
+    def load(self, per_s=500, partitions=None):
+        """Feeds each partition steadily while the block runs."""
+        done = threading.Event()
+
+        def feed():
+            while not done.wait(0.02):
+                self.feed(per_s // 50, partitions, flush=False)
+
+        feeder = threading.Thread(target=feed)
+        feeder.start()
+        try:
+            yield
+        finally:
+            done.set()
+            feeder.join()
+        self.feed(0)
+
+    def transactional_producer(self, name, **properties):
+        config = {"transactional.id": f"{self.names.app}.{name}", **properties}
+        producer = Producer(self.connection.producer_config(config))
+        producer.init_transactions(30)
+        return producer
+
+    # Workers and commands.
+
+    @property
+    def target(self):
+        return ("--bootstrap", self.connection.bootstrap, "--app", self.names.app)
+
+    def _run_arguments(self, *arguments):
+        labels = ("--labels-topic", self.names.labels) if self.names.labels else ()
+        return ("run", *self.target, *labels, *QUICK, "--commit-interval-ms", 30, *arguments)
+
+    def attempt(self, *arguments):
+        """A worker in this process, until the input's end or its first complaint."""
+        return bodl(*self._run_arguments("--stop-at-end", *arguments))
+
+    def run(self, *arguments):
+        outcome = self.attempt(*arguments)
+        assert outcome.code == 0, outcome.err
+        return outcome
+
+    def state(self, *arguments):
+        outcome = bodl("state", *arguments, *self.target)
+        assert outcome.code == 0, outcome.err
+        return outcome
+
+    def spawn(self, *arguments, name="a", **faults):
+        log_path = self.folder / f"{self.names.app}-{len(self.workers)}-{name}.log"
+        identity = ("--instance-id", name) if name else ()
+        self.workers.append(
+            WorkerProcess(self._run_arguments(*identity, *arguments), log_path, **faults)
+        )
+        return self.workers[-1]
+
+    def crash_with_journal(self, count=300):
+        """Leave committed work that no snapshot holds, as a crash does."""
+        self.feed(count)
+        worker = self.spawn()
+        self.await_end()
+        self.feed(count).await_end()
+        worker.kill()
+        assert all(len(progress.journal) > 1 for progress in self.progress().values())
+        return self
+
+    def members(self):
+        app = self.names.app
+        return self.admin.describe_consumer_groups([app])[app].result().members
+
+    def await_empty_group(self):
+        eventually(lambda: not self.members(), "the crashed worker's session to end")
+
+    # What is committed.
+
+    def offsets(self, topic, spec=None):
+        """The end of each partition, open transactions included."""
+        wanted = {
+            TopicPartition(topic, n): spec or OffsetSpec.latest() for n in range(self.partitions)
+        }
+
+        def ask():
+            level = IsolationLevel.READ_UNCOMMITTED
+            futures = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=3)
+            return [futures[place].result().offset for place in wanted]
+
+        return persistently(ask)
+
+    def progress(self):
+        return read_progress(self.connection, self.names)
+
+    def committed(self):
+        """The group's offsets in the events, without waiting for open transactions."""
+
+        def ask():
+            request = [ConsumerGroupTopicPartitions(self.names.app)]
+            futures = self.admin.list_consumer_group_offsets(request, request_timeout=3)
+            return futures[self.names.app].result().topic_partitions
+
+        found = {(it.topic, it.partition): it.offset for it in persistently(ask)}
+        return {
+            topic: [found.get((topic, n), 0) for n in range(self.partitions)]
+            for topic in self.names.inputs
+        }
+
+    def await_end(self, timeout_s=60):
+        """Wait until all that is in the input now is committed."""
+        ends = {topic: self.offsets(topic) for topic in self.names.inputs}
+
+        def reached():
+            committed = self.committed()
+            return all(min(map(int.__sub__, committed[it], ends[it])) >= 0 for it in ends)
+
+        eventually(reached, f"the input to be committed; logs are in {self.folder}", timeout_s)
+
+    def batches(self, topic, partition, isolation="read_committed"):
+        """Everything in a partition, as a plain subscriber sees it."""
+        end = self.offsets(topic)[partition]
+        if end == 0:
+            return
+        config = {
+            "bootstrap.servers": self.connection.bootstrap,
+            "group.id": "judge",
+            "isolation.level": isolation,
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 5,
+            "fetch.queue.backoff.ms": 5,
+            "log_level": 0,
+        }
+        start = self.offsets(topic, OffsetSpec.earliest())[partition]
+        with contextlib.closing(Consumer(config)) as consumer:
+            consumer.assign([TopicPartition(topic, partition, start)])
+            deadline = time.monotonic() + 90
+            while time.monotonic() < deadline:
+                messages = consumer.consume(5000, 0.01)
+                if records := [message for message in messages if message.error() is None]:
+                    yield records
+                    deadline = time.monotonic() + 90
+                for message in messages:
+                    error = message.error()
+                    if (
+                        error
+                        and error.code() == KafkaError._PARTITION_EOF
+                        and message.offset() >= end
+                    ):
+                        return
+        raise TimeoutError(f"{topic}[{partition}] did not settle up to offset {end}.")
+
+    def read(self, topic, partition=0, **options):
+        return list(itertools.chain.from_iterable(self.batches(topic, partition, **options)))
+
+    def emitted(self, partition=0):
+        """(key, value, timestamp) of the predictions, of the alerts and of the dead letters."""
+        return [
+            [(it.key(), it.value(), it.timestamp()[1]) for it in self.read(topic, partition)]
+            for topic in self.names.outputs
+        ]
+
+    def new_task(self, partition=0, stream=None):
+        topics = (self.names.events, self.names.labels)
+        return PartitionTask(partition, ModelSettings(), stream or StreamSettings(), topics=topics)
+
+    def undisturbed(self, partition=0, stream=None):
+        """The same, from one task that is given the whole input and is never interrupted."""
+        inputs = [to_records(self.read(topic, partition)) for topic in self.names.inputs]
+        outputs = self.new_task(partition, stream).process(*inputs)
+        return [list(zip(it.keys, it.values, it.timestamps, strict=True)) for it in outputs]
+
+    def assert_exactly_once(self, stream=None):
+        for partition in range(self.partitions):
+            emitted, expected = self.emitted(partition), self.undisturbed(partition, stream)
+            assert expected[0], "There was nothing to predict."
+            for topic, got, wanted in zip(self.names.outputs, emitted, expected, strict=True):
+                assert len(got) == len(wanted), f"{topic}[{partition}]: {len(got)} of {len(wanted)}"
+                differing = [at for at, it in enumerate(got) if it != wanted[at]]
+                assert not differing, f"{topic}[{partition}] differs from record {differing[0]} on"
+
+    def assert_each_answered_once(self):
+        """Nothing is lost or doubled, though the model may have been another."""
+        for partition in range(self.partitions):
+            emitted, expected = self.emitted(partition), self.undisturbed(partition)
+            assert [it[0] for it in emitted[0]] == [it[0] for it in expected[0]]
+            assert emitted[2] == expected[2]
+
+    def finish(self, *workers):
+        """Let the workers reach the end, stop them, and judge."""
+        self.await_end()
+        for worker in workers:
+            worker.stop()
+        self.assert_exactly_once()

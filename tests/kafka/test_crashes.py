@@ -1,0 +1,120 @@
+"""A worker that is killed or frozen at any point loses nothing and repeats nothing."""
+
+import time
+from signal import SIGCONT, SIGKILL, SIGSTOP
+
+import pytest
+
+from tests.kafka.tripwire import COMMIT_STEPS
+
+SHORT_TRANSACTIONS = ("-X", "transaction.timeout.ms=2000")
+EAGER_SNAPSHOTS = ("--snapshot-interval-s", 0.2)
+
+
+@pytest.mark.parametrize("step", COMMIT_STEPS)
+def test_a_kill_at_any_step_of_a_commit_changes_nothing(rig, step):
+    """Whatever was learned but not committed is learned again, and only once (KAFKA-7192)."""
+    rig.create(2, period=600).feed(500)
+    with rig.load():
+        first = rig.spawn(*EAGER_SNAPSHOTS)
+        rig.await_end()
+        first.trip(step, SIGKILL)
+        assert first.wait() == -SIGKILL
+        second = rig.spawn()
+        second.await_log("serving", 2)
+    rig.feed(500).finish(second)
+    assert all(rig.emitted()), "The stream should give predictions, alerts and dead letters."
+
+
+def test_a_kill_in_the_middle_of_a_chunked_snapshot_changes_nothing(rig):
+    """The log then ends in an aborted transaction, which recovery reads past (faust issue 47)."""
+    rig.create(width=784).feed(100).run()
+    before = rig.progress()[0]
+    assert before.snapshot.chunks > 1
+    rig.feed(50)
+    assert rig.spawn(*EAGER_SNAPSHOTS, trip=("first-chunk-sent", SIGKILL)).wait() == -SIGKILL
+    last = rig.read(rig.names.state, isolation="read_uncommitted")[-1]
+    assert b"/snapshot/" in last.key()
+    assert rig.progress()[0].snapshot == before.snapshot
+    rig.feed(50).run("--instance-id", "a")
+    rig.assert_exactly_once()
+
+
+def test_a_restart_under_the_same_identity_waits_for_no_timeout(rig):
+    """The default identity, and timeouts of ten minutes: waiting one out would fail the test."""
+    patient = ("-X", "session.timeout.ms=600000", "-X", "max.poll.interval.ms=600000")
+    patient += ("-X", "transaction.timeout.ms=600000")
+    rig.create().feed(300)
+    with rig.load():
+        first = rig.spawn(*patient, name=None)
+        rig.await_end()
+        first.trip("after-offsets", SIGKILL)
+        first.wait()
+        second = rig.spawn(*patient, name=None)
+        second.await_log("serving")
+    rig.finish(second)
+
+
+@pytest.mark.parametrize("step", ["before-offsets", "after-offsets"])
+def test_a_successor_waits_for_a_frozen_owner_that_may_yet_commit(rig, step):
+    """Woken, it is refused before its offsets are in, and succeeds after (kafka-flow 732)."""
+    rig.create().feed(300)
+    with rig.load():
+        owner = rig.spawn("-X", "transaction.timeout.ms=60000", *EAGER_SNAPSHOTS)
+        rig.await_end()
+        owner.trip(step, SIGSTOP)
+        successor = rig.spawn(name="0-first-in-line")
+        successor.await_log("assigned")
+        time.sleep(0.5)
+        assert not successor.logged("serving")
+        owner.signal(SIGCONT)
+        successor.await_log("serving")
+        owner.await_log("assigned", 2)
+        assert bool(owner.logged("a commit failed")) == (step == "before-offsets")
+    rig.finish(owner, successor)
+
+
+@pytest.mark.parametrize("step", ["before-offsets", "after-offsets"])
+def test_an_owner_woken_after_another_has_taken_over_commits_nothing(rig, step):
+    """Its transaction has timed out. It gets a new producer, and serves again."""
+    rig.create(2).feed(300)
+    with rig.load():
+        owner = rig.spawn(*SHORT_TRANSACTIONS, *EAGER_SNAPSHOTS)
+        rig.await_end()
+        owner.trip(step, SIGSTOP)
+        successor = rig.spawn(name="b")
+        successor.await_log("serving", 2)
+        rig.await_end()
+        owner.signal(SIGCONT)
+        owner.await_log("a commit failed")
+        owner.await_log("serving", 3)
+    rig.finish(owner, successor)
+
+
+def test_a_stale_snapshot_with_no_new_offsets_is_refused(rig):
+    """A transaction that moves no offset is fenced all the same, or it would undo newer state."""
+    rig.create().feed(200)
+    owner = rig.spawn("--snapshot-interval-s", 1.5)
+    rig.await_end()
+    rig.feed(200).await_end()
+    owner.trip("begun", SIGSTOP)  # The timer's snapshot, with no input since the last commit.
+    rig.feed(200).run("--instance-id", "b")
+    newest = rig.progress()[0]
+    owner.signal(SIGCONT)
+    owner.await_log("a commit failed")
+    owner.await_log("serving", 2)
+    assert b"/snapshot/" in rig.read(rig.names.state, isolation="read_uncommitted")[-2].key()
+    assert rig.progress()[0] == newest
+    rig.feed(200).finish(owner)
+
+
+def test_a_second_worker_with_the_same_identity_replaces_the_first(rig):
+    """The first stops and says why, rather than the two fencing each other for ever."""
+    rig.create().feed(300)
+    with rig.load():
+        first = rig.spawn()
+        rig.await_end()
+        second = rig.spawn()
+        assert first.wait() == 1
+    assert "--instance-id of its own" in first.text
+    rig.finish(second)

@@ -1,0 +1,26 @@
+"""A seeded stream with all that a worker's state must carry: drift, late labels and bad records."""
+
+import random
+
+import msgspec
+
+_LATE_BY = 30
+
+
+def traffic(partition, width=4, period=1500):
+    """Endless (key, value) pairs. The concept flips every `period` records."""
+    rng = random.Random(partition)
+    late = {}
+    for row in range(2**62):
+        key = f"{partition}-{row}"
+        features = {f"x{column}": round(rng.gauss(0, 1), 4) for column in range(width)}
+        label = int((features["x0"] + features["x1"] > 0) != (row // period % 2 == 1))
+        features["colour"] = rng.choice(("red", "green", "blue"))
+        event = {"id": key, "features": features, "label": label}
+        if row in late:
+            event = late.pop(row)
+        elif row % 211 == 210:
+            event = "not an event"
+        elif row % 7 == 3:
+            late[row + _LATE_BY] = {"id": key, "label": event.pop("label")}
+        yield key.encode(), msgspec.json.encode(event)

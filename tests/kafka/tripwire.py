@@ -1,0 +1,45 @@
+"""A signal that a worker process sends itself at a chosen step of a commit."""
+
+from multiprocessing.sharedctypes import RawArray
+
+COMMIT_STEPS = (
+    "begun",
+    "amid-outputs",
+    "first-chunk-sent",
+    "progress-sent",
+    "before-offsets",
+    "after-offsets",
+    "committed",
+)
+_STEP, _SIGNAL, _PASSES = range(3)
+
+
+class Tripwire:
+    """Shared between a test and its worker. It trips once each time that it is armed."""
+
+    def __init__(self):
+        self._shared = RawArray("i", [-1, 0, 0])
+
+    def arm(self, step, signal, passes=0):
+        self._shared[_SIGNAL], self._shared[_PASSES] = signal, passes
+        self._shared[_STEP] = COMMIT_STEPS.index(step)
+
+    def disarm(self):
+        self._shared[_STEP] = -1
+
+    @property
+    def armed(self):
+        return self._shared[_STEP] >= 0
+
+    @property
+    def signal(self):
+        return self._shared[_SIGNAL]
+
+    def trips(self, step):
+        if self._shared[_STEP] != step:
+            return False
+        self._shared[_PASSES] -= 1
+        if self._shared[_PASSES] >= 0:
+            return False
+        self.disarm()
+        return True
