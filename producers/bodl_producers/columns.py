@@ -160,7 +160,9 @@ class Columns:
         unit, with_unit = units.most_common(1)[0] if units else ("", 0)
         if len(units) > 1 or with_unit < plain:  # "3 months" beside "3 years" is no quantity.
             unit, with_unit = "", 0
-        if 2 * (plain + with_unit) <= cells.total():
+        # However often it stands there, a word or two among many numbers is a stand-in for one.
+        has_stand_ins = len(found) >= 10 and len(cells) - len(found) <= 2 and not units
+        if 2 * (plain + with_unit) <= cells.total() and not has_stand_ins:
             return None
         return [numeral for numeral in found.values() if numeral.unit in ("", unit)]
 

@@ -1,27 +1,22 @@
 """From a file's rows to events."""
 
 import math
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, compress
 from operator import call
 from typing import Any
 
 from bodl_producers.columns import Columns, Numbers, Value, finite
-from bodl_producers.dates import seconds
 from bodl_producers.errors import SourceError, Warn, quoted
-from bodl_producers.fields import LABEL_NAMES, Fields, folded
+from bodl_producers.fields import Fields
 from bodl_producers.formats.rows import Objects, Table
 from bodl_producers.labels import Labels
+from bodl_producers.nested import flatten
 from bodl_producers.options import SourceOptions
 from bodl_producers.sample import take_sample
 from bodl_schemas import Event
-
-_DEEPEST = 64
 
 
 def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[Event]:
@@ -65,7 +60,7 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
 def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Iterator[Event]:
     unit = objects.unit
     flat = (
-        (number, _flatten(record, f"{unit} {number}", options)) for number, record in objects.rows
+        (number, flatten(record, f"{unit} {number}", options)) for number, record in objects.rows
     )
     sample = take_sample(flat, lambda row: len(repr(row[1])))
     if not sample:
@@ -111,62 +106,6 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
 def _mention_guess(fields: Fields, warn: Warn) -> None:
     if fields.label_is_guessed and fields.label:
         warn(f"its last column, {quoted(fields.label)}, is the label. --label-field names another.")
-
-
-def _flatten(record: dict[str, Any], place: str, options: SourceOptions) -> dict[str, Any]:
-    """Name nested values by their path. In bodl's own events, `features` adds nothing to a name."""
-    flat: dict[str, Any] = {}
-
-    def add(prefix: str, nested: Any, depth: int) -> None:
-        if depth > _DEEPEST:
-            raise SourceError(f"{place} is nested more than {_DEEPEST} deep. Flatten it.")
-        for key, value in nested.items() if isinstance(nested, dict) else enumerate(nested):
-            name = prefix + _composed(str(key).strip())
-            if isinstance(value, dict | list):
-                add(name + ".", value, depth + 1)
-            else:
-                flat[name] = _scalar(value)
-
-    features = record.get("features")
-    if not isinstance(features, dict | list):
-        add(
-            "",
-            {key: value for key, value in record.items() if key != "features" or value is not None},
-            0,
-        )
-        return flat
-    add("", {key: value for key, value in record.items() if key != "features"}, 0)
-    # Beside `features` only the label and the id count, unless other fields are asked for.
-    roles = {*LABEL_NAMES, "id", folded(options.label_field or ""), folded(options.id_field or "")}
-    outer = {name: it for name, it in flat.items() if options.features or folded(name) in roles}
-    if not any(folded(name) in LABEL_NAMES for name in outer):
-        outer["label"] = None
-    flat.clear()
-    add("", features, 1)
-    taken = {*outer, "id"}
-    return {f"features.{name}" if name in taken else name: it for name, it in flat.items()} | outer
-
-
-def _scalar(value: Any) -> Any:
-    if value is None or isinstance(value, float | int):
-        return value
-    if isinstance(value, str):
-        return _composed(value)
-    if isinstance(value, Decimal):
-        return float(value)
-    if isinstance(value, date):
-        return seconds(value if isinstance(value, datetime) else datetime.combine(value, time()))
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def _composed(text: str) -> str:
-    """As a text file would give it. JSON's escapes can spell NULs and half a surrogate pair."""
-    text = text.replace("\0", "")
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 
 def _text(value: Any) -> str:

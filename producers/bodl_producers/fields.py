@@ -42,7 +42,9 @@ class Fields:
 
     def is_feature(self, name: str) -> bool:
         chosen, ignored = self._options.features, self._options.ignore
-        if name in (self.label, self.id) or any(_matches(name, each) for each in ignored):
+        # The label is no feature in any spelling: JSON's keys may vary from row to row.
+        is_label = self.label is not None and folded(name) == folded(self.label)
+        if is_label or name == self.id or any(_matches(name, each) for each in ignored):
             return False
         if chosen:
             return any(_matches(name, pattern) for pattern in chosen)

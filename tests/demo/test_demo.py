@@ -52,9 +52,9 @@ def test_without_kafka_it_says_that_it_simulates_and_stops_in_time(no_kafka):
     assert re.search(r"Predictions +[1-9]", done.out)
 
 
-def test_a_file_that_cannot_be_read_is_explained(no_kafka, tmp_path):
+def test_a_file_that_cannot_be_read_is_explained(bootstrap, tmp_path):
     (tmp_path / "data.csv").write_text("x,label\n" + "1,a\n2,b\n" * 600 + "1,2,3\n")
-    done = bodl("demo", tmp_path / "data.csv")
+    done = bodl("demo", tmp_path / "data.csv", "--bootstrap", bootstrap)
     assert done.code == 1 and "line 1202 has 3 cells" in done.err
 
 
@@ -62,7 +62,7 @@ def test_ctrl_c_cleans_up(connection, tmp_path):
     before = demo_topics(connection)
     arguments = ("demo", "--bootstrap", connection.bootstrap)
     with bodl_process(*arguments, env={"TMPDIR": str(tmp_path)}) as demo:
-        assert any("records/s" in line for line in demo.stdout)
+        assert any("records/s" in line for line in demo.stdout), demo.stderr.read()
         demo.send_signal(signal.SIGINT)
         out, err = demo.communicate(timeout=60)
     assert demo.returncode == 130 and "Summary (interrupted)" in out and "Traceback" not in err

@@ -60,6 +60,16 @@ def test_a_word_among_numbers_is_kept_and_reported_once(tmp_path):
     assert "line 5 has 'lots' among the numbers of 'x'" in warning
 
 
+def test_numbers_stay_numbers_beside_a_frequent_stand_in(tmp_path):
+    values, _ = read_column(tmp_path, [*map(str, range(12)), *["unknown"] * 30])
+    assert values == [*range(12), *["unknown"] * 30]
+
+
+def test_a_label_is_no_feature_in_another_spelling(tmp_path):
+    events, _ = read(tmp_path, '{"x": 1, "label": "a"}\n{"x": 2, "Label": "b"}\n')
+    assert [event["features"] for event in events] == [{"x": 1}, {"x": 2}]
+
+
 def test_dates_that_read_two_ways_are_not_guessed(tmp_path):
     values, [warning] = read_column(tmp_path, ["01/02/2024", "03/04/2024"])
     assert values == ["01/02/2024", "03/04/2024"]

@@ -57,7 +57,7 @@ class _Lines:
         if board.doing and board.doing != self._doing:
             _say(f"{board.doing}...")
         self._doing, self._broker = board.doing, board.broker
-        if board.trends and time.monotonic() >= self._next_line_at:
+        if board.report.records and time.monotonic() >= self._next_line_at:
             self._next_line_at = time.monotonic() + _LINE_INTERVAL_S
             latest = " ".join(f"{trend[-1]:.1%}" for trend in board.trends.values())
             _say(
