@@ -7,9 +7,9 @@ import time
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
+    KafkaException,
     Producer,
     TopicPartition,
 )
@@ -49,11 +49,20 @@ class Rig:
         self.folder = folder
         self.partitions = 0
         self.workers = []
-        self.producer = Producer(self.connection.producer_config())
+        self.producer = self._new_producer()
+        self._onlooker = self._new_onlooker()
         self._traffic = {}
         self._shape = {}
 
+    def _new_producer(self):
+        return Producer(self.connection.producer_config({"log_level": 2}))
+
+    def _new_onlooker(self):
+        config = {"group.id": self.names.app, "isolation.level": "read_uncommitted", "log_level": 0}
+        return Consumer(self.connection.consumer_config(config))
+
     def close(self):
+        self._onlooker.close()
         for worker in self.workers:
             worker.kill()
         self.producer.purge()
@@ -76,7 +85,7 @@ class Rig:
     def delete_topic(self, topic):
         self.admin.delete_topics([topic])[topic].result()
         eventually(lambda: topic not in self.admin.list_topics(timeout=10).topics, "the deletion")
-        self.producer = Producer(self.connection.producer_config())  # The old one would stall.
+        self.producer = self._new_producer()  # The old one would stall.
 
     def configure(self, topic, config):
         changes = [
@@ -190,7 +199,11 @@ class Rig:
         def ask():
             level = IsolationLevel.READ_UNCOMMITTED
             futures = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=3)
-            return [futures[place].result().offset for place in wanted]
+            try:
+                return [futures[place].result().offset for place in wanted]
+            except KafkaException:
+                self.admin = self.connection.admin()  # The leader may have changed.
+                raise
 
         return persistently(ask)
 
@@ -200,15 +213,21 @@ class Rig:
     def committed(self):
         """The group's offsets in the events, without waiting for open transactions."""
 
-        def ask():
-            request = [ConsumerGroupTopicPartitions(self.names.app)]
-            futures = self.admin.list_consumer_group_offsets(request, request_timeout=3)
-            return futures[self.names.app].result().topic_partitions
+        places = [TopicPartition(it, n) for it in self.names.inputs for n in range(self.partitions)]
 
-        found = {(it.topic, it.partition): it.offset for it in persistently(ask)}
+        # Not through the admin client, which aborts the process if such a request times out
+        # and the broker then goes away.
+        def ask():
+            try:
+                return self._onlooker.committed(places, timeout=3)
+            except KafkaException:
+                self._onlooker.close()
+                self._onlooker = self._new_onlooker()
+                raise
+
+        found = {(it.topic, it.partition): max(it.offset, 0) for it in persistently(ask)}
         return {
-            topic: [found.get((topic, n), 0) for n in range(self.partitions)]
-            for topic in self.names.inputs
+            topic: [found[topic, n] for n in range(self.partitions)] for topic in self.names.inputs
         }
 
     def await_end(self, timeout_s=60):

@@ -244,7 +244,7 @@ def open_editor(
             reader = stack.enter_context(LogReader(connection, names.app))
             refuse_if_running(connection, names.app)
             names = _with_stored_labels_topic(reader, names, patience)
-            layout = TopicKeeper(reader.admin, names, settings).prepare(patience, wait=False)
+            layout = TopicKeeper(connection, names, settings).prepare(patience, wait=False)
             transactions = Transactions(connection, layout, _IDENTITY)
             stack.callback(transactions.close)
             transactions.open(patience)

@@ -31,6 +31,7 @@ class LogReader:
     """Every call waits for a true answer while its `patience` lasts. One thread at a time."""
 
     def __init__(self, connection: Connection, group: str) -> None:
+        self._connection = connection
         self.admin = connection.admin()
         self._config = connection.consumer_config({"group.id": group, **_TUNING})
         self._consumers = [Consumer(self._config)]
@@ -48,7 +49,14 @@ class LogReader:
 
         def attempt() -> dict[Place, int | None]:
             wanted = [TopicPartition(*place) for place in places]
-            answers = self._consumers[0].committed(wanted, timeout=REQUEST_TIMEOUT_S)
+            try:
+                answers = self._consumers[0].committed(wanted, timeout=REQUEST_TIMEOUT_S)
+            except KafkaException:
+                # A consumer that has not subscribed may never find a restarted coordinator again.
+                self._consumers[0].close()
+                self._consumers[0] = Consumer(self._config)
+                self._topic_by_lane.pop(0, None)
+                raise
             for answer in answers:
                 if answer.error is not None:  # An error must never read as "no offset".
                     raise KafkaException(answer.error)
@@ -78,7 +86,12 @@ class LogReader:
                 isolation_level=level,
                 request_timeout=REQUEST_TIMEOUT_S,
             )
-            return {(it.topic, it.partition): done.result().offset for it, done in futures.items()}
+            try:
+                return {(it.topic, it.partition): futures[it].result().offset for it in futures}
+            except KafkaException:
+                # This client would go on asking a former leader, or naming its former epoch.
+                self.admin = self._connection.admin()
+                raise
 
         return patience.wait_for("the partitions' offsets", attempt)
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic, ResourceType
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, ResourceType
 
 from bodl.errors import BodlError
+from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience, is_refusal
 from bodl.kafka.progress import Input
@@ -64,8 +65,9 @@ def repartitioned(topic: str, before: int, now: int) -> TopicError:
 
 
 class TopicKeeper:
-    def __init__(self, admin: AdminClient, names: TopicNames, settings: WorkerSettings) -> None:
-        self._admin = admin
+    def __init__(self, connection: Connection, names: TopicNames, settings: WorkerSettings) -> None:
+        self._connection = connection
+        self._admin = connection.admin()
         self._names = names
         self._settings = settings
 
@@ -140,7 +142,15 @@ class TopicKeeper:
     def _describe(self, names: Sequence[str], patience: Patience) -> dict[str, Topic]:
         """Those of the topics that exist."""
         look_up = self._descriptions if self._settings.manage_topics else self._metadata
-        return patience.wait_for("the topics' metadata", lambda: look_up(names))
+
+        def attempt() -> dict[str, Topic]:
+            try:
+                return look_up(names)
+            except KafkaException:
+                self._admin = self._connection.admin()  # Its picture of the cluster may be stale.
+                raise
+
+        return patience.wait_for("the topics' metadata", attempt)
 
     def _descriptions(self, names: Sequence[str]) -> dict[str, Topic]:
         found = {}

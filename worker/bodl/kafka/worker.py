@@ -71,7 +71,7 @@ class Worker:
         instance_id = settings.instance_id or stack.enter_context(claim_instance_id(names.app))
         log.info("starting", app=names.app, instance_id=instance_id)
         reader = stack.enter_context(LogReader(connection, names.app))
-        keeper = TopicKeeper(reader.admin, names, settings)
+        keeper = TopicKeeper(connection, names, settings)
 
         def open_transactions() -> Transactions:
             transactions = Transactions(connection, prepared.result(), instance_id)
