@@ -1,3 +1,20 @@
-"""A Kafka worker that learns while it serves."""
+"""A Kafka worker that learns while it serves. `BODL` is its classifier, as a library."""
 
+from typing import TYPE_CHECKING, Any
+
+from bodl.errors import BodlError
+
+if TYPE_CHECKING:
+    from bodl.model import BODL
+
+__all__ = ["BODL", "BodlError", "__version__"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Numba takes half a second to import, which commands such as `bodl tail` should not pay.
+    if name == "BODL":
+        from bodl.model import BODL
+
+        return BODL
+    raise AttributeError(f"module 'bodl' has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 Numba's own cache watches only the file that defines a function, so it serves stale code when a
 callee in another file changes, and it refuses a read-only installation. Ours is keyed by the text
-of the module and of every bodl module that it imports, and compiles in memory where it cannot write.
+of the module and of every bodl module that it imports, and is skipped where it cannot be written.
 """
 
 import contextlib
@@ -15,8 +15,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
-from numba.extending import register_jitable
 
+from bodl.linking import register
 from bodl.paths import cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -105,10 +105,16 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, no_cfunc_wrapper=True)
 
 
+def subroutine(function: Function) -> Function:
+    """A part of kernels, with no compiled entry point: Python calls run it as plain Python."""
+    register(function, function, inline=False)
+    return function
+
+
 def inlined(function: Function) -> Function:
-    """A small kernel that only other kernels call. It is copied into them, and has no entry point."""
-    options = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
-    return cast(Function, register_jitable(**options)(function))
+    """A subroutine that is always copied into its callers."""
+    register(function, function, inline=True)
+    return function
 
 
 def python_or_compiled(function: Function, compiled: bool) -> Function:

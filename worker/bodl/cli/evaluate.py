@@ -14,6 +14,7 @@ from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
 from bodl.cli.source_options import Bars, LabelDelayOption, ReadingOptions, SourceArgument
 from bodl.cli.stream_options import JoinOptions, LimitOptions
 from bodl.errors import SettingsError
+from bodl.files import write_whole
 from bodl.stream.settings import StreamSettings
 
 log = structlog.get_logger()
@@ -57,10 +58,10 @@ def evaluate(
     for sentence in outcome.warnings():
         log.warning(sentence)
     if save:
-        _write(save, outcome.model_bytes())
+        write_whole(save, outcome.model_bytes())
     if report:
         page = render_report(rows.name, outcome, rows.change_points)
-        _write(report, page.encode(errors="backslashreplace"))
+        write_whole(report, page.encode(errors="backslashreplace"))
     if as_json:
         print(json.dumps(outcome.summary(), allow_nan=False))
     else:
@@ -78,17 +79,3 @@ def _check_outputs(source: str, outputs: dict[str, Path | None]) -> None:
         if other := taken.get(os.path.realpath(path)):
             raise SettingsError(f"{option} would overwrite {other}, {path}. Name another file.")
         taken[os.path.realpath(path)] = f"the file of {option}"
-
-
-def _write(path: Path, content: bytes) -> None:
-    """An earlier file stays whole until the new one is."""
-    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-        path.write_bytes(content)
-        return
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from bodl.arrays import Floats, Records
-from bodl.jit import inlined, kernel
+from bodl.jit import inlined, subroutine
 from bodl.learner.gradients import DELTAS, PARTIALS, find_deltas, pass_down, start_backward
 from bodl.learner.network import (
     BLOCK,
@@ -74,7 +74,7 @@ def _step_row(
     return partial
 
 
-@kernel
+@subroutine
 def _wake(mean: Floats, square: Floats, missed_steps: int) -> None:
     decay, factor = 1.0, SQUARE_DECAY
     while missed_steps:
@@ -136,7 +136,7 @@ def _step_heads(network: Network, classes: int, step: _Step) -> None:
             _step_row(network, row + 1 + head, error, network.hidden, head * width, step)
 
 
-@kernel
+@subroutine
 def _flush(moments: Floats, least: float) -> None:
     """Zero the moments that would otherwise decay into denormal numbers."""
     for at in range(0, len(moments), LANES):
@@ -144,7 +144,7 @@ def _flush(moments: Floats, least: float) -> None:
         store(moments, at, where_above(absolute(moment), least, moment, 0.0))
 
 
-@kernel
+@subroutine
 def adam_step(
     network: Network, inputs: Records, label: int, classes: int, slots: int, rate: float
 ) -> None:

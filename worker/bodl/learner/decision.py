@@ -12,7 +12,7 @@ from bodl.learner.steps import NONE
 def decide(
     probabilities: Floats, known_classes: Int32s, classes: Sequence[str], settings: ModelSettings
 ) -> Int32s:
-    """A class with a threshold is predicted if and only if it reaches it; else the top weight * p."""
+    """A class with a threshold is predicted just when it reaches it; else the top weight * p."""
     if not classes:
         return np.full(len(probabilities), NONE, np.int32)
     weights = np.array([settings.class_weights.get(name, 1.0) for name in classes])

@@ -1,9 +1,9 @@
 """From a record's raw features to the networks' sparse input, in slot order.
 
-A category is 1 in its slot, and a number is its scaled value. An expanded column adds two inputs:
-its value spread over the two nearest of a row of bins, which lets a network cut a range as a tree
-does, and its change from the records just learned, which counts only as far as the column moves
-smoothly in time.
+A category is 1 in its slot, and a number is its scaled value. An expanded column adds more:
+its change from the records just learned, as far as the column moves smoothly in time; its residual
+(see `whitening.py`); and its value spread over the two nearest of a row of bins, which lets a
+network cut a range as a tree does.
 """
 
 import math
@@ -11,11 +11,14 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from bodl.arrays import Doubles, Int32s, Keys, Record, Records
+from bodl.arrays import Doubles, Floats, Int32s, Keys, Record, Records
 from bodl.jit import inlined, kernel
-from bodl.learner.features import is_category
+from bodl.learner.features import Features, is_category
+from bodl.learner.recipes import Gains
 from bodl.learner.scaling import is_usable, observe, scaled
+from bodl.learner.simd import LANES
 from bodl.learner.vocabulary import BINS, UNKNOWN, Vocabulary, find
+from bodl.learner.whitening import RESIDUALS, SCORES, clear_scores, find_residuals, learn_moments
 
 INPUT = np.dtype([("slot", np.int32), ("value", np.float32)])
 _TREND_RATE = 0.4
@@ -31,8 +34,8 @@ def _put(inputs: Records, count: int, slot: int, value: float) -> int:
 
 @inlined
 def _change(column: Record, score: float) -> float:
-    # Values that are independent in time have a mean square change of 2 / (2 - rate).
-    smoothness = min(1.2 - column["change_square"] * 0.75 * (2 - _TREND_RATE), 1.0)
+    # Values that are independent in time have a mean square change of 1 or more.
+    smoothness = min(1.2 * (1 - column["change_square"]), 1.0)
     if smoothness <= 0 or column["seen"] < 20:
         return 0.0
     change = (score - column["trend"]) / math.sqrt(column["change_square"] + 0.01)
@@ -57,16 +60,9 @@ def look_up(vocabulary: Vocabulary, keys: Keys, slots: Int32s) -> int:
     return unknown
 
 
-@kernel
-def encode(
-    vocabulary: Vocabulary,
-    slots: Int32s,
-    values: Doubles,
-    bin_gain: float,
-    change_gain: float,
-    inputs: Records,
-) -> int:
-    """Write the non-zero inputs and return their count. Changes no state."""
+@inlined
+def _scale_into_slots(vocabulary: Vocabulary, slots: Int32s, values: Doubles) -> None:
+    clear_scores(vocabulary.whitening)
     for entry in range(len(values)):
         slot = slots[entry]
         if slot != UNKNOWN and is_usable(values[entry]):
@@ -74,6 +70,18 @@ def encode(
             score = 1.0 if is_category(column["key"]) else scaled(column, values[entry])
             vocabulary.values[slot] = score
             vocabulary.filled[slot >> 6] |= np.int64(score != 0) << (slot & 63)
+            if column["expanded"] and column["rank"] < LANES:
+                vocabulary.whitening[SCORES + column["rank"]] = score * column["density"]
+
+
+@kernel
+def encode(
+    vocabulary: Vocabulary, slots: Int32s, values: Doubles, gains: Gains, inputs: Records
+) -> int:
+    """Write the non-zero inputs and return their count. Changes no state."""
+    _scale_into_slots(vocabulary, slots, values)
+    if gains.residual:
+        find_residuals(vocabulary.whitening)
     count = 0
     for word in range(len(vocabulary.filled)):
         filled, vocabulary.filled[word] = vocabulary.filled[word], 0
@@ -83,28 +91,53 @@ def encode(
             column, score = vocabulary.columns[slot], vocabulary.values[slot]
             count = _put(inputs, count, slot, score)
             density = column["density"]
-            if column["expanded"] and density > 0:
-                count = _put(inputs, count, slot + 1, change_gain * density * _change(column, score))
-                count = _put_bins(inputs, count, slot + 2, score, bin_gain * density)
+            if not (column["expanded"] and density > 0):
+                continue
+            count = _put(inputs, count, slot + 1, gains.change * density * _change(column, score))
+            if gains.residual and column["rank"] < LANES:
+                residual = vocabulary.whitening[RESIDUALS + column["rank"]]
+                count = _put(inputs, count, slot + 2, gains.residual * residual)
+            count = _put_bins(inputs, count, slot + 3, score, gains.bins * density)
     return count
+
+
+def dense_inputs(vocabulary: Vocabulary, features: Features, gains: Gains) -> Floats:
+    """Each record's input with its zeros written out: a column per slot."""
+    dense = np.zeros((features.rows, vocabulary.census[0]["slots"]), np.float32)
+    inputs = np.zeros(dense.shape[1] + 1, INPUT)
+    for row in range(features.rows):
+        start, end = features.starts[row : row + 2]
+        slots = np.empty(end - start, np.int32)
+        look_up(vocabulary, features.keys[start:end], slots)
+        count = encode(vocabulary, slots, features.values[start:end], gains, inputs)
+        dense[row, inputs["slot"][:count]] = inputs["value"][:count]
+    return dense
+
+
+@kernel
+def learn_correlations(vocabulary: Vocabulary, step: int) -> None:
+    """From the record that was last encoded."""
+    learn_moments(vocabulary.whitening, step)
 
 
 @kernel
 def learn_scales(
-    vocabulary: Vocabulary, slots: Int32s, values: Doubles, step: int, sparse_zeros: bool
+    vocabulary: Vocabulary, slots: Int32s, values: Doubles, step: int, lag: int, sparse_zeros: bool
 ) -> None:
+    # With late labels the trend is stale when it is used, so only a slow one says anything.
+    trend_rate = _TREND_RATE / (1 + lag)
     for entry in range(len(values)):
         value = values[entry]
-        if slots[entry] == UNKNOWN:
+        if slots[entry] == UNKNOWN or not is_usable(value):
             continue
         column = vocabulary.columns[slots[entry]]
         column["last_step"] = step
-        if is_category(column["key"]) or not is_usable(value):
+        if is_category(column["key"]):
             continue
         observe(column, value, step - column["first_step"] + 1, sparse_zeros)
         if column["expanded"]:
             change = scaled(column, value) - column["trend"]
             rate = 1 / min(column["seen"], _CHANGE_HORIZON)
             if abs(change) > _LEAST_VALUE:
-                column["trend"] += _TREND_RATE * change
+                column["trend"] += trend_rate * change
             column["change_square"] += rate * (change * change + 1e-12 - column["change_square"])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bodl.arrays import Bytes, Doubles, Int32s, Int64s, Keys
+from bodl.errors import BodlError
 from bodl.jit import kernel
 
 FeatureValue = float | int | bool | str | None
@@ -112,7 +113,7 @@ def features_from_rows(rows: Iterable[FeatureRow]) -> Features:
                 values.append(1.0)
             else:
                 spans += (-1, -1)
-                values.append(_as_float(value))
+                values.append(_as_float(name, value))
         starts.append(len(values))
     return keyed_features(
         np.array(starts, np.int64),
@@ -135,8 +136,12 @@ def features_from_matrix(matrix: Doubles, names: Sequence[str] | None = None) ->
     )
 
 
-def _as_float(number: float) -> float:
+def _as_float(name: object, number: float) -> float:
     try:
         return float(number)
     except OverflowError:  # An integer beyond 1e308 is as meaningless as infinity.
         return np.inf
+    except (TypeError, ValueError):
+        raise BodlError(
+            f"Feature {name!r} is a {type(number).__name__}. Give a number, text or None."
+        ) from None

@@ -3,7 +3,7 @@
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bodl.arrays import Floats, Records
-from bodl.jit import inlined, kernel
+from bodl.jit import inlined, kernel, subroutine
 from bodl.learner.network import BLOCK, Network, bias_row, class_row
 from bodl.learner.simd import LANES, fma, lanes_above, load, load_one, maximum, splat, store, total
 from bodl.learner.vector_math import exp
@@ -100,7 +100,7 @@ def _heads(network: Network, classes: int) -> None:
         store(scores, at, load(scores, at) * norm)
 
 
-@kernel
+@subroutine
 def forward(network: Network, inputs: Records, classes: int) -> None:
     """Fill `hidden`, `branch` and `head_probabilities` for one record."""
     _first_layer(network, inputs)
@@ -115,5 +115,7 @@ def forward(network: Network, inputs: Records, classes: int) -> None:
 @kernel
 def hedged_probability(network: Network, label: int) -> float:
     """The heads' probabilities for a class, from the last forward pass, weighted by the hedge."""
-    weighted: float = total(load(network.hedge, 0) * load(network.head_probabilities, label * LANES))
+    weighted: float = total(
+        load(network.hedge, 0) * load(network.head_probabilities, label * LANES)
+    )
     return weighted

@@ -35,7 +35,9 @@ ROW_ITEMS = {"keys": np.uint64, "values": np.float64, "ballots": np.float32}
 
 
 def new_held() -> Held:
-    return Held(np.zeros(0, TICKET), *(empty_rows(0, np.dtype(item)) for item in ROW_ITEMS.values()))
+    return Held(
+        np.zeros(0, TICKET), *(empty_rows(0, np.dtype(item)) for item in ROW_ITEMS.values())
+    )
 
 
 def with_slots(held: Held, count: int) -> Held:

@@ -2,26 +2,31 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bodl.arrays import Floats, Int32s, Int64s
-from bodl.errors import SettingsError, SnapshotError
+from bodl.errors import BodlError, SettingsError, SnapshotError
 from bodl.jit import python_or_compiled
 from bodl.learner import alerts, bilevel, held
 from bodl.learner.alerts import Alert, Monitor
 from bodl.learner.decision import decide
+from bodl.learner.encoding import dense_inputs
 from bodl.learner.engine import Engine
-from bodl.learner.features import features_from_rows
+from bodl.learner.features import Features, features_from_rows
 from bodl.learner.loop import DRIFTED, NEEDS_ROOM, Batch, take_steps
 from bodl.learner.mixer import VOTERS
-from bodl.learner.parts import new_parts, voters_of
+from bodl.learner.parts import new_parts, steadiest, trimmed, voters_of
 from bodl.learner.recipes import RECIPES, Recipe, recipe_for, with_rate
 from bodl.learner.room import with_room_for_batch, with_room_for_record
 from bodl.learner.settings import ENGINES, ModelSettings
 from bodl.learner.steps import NONE, Results, Steps
 from bodl.learner.storage import load_parts, save_parts
 from bodl.snapshot import Section
+
+if TYPE_CHECKING:
+    import torch
 
 _DEFAULTS = ModelSettings()
 
@@ -33,13 +38,18 @@ def _open_engine(engine: str, device: str) -> Engine | None:
         if device != "cpu":
             raise SettingsError(f"Device {device!r} needs the torch engine. Choose it, or use cpu.")
         return None
+    opened: Engine = _torch_engine().TorchEngine(device)
+    return opened
+
+
+def _torch_engine() -> Any:
     try:
-        from bodl.learner.torch_engine import TorchEngine
+        from bodl.learner import torch_engine
     except ModuleNotFoundError as error:
         raise SettingsError(
-            "The torch engine needs PyTorch. Install the `torch` extra, or use the compiled engine."
+            "This needs PyTorch, which is not installed. Install bodl with its `torch` extra."
         ) from error
-    return TorchEngine(device)
+    return torch_engine
 
 
 class Learner:
@@ -77,7 +87,8 @@ class Learner:
 
     def _take(self, steps: Steps, frozen: bool) -> tuple[Results, Batch]:
         count, features = len(steps.rows), steps.features
-        self._check(steps)
+        if not count == len(steps.labels) == len(steps.slots):
+            raise ValueError("Steps need as many labels and slots as rows.")
         labels = self._class_indexes(steps.labels, frozen)
         results = Results(
             predicted=np.empty(count, np.int32),
@@ -96,16 +107,14 @@ class Learner:
             if reason == NEEDS_ROOM:
                 self.parts = with_room_for_record(self.parts, amount, unknown)
             elif reason == DRIFTED and self.parts.recipe.bilevel:
-                results.adapted[index - 1] = bilevel.adapt(self._engine, self.parts, amount)
+                bilevel.adapt(self._engine, self.parts, amount)
+                results.adapted[index - 1] = True
         if self.settings.class_weights or self.settings.thresholds:
-            chosen = decide(results.probabilities, results.known_classes, self.classes, self.settings)
+            chosen = decide(
+                results.probabilities, results.known_classes, self.classes, self.settings
+            )
             results = results._replace(predicted=chosen)
         return results, batch
-
-    @staticmethod
-    def _check(steps: Steps) -> None:
-        if not len(steps.rows) == len(steps.labels) == len(steps.slots):
-            raise ValueError("Steps need as many labels and slots as rows.")
 
     def _class_indexes(self, labels: Sequence[str | None], frozen: bool) -> Int32s:
         indexes = self._indexes
@@ -130,6 +139,17 @@ class Learner:
     def voter_weights(self) -> dict[str, float]:
         weights = self.parts.mixer.state
         return {VOTERS[voter]: float(weights[voter]) for voter in voters_of(self.parts.recipe)}
+
+    def torch_module(self) -> "torch.nn.Module":
+        """A copy of the best single network, which takes `network_inputs`."""
+        if not self.classes:
+            raise BodlError("The model has no network yet. Have it learn a label first.")
+        network = steadiest(trimmed(self.parts))
+        module: torch.nn.Module = _torch_engine().exported(network, len(self.classes))
+        return module
+
+    def network_inputs(self, features: Features) -> Floats:
+        return dense_inputs(self.parts.vocabulary, features, self.parts.recipe.gains)
 
     def retune(self, settings: ModelSettings) -> None:
         """Take the settings that may change on a trained model."""
@@ -175,6 +195,6 @@ def warm_up(settings: ModelSettings = _DEFAULTS, engine: str = "compiled") -> No
     learner = Learner(settings, engine=engine)
     features = features_from_rows([{"number": row, "category": "a"} for row in range(2)])
     learner.process(Steps.in_order(features, ["a", "b"]))
-    bilevel.warm_up(learner._engine, learner.parts)
+    bilevel.adapt(learner._engine, learner.parts, 2)
     learner.state()
     alerts.warm_up()

@@ -5,21 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.arrays import Doubles, Flags, Floats, Int64s, Keys, Record, Records
+from bodl.arrays import Doubles, Flags, Floats, Int64s, Keys, Records
 from bodl.jit import inlined, kernel
 from bodl.learner.alerts.triggers import ddm_fires, rise_length
 from bodl.learner.chance import fill_uniform
-from bodl.learner.encoding import encode, learn_scales, look_up
+from bodl.learner.encoding import encode, learn_correlations, learn_scales, look_up
 from bodl.learner.engine import Engine, predict, train
 from bodl.learner.forward import hedged_probability
 from bodl.learner.held import can_hold, hold, take_ballot
 from bodl.learner.history import guard, note_label, vote_from_history
-from bodl.learner.memory import remember, row_to_replay
-from bodl.learner.mixer import AVERAGE, LEAD, NEIGHBOURS, STEADY, VERDICT, mix, train_mixer
+from bodl.learner.memory import read_inputs, remember, row_to_replay
+from bodl.learner.mixer import (
+    LEAD,
+    LEAD_AVERAGE,
+    NEIGHBOURS,
+    STEADY,
+    STEADY_AVERAGE,
+    VERDICT,
+    mix,
+    train_mixer,
+)
 from bodl.learner.neighbours import add_neighbour, poll_neighbours
 from bodl.learner.network import Network, blend
 from bodl.learner.parts import Parts
 from bodl.learner.rows import has_room, row_items
+from bodl.learner.scaling import is_usable
 from bodl.learner.simd import LANES
 from bodl.learner.steps import NONE, Results
 from bodl.learner.vocabulary import EXTRA_SLOTS, UNKNOWN, admit, slots_needed
@@ -42,9 +52,8 @@ class Batch(NamedTuple):
 
 
 @inlined
-def rate_of(network: Network, tally: Record) -> float:
-    age = tally["step"] - tally["concept_step"]
-    boost = network.design.early_boost / math.sqrt(1 + age / _BOOST_RECORDS)
+def rate_of(network: Network, step: int) -> float:
+    boost = network.design.early_boost / math.sqrt(1 + step / _BOOST_RECORDS)
     return network.design.rate * (1 + boost)
 
 
@@ -52,9 +61,10 @@ def rate_of(network: Network, tally: Record) -> float:
 def _network_votes(
     engine: Engine | None, network: Network, inputs: Records, classes: int, votes: Floats
 ) -> None:
-    predict(engine, network, inputs, classes)
-    for label in range(classes):
-        votes[label * LANES] = hedged_probability(network, label)
+    if network.design.depth:
+        predict(engine, network, inputs, classes)
+        for label in range(classes):
+            votes[label * LANES] = hedged_probability(network, label)
 
 
 @inlined
@@ -77,10 +87,9 @@ def _predict(engine: Engine | None, parts: Parts, inputs: Records) -> None:
     if classes == 0:
         return
     _network_votes(engine, parts.lead, inputs, classes, ballot[LEAD:])
-    if recipe.steady.depth:
-        _network_votes(engine, parts.steady, inputs, classes, ballot[STEADY:])
-        if recipe.average_span:
-            _network_votes(engine, parts.average, inputs, classes, ballot[AVERAGE:])
+    _network_votes(engine, parts.lead_average, inputs, classes, ballot[LEAD_AVERAGE:])
+    _network_votes(engine, parts.steady, inputs, classes, ballot[STEADY:])
+    _network_votes(engine, parts.steady_average, inputs, classes, ballot[STEADY_AVERAGE:])
     if recipe.neighbours:
         columns = parts.vocabulary.columns
         poll_neighbours(parts.neighbours, columns, inputs, classes, step, ballot[NEIGHBOURS:])
@@ -102,31 +111,34 @@ def _train_networks(
     engine: Engine | None, parts: Parts, inputs: Records, label: int, just_predicted: bool
 ) -> None:
     recipe, tally, memory = parts.recipe, parts.tally[0], parts.memory
-    classes, slots = tally["classes"], parts.vocabulary.census[0]["slots"]
+    step, classes, slots = tally["step"], tally["classes"], parts.vocabulary.census[0]["slots"]
     if not just_predicted:
         predict(engine, parts.lead, inputs, classes)
-    train(engine, parts.lead, inputs, label, classes, slots, rate_of(parts.lead, tally), True)
+    train(engine, parts.lead, inputs, label, classes, slots, rate_of(parts.lead, step), True)
     if not recipe.steady.depth:
         return
-    rate = rate_of(parts.steady, tally)
+    rate = rate_of(parts.steady, step)
     if not just_predicted:
         predict(engine, parts.steady, inputs, classes)
     train(engine, parts.steady, inputs, label, classes, slots, rate, True)
     for _ in range(recipe.replays):
-        row = row_to_replay(memory, classes, tally["step"], recipe.rare_replay, parts.generator)
-        replayed, its_label = row_items(memory.inputs, row), memory.kept[row]["label"]
+        row = row_to_replay(memory, classes, step, recipe.rare_replay, parts.generator)
+        replayed = parts.scratch.replayed[: read_inputs(memory, row, parts.scratch.replayed)]
+        its_label = memory.kept[row]["label"]
         predict(engine, parts.steady, replayed, classes)
         train(engine, parts.steady, replayed, its_label, classes, slots, rate, False)
 
 
 @inlined
 def _average(parts: Parts) -> None:
-    """Move the average towards the steady network: seldom enough that its cost per step is flat."""
+    """Move the averages towards their networks, seldom enough that the cost per step is flat."""
     tally = parts.tally[0]
-    age, gap = tally["step"] - tally["concept_step"], tally["step"] - tally["averaged_step"]
+    age = tally["step"] - parts.memory.marks[0]["concept_step"]
+    gap = tally["step"] - tally["averaged_step"]
     if gap > min(age // 16, 16 + parts.vocabulary.census[0]["slots"] // 32):
         rate = max(1 / parts.recipe.average_span, 8 / (age + 8))
-        blend(parts.average, parts.steady, min(gap * rate, 1.0))
+        blend(parts.lead_average, parts.lead, min(gap * rate, 1.0))
+        blend(parts.steady_average, parts.steady, min(gap * rate, 1.0))
         tally["averaged_step"] = tally["step"]
 
 
@@ -146,21 +158,30 @@ def _start_input(network: Network, slot: int, count: int, bound: float, generato
 @inlined
 def _learn_features(parts: Parts, keys: Keys, values: Doubles, unknown: int) -> None:
     vocabulary, slots, step = parts.vocabulary, parts.scratch.slots, parts.tally[0]["step"]
-    learn_scales(vocabulary, slots, values, step, parts.recipe.sparse_zeros)
+    lag, sparse_zeros = parts.tally[0]["lag"], parts.recipe.sparse_zeros
+    learn_scales(vocabulary, slots, values, step, lag, sparse_zeros)
+    if parts.recipe.gains.residual:
+        learn_correlations(vocabulary, step)
     if not unknown:
         return
-    bound = math.sqrt((2 if parts.recipe.lead.residual else 6) / len(keys))
+    width = 0
+    for value in values:
+        width += is_usable(value)
+    bound = math.sqrt((2 if parts.recipe.lead.residual else 6) / max(width, 1))
     bound *= step < _RANDOM_START_STEPS
     for entry in range(len(keys)):
-        if slots[entry] != UNKNOWN:
+        if slots[entry] != UNKNOWN or not is_usable(values[entry]):
             continue
-        slot = slots[entry] = admit(vocabulary, keys[entry], len(keys), step)
+        slot = slots[entry] = admit(vocabulary, keys[entry], width, step)
         if slot != UNKNOWN:
             count = 1 + vocabulary.columns[slot]["expanded"] * EXTRA_SLOTS
             _start_input(parts.lead, slot, count, bound, parts.generator)
             _start_input(parts.steady, slot, count, bound, parts.generator)
-            _start_input(parts.average, slot, count, 0.0, parts.generator)
-            learn_scales(vocabulary, slots[entry:], values[entry : entry + 1], step, parts.recipe.sparse_zeros)
+            _start_input(parts.lead_average, slot, count, 0.0, parts.generator)
+            _start_input(parts.steady_average, slot, count, 0.0, parts.generator)
+            learn_scales(
+                vocabulary, slots[entry:], values[entry : entry + 1], step, lag, sparse_zeros
+            )
 
 
 @inlined
@@ -169,7 +190,7 @@ def _learn(engine: Engine | None, parts: Parts, inputs: Records, label: int, hel
     if recipe.mixed and label < ticket["classes"]:
         if held:
             mix(parts.mixer, parts.scratch.ballot, ticket["classes"])
-        train_mixer(parts.mixer, label, ticket["classes"])
+        train_mixer(parts.mixer, label, ticket["classes"], tally["step"] - ticket["step"])
     just_predicted = not held and label < tally["classes"]
     classes = tally["classes"] = max(tally["classes"], label + 1)
     step = tally["step"]
@@ -184,10 +205,16 @@ def _learn(engine: Engine | None, parts: Parts, inputs: Records, label: int, hel
 @inlined
 def _drifted_records(parts: Parts, label: int) -> int:
     """0, or how many of the latest records the trigger takes to be of a new concept."""
-    recipe, wrong = parts.recipe, parts.scratch.ticket[0]["choice"] != label
+    recipe, tally = parts.recipe, parts.tally[0]
+    wrong, step = parts.scratch.ticket[0]["choice"] != label, tally["step"]
     if recipe.ddm:
-        return recipe.recent_records if ddm_fires(parts.trigger, wrong) else 0
-    return rise_length(parts.trigger, wrong, recipe.trigger_threshold)
+        return recipe.least_drifted if ddm_fires(parts.trigger, wrong) else 0
+    length = rise_length(parts.trigger, wrong, recipe.trigger_threshold)
+    if length and step > tally["due_step"]:
+        # A sharp change is seen within a few records: too few to tell what the new concept is.
+        tally["onset_step"] = step - length
+        tally["due_step"] = step + max(recipe.least_drifted - length, 0)
+    return int(step - tally["onset_step"]) if step == tally["due_step"] else 0
 
 
 @inlined
@@ -200,7 +227,9 @@ def _report(parts: Parts, results: Results, index: int) -> None:
 
 
 @kernel
-def take_steps(engine: Engine | None, parts: Parts, batch: Batch, results: Results, first: int) -> tuple[int, int, int, int]:
+def take_steps(
+    engine: Engine | None, parts: Parts, batch: Batch, results: Results, first: int
+) -> tuple[int, int, int, int]:
     """Take steps from `first` on, until done, out of room or drifted.
 
     Returns the next step and the reason for stopping, then the record's features and how many of
@@ -213,16 +242,13 @@ def take_steps(engine: Engine | None, parts: Parts, batch: Batch, results: Resul
         is_held, learns = row == NONE, label != NONE and not batch.frozen
         if is_held:
             keys, values = row_items(held.keys, slot), row_items(held.values, slot)
-            lag = tally["step"] - held.tickets[slot]["step"]
         else:
             start, end = batch.starts[row], batch.starts[row + 1]
-            keys, values, lag = batch.keys[start:end], batch.values[start:end], tally["lag"]
+            keys, values = batch.keys[start:end], batch.values[start:end]
         if len(keys) > len(scratch.slots):
             return index, NEEDS_ROOM, len(keys), 0
         unknown = look_up(vocabulary, keys, scratch.slots)
-        # With late labels, the records just learned are not the ones just before this one.
-        change_gain = 0.0 if lag else recipe.change_gain
-        count = encode(vocabulary, scratch.slots, values, recipe.bin_gain, change_gain, scratch.inputs)
+        count = encode(vocabulary, scratch.slots, values, recipe.gains, scratch.inputs)
         inputs = scratch.inputs[:count]
         holds = slot != NONE and not is_held
         if (holds and not can_hold(held, len(keys), tally["classes"])) or (
@@ -247,7 +273,7 @@ def take_steps(engine: Engine | None, parts: Parts, batch: Batch, results: Resul
             _learn(engine, parts, inputs, label, is_held)
             _learn_features(parts, keys, values, unknown)
             tally["step"] += 1
-            if recipe.steady.depth and recipe.average_span:
+            if recipe.average_span:
                 _average(parts)
             drifted = _drifted_records(parts, label)
             if drifted:
@@ -260,10 +286,11 @@ def take_steps(engine: Engine | None, parts: Parts, batch: Batch, results: Resul
 def rehearse(
     engine: Engine | None, network: Network, parts: Parts, rows: Int64s, rate: float, out: Floats
 ) -> None:
-    """Note the probability given to each remembered record's label, then train on it if rate > 0."""
+    """Note the probability of each remembered record's label, then train on it if rate > 0."""
     classes, slots = parts.tally[0]["classes"], parts.vocabulary.census[0]["slots"]
     for index, row in enumerate(rows):
-        inputs, label = row_items(parts.memory.inputs, row), parts.memory.kept[row]["label"]
+        inputs = parts.scratch.replayed[: read_inputs(parts.memory, row, parts.scratch.replayed)]
+        label = parts.memory.kept[row]["label"]
         predict(engine, network, inputs, classes)
         out[index] = hedged_probability(network, label)
         if rate > 0:

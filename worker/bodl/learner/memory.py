@@ -12,14 +12,17 @@ import numpy as np
 from bodl.arrays import Int64s, Keys, Records
 from bodl.jit import inlined, kernel
 from bodl.learner.chance import draw
-from bodl.learner.encoding import INPUT
-from bodl.learner.rows import Rows, empty_rows, rewrite
+from bodl.learner.rows import Rows, empty_rows, rewrite, row_items
 
 NO_ROW = -1
-MOST_RECENT_INPUTS = 2**19  # Very wide records shorten the ring.
+MOST_RECENT_INPUTS = 2**20  # Very wide records shorten the ring.
 _RESERVOIR_ODDS = 256  # No record's chance falls below one in this many, so old ones leave at last.
 _RARE_SHARE = 0.1  # Of an even share.
 _RARE_REPLAY_ODDS = 8
+
+# An input in half the space: its value as a whole number of small steps.
+KEPT_INPUT = np.dtype([("slot", np.uint16), ("level", np.int16)])
+_LEVELS_PER_UNIT = 4096
 
 KEPT = np.dtype([("step", np.int64), ("label", np.int64)])
 CLASS = np.dtype([("seen", np.int64), ("episodic", np.int64), ("recent", np.int64)])
@@ -53,7 +56,7 @@ def new_memory(recent: int, episodic: int, balanced: bool) -> Memory:
         recent,
         balanced,
         np.zeros(1, MARKS),
-        empty_rows(rows, INPUT),
+        empty_rows(rows, KEPT_INPUT),
         np.zeros(rows, KEPT),
         np.zeros(0, CLASS),
         np.zeros(episodic, np.int64),
@@ -64,8 +67,19 @@ def new_memory(recent: int, episodic: int, balanced: bool) -> Memory:
 def _keep(memory: Memory, row: int, inputs: Records, label: int, step: int) -> None:
     stored = rewrite(memory.inputs, row, len(inputs))
     for entry in range(len(inputs)):
-        stored[entry] = inputs[entry]
+        stored[entry]["slot"] = inputs[entry]["slot"]
+        stored[entry]["level"] = inputs[entry]["value"] * _LEVELS_PER_UNIT
     memory.kept[row]["label"], memory.kept[row]["step"] = label, step
+
+
+@kernel
+def read_inputs(memory: Memory, row: int, inputs: Records) -> int:
+    """Copy a record's inputs out, and return their count."""
+    stored = row_items(memory.inputs, row)
+    for entry in range(len(stored)):
+        inputs[entry]["slot"] = stored[entry]["slot"]
+        inputs[entry]["value"] = stored[entry]["level"] / _LEVELS_PER_UNIT
+    return len(stored)
 
 
 @inlined
@@ -143,3 +157,20 @@ def row_to_replay(memory: Memory, classes: int, step: int, rare: bool, generator
     recent = step + 1 - max(marks["oldest_step"], marks["concept_step"])
     place = draw(generator, recent + marks["recalled"])
     return int((step - place) % memory.ring if place < recent else memory.recalled[place - recent])
+
+
+def latest_rows(memory: Memory, count: int, step: int) -> Int64s:
+    first = max(step - count, int(memory.marks[0]["oldest_step"]))
+    return np.arange(first, step, dtype=np.int64) % memory.ring
+
+
+def episodic_rows(memory: Memory, before: float = np.inf) -> Int64s:
+    """The reservoir's records from before a step, oldest first."""
+    steps = memory.kept["step"][memory.ring : memory.ring + memory.marks[0]["episodic"]]
+    return memory.ring + np.argsort(steps, kind="stable")[: np.count_nonzero(steps < before)]
+
+
+def start_concept(memory: Memory, step: int, recalled: Int64s) -> None:
+    """From now on, replay only the records since this step, and the recalled ones."""
+    memory.marks[0]["concept_step"], memory.marks[0]["recalled"] = step, len(recalled)
+    memory.recalled[: len(recalled)] = recalled

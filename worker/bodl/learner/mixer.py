@@ -25,13 +25,13 @@ from bodl.learner.simd import (
 )
 from bodl.learner.vector_math import exp, log
 
-VOTERS = ("lead", "steady", "average", "neighbours", "last label", "recent labels", "all labels")
-LEAD, STEADY, AVERAGE, NEIGHBOURS, LAST_LABEL, RECENT_LABELS, ALL_LABELS = range(len(VOTERS))
+VOTERS = ("lead", "lead average", "steady", "steady average", "neighbours", "last label", "shares")
+LEAD, LEAD_AVERAGE, STEADY, STEADY_AVERAGE, NEIGHBOURS, LAST_LABEL, SHARES = range(len(VOTERS))
 VERDICT = len(VOTERS)  # The lane of the probability that is emitted.
 BALLOT_LANES = VERDICT + 1
 
-_FIRST_WEIGHTS = (0.25, 0.25, 0.25, 0.2, 0.0, 0.0, 0.0)
-_FLOORS = (1e-3, 1e-3, 1e-3, 1e-3, 0.15, 0.02, 1e-3)  # Added before the log: no vote is a veto.
+_FIRST_WEIGHTS = (0.2, 0.2, 0.2, 0.2, 0.2, 0.0, 0.0)
+_FLOORS = (1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 0.15, 1e-3)  # Added before the log: no vote is a veto.
 _FIRST_DOUBT = 0.02
 _DOUBT_PER_STEP = 1e-6  # Keeps the weights able to move.
 _WEIGHTS, _FLOOR, _DOUBT = 0, LANES, 2 * LANES
@@ -85,7 +85,7 @@ def mix(mixer: Mixer, ballot: Floats, classes: int) -> None:
 
 
 @kernel
-def train_mixer(mixer: Mixer, label: int, classes: int) -> None:
+def train_mixer(mixer: Mixer, label: int, classes: int, lag: int) -> None:
     """One Kalman step on the last ballot mixed, as a contest of the true class with the rest."""
     state, logs = mixer.state, mixer.logs
     miss, margins = 0.0, splat(0.0)
@@ -105,8 +105,14 @@ def train_mixer(mixer: Mixer, label: int, classes: int) -> None:
     damping = 1 / (1 + curvature * max(total(direction * margins), 0.0))
     store(state, _WEIGHTS, fma(miss * damping, direction, load(state, _WEIGHTS)))
     store(logs, 0, direction)
+    # The later the labels, the less a recent run of luck says about the present.
+    doubt = _DOUBT_PER_STEP / (1 + lag / 10)
     for voter in range(len(VOTERS)):
         row = _DOUBT + voter * LANES
-        store(state, row, fma(-curvature * damping, load_one(logs, voter) * direction, load(state, row)))
+        store(
+            state,
+            row,
+            fma(-curvature * damping, load_one(logs, voter) * direction, load(state, row)),
+        )
         if state[_FLOOR + voter] < 1:
-            state[row + voter] += _DOUBT_PER_STEP * max(1 - state[row + voter] / _FIRST_DOUBT, 0.0)
+            state[row + voter] += doubt * max(1 - state[row + voter] / _FIRST_DOUBT, 0.0)

@@ -7,6 +7,7 @@ sorting. Those 16 vote, by the inverse fourth power of their distance.
 
 from typing import NamedTuple
 
+import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bodl.arrays import Floats, Records
@@ -47,6 +48,12 @@ def new_neighbours(enabled: bool) -> Neighbours:
     return Neighbours(table, aligned_zeros(_AXES + LANES))
 
 
+def forget_before(neighbours: Neighbours, first_step: int, step: int) -> None:
+    lengths = neighbours.table[_LENGTHS * _STRIDE :][:WINDOW]
+    ages = (step - 1 - np.arange(len(lengths))) % WINDOW
+    lengths[ages >= step - first_step] = _NOWHERE
+
+
 @inlined
 def _sketch(sketch: Floats, columns: Records, inputs: Records) -> tuple[int, float]:
     """Returns a bit for each axis in use, and the squared length."""
@@ -73,7 +80,7 @@ def add_neighbour(
     table, place = neighbours.table, step % WINDOW
     _, length = _sketch(neighbours.sketch, columns, inputs)
     for axis in range(min(_AXES, len(columns))):
-        table[axis * _STRIDE + place] = -2 * neighbours.sketch[axis]
+        table[axis * _STRIDE + place] = 0 - 2 * neighbours.sketch[axis]  # Never -0.
     table[_LENGTHS * _STRIDE + place], table[_LABELS * _STRIDE + place] = length, label
 
 

@@ -30,7 +30,7 @@ class Network(NamedTuple):
     classes_row: int
     inputs_row: int
     weights: Floats
-    # Gradient moments, laid out like the weights. The rank-one rule uses only bias rows of `square`.
+    # Gradient moments, laid out like the weights. The rank-one rule uses only `square`, in part.
     mean: Floats
     square: Floats
     idle: Int32s  # Per row: Adam steps since its input was last non-zero.
@@ -105,7 +105,10 @@ def resized(network: Network, classes: int, slots: int) -> Network:
         old, new = getattr(network, name), getattr(copy, name)
         per_row = 1 if name == "idle" else network.width
         old_split, new_split = network.inputs_row * per_row, copy.inputs_row * per_row
-        for source, target in [(old[:old_split], new[:new_split]), (old[old_split:], new[new_split:])]:
+        for source, target in [
+            (old[:old_split], new[:new_split]),
+            (old[old_split:], new[new_split:]),
+        ]:
             shared = min(len(source), len(target))
             target[:shared] = source[:shared]
     copy.hedge[:] = network.hedge
@@ -114,8 +117,12 @@ def resized(network: Network, classes: int, slots: int) -> Network:
 
 
 def copy_of(network: Network) -> Network:
-    classes = len(network.head_probabilities) // LANES
-    return resized(network, classes, len(network.weights) // network.width - network.inputs_row)
+    """A copy of the state. It shares the original's scratch arrays."""
+    copies = {name: getattr(network, name).copy() for name in ("idle", "clock")}
+    for name in ("weights", "mean", "square", "hedge"):
+        copies[name] = aligned_zeros(len(getattr(network, name)))
+        copies[name][:] = getattr(network, name)
+    return network._replace(**copies)
 
 
 @kernel

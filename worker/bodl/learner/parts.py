@@ -14,8 +14,8 @@ from bodl.learner.history import History, new_history
 from bodl.learner.memory import Memory, new_memory
 from bodl.learner.mixer import Mixer
 from bodl.learner.neighbours import Neighbours, new_neighbours
-from bodl.learner.network import Network, new_network, resized
-from bodl.learner.recipes import Recipe
+from bodl.learner.network import Network, empty_network, new_network, resized
+from bodl.learner.recipes import ABSENT, Recipe
 from bodl.learner.simd import LANES, aligned_zeros
 from bodl.learner.vocabulary import Vocabulary, new_vocabulary, with_capacity
 
@@ -26,7 +26,9 @@ TALLY = np.dtype(
             "step",  # Labels learned.
             "classes",
             "lag",  # Labels learned between the last label's prediction and itself.
-            "concept_step",  # When the present concept began, as far as the learner knows.
+            "onset_step",  # Of the drift that the trigger last found.
+            "due_step",  # When the bilevel step for it is taken.
+            "adapted_step",
             "averaged_step",
         )
     ]
@@ -38,6 +40,7 @@ class Scratch(NamedTuple):
 
     slots: Int32s
     inputs: Records
+    replayed: Records
     ballot: Floats
     ticket: Records
 
@@ -49,8 +52,9 @@ class Parts(NamedTuple):
     trigger: Doubles
     vocabulary: Vocabulary
     lead: Network
+    lead_average: Network
     steady: Network
-    average: Network
+    steady_average: Network
     neighbours: Neighbours
     history: History
     mixer: Mixer
@@ -59,19 +63,19 @@ class Parts(NamedTuple):
     scratch: Scratch
 
 
-NETWORKS = ("lead", "steady", "average")
+NETWORKS = ("lead", "lead_average", "steady", "steady_average")
 
 
 def voters_of(recipe: Recipe) -> list[int]:
     steady = recipe.steady.depth > 0
     present = {
         mixer.LEAD: True,
+        mixer.LEAD_AVERAGE: recipe.average_span > 0,
         mixer.STEADY: steady,
-        mixer.AVERAGE: steady and recipe.average_span > 0,
+        mixer.STEADY_AVERAGE: steady and recipe.average_span > 0,
         mixer.NEIGHBOURS: recipe.neighbours,
         mixer.LAST_LABEL: recipe.label_history,
-        mixer.RECENT_LABELS: recipe.label_history,
-        mixer.ALL_LABELS: recipe.label_history,
+        mixer.SHARES: recipe.label_history,
     }
     return [voter for voter, is_present in present.items() if is_present]
 
@@ -84,10 +88,11 @@ def new_parts(recipe: Recipe, seed: int, max_inputs: int) -> Parts:
         np.zeros(1, TALLY),
         generator,
         new_ddm() if recipe.ddm else new_rise(),
-        new_vocabulary(max_inputs, expands=bool(recipe.bin_gain or recipe.change_gain)),
+        new_vocabulary(max_inputs, expands=any(recipe.gains)),
         lead,
+        _average_of(lead, recipe),
         steady,
-        resized(steady, classes=0, slots=0),
+        _average_of(steady, recipe),
         new_neighbours(recipe.neighbours),
         new_history(),
         mixer.new_mixer(voters_of(recipe)),
@@ -97,13 +102,24 @@ def new_parts(recipe: Recipe, seed: int, max_inputs: int) -> Parts:
     )
 
 
+def _average_of(network: Network, recipe: Recipe) -> Network:
+    return resized(network, 0, 0) if recipe.average_span else empty_network(ABSENT, 0, 0)
+
+
 def _scratch(classes: int, slots: int, features: int) -> Scratch:
     return Scratch(
         np.zeros(features, np.int32),
         np.zeros(slots + 1, INPUT),
+        np.zeros(slots + 1, INPUT),
         aligned_zeros(classes * LANES),
         np.zeros(1, TICKET),
     )
+
+
+def steadiest(parts: Parts) -> Network:
+    """The network with the longest memory."""
+    networks = (parts.steady_average, parts.steady, parts.lead_average, parts.lead)
+    return next(network for network in networks if network.design.depth)
 
 
 def class_capacity(parts: Parts) -> int:
@@ -118,14 +134,16 @@ def reshaped(parts: Parts, classes: int, slots: int) -> Parts:
     """The same state with room for so many classes and slots. Room has no effect on any result."""
     return parts._replace(
         vocabulary=with_capacity(parts.vocabulary, slots),
-        lead=resized(parts.lead, classes, slots),
-        steady=resized(parts.steady, classes, slots),
-        average=resized(parts.average, classes, slots),
+        **{name: resized(getattr(parts, name), classes, slots) for name in NETWORKS},
         history=parts.history._replace(shares=grown(parts.history.shares, classes)),
         mixer=mixer.with_classes(parts.mixer.state, classes),
         memory=parts.memory._replace(classes=grown(parts.memory.classes, classes)),
         scratch=_scratch(classes, slots, len(parts.scratch.slots)),
     )
+
+
+def trimmed(parts: Parts) -> Parts:
+    return reshaped(parts, int(parts.tally[0]["classes"]), int(parts.vocabulary.census[0]["slots"]))
 
 
 def with_record_width(parts: Parts, features: int) -> Parts:

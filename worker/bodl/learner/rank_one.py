@@ -8,13 +8,15 @@ outer product, so it costs one multiply-add per weight, and there is no state pe
 import math
 
 from bodl.arrays import Floats, Records
-from bodl.jit import inlined, kernel
+from bodl.jit import inlined, subroutine
 from bodl.learner.gradients import DELTAS, PARTIALS, SPARE, find_deltas, pass_down, start_backward
 from bodl.learner.network import BLOCK, STEPS, Network, bias_row, class_row
 from bodl.learner.simd import LANES, fma, load, load_one, splat, sqrt, store, total
 
 SQUARE_RATE = 0.001  # How fast the running squares move.
-SHARED_SCALE = 0.01  # Of the layer's mean square, added to each unit's: rare units take small steps.
+SHARED_SCALE = (
+    0.01  # Of the layer's mean square, added to each unit's: rare units take small steps.
+)
 UNIT_FLOOR = 1e-12
 HEAD_FLOOR = 1e-8
 LENGTH_FLOOR = 1e-4
@@ -32,10 +34,14 @@ def _inverse_length(network: Network, layer: int) -> float:
 
 
 @inlined
-def _add_scaled(target: Floats, at: int, scale: float, source: Floats, start: int, count: int) -> None:
+def _add_scaled(
+    target: Floats, at: int, scale: float, source: Floats, start: int, count: int
+) -> None:
     for offset in range(0, count, BLOCK):
         for lane in (offset, offset + LANES):
-            store(target, at + lane, fma(scale, load(source, start + lane), load(target, at + lane)))
+            store(
+                target, at + lane, fma(scale, load(source, start + lane), load(target, at + lane))
+            )
 
 
 @inlined
@@ -55,7 +61,9 @@ def _step_heads(network: Network, classes: int, rate: float, square_rate: float)
         store(errors, label * LANES, step * load(network.work, lengths))
         for head in range(network.design.depth):
             scale = errors[label * LANES + head]
-            _add_scaled(weights, row + (1 + head) * width, scale, network.hidden, head * width, width)
+            _add_scaled(
+                weights, row + (1 + head) * width, scale, network.hidden, head * width, width
+            )
 
 
 @inlined
@@ -113,7 +121,7 @@ def _step_first_layer(network: Network, inputs: Records) -> None:
             store(weights, row + LANES, fma(entry["value"], high_step, load(weights, row + LANES)))
 
 
-@kernel
+@subroutine
 def rank_one_step(network: Network, inputs: Records, label: int, classes: int, rate: float) -> None:
     """Backpropagate from the last forward pass, and update the weights on the way."""
     network.clock[STEPS] += 1

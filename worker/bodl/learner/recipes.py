@@ -16,49 +16,57 @@ class Architecture(NamedTuple):
     hedge_floor: float = 0.2  # Shared among the heads.
 
 
+class Gains(NamedTuple):
+    """The size of the inputs that `encoding.py` derives from a numeric column. 0 leaves one out."""
+
+    bins: float = 0.0
+    change: float = 0.0
+    residual: float = 0.0
+
+
 class Recipe(NamedTuple):
     lead: Architecture  # Trains once on each record.
     steady: Architecture  # Trains on replayed records too. Absent at depth 0.
     mixed: bool  # Whether a mixer weighs several voters, or the lead network speaks alone.
     replays: int = 0
     rare_replay: bool = False  # Also replay the episodic memory's records of classes now rare.
-    average_span: float = 0.0  # Records over which the steady network's weights are averaged.
+    average_span: float = 0.0  # Records over which each network's weights are averaged.
     neighbours: bool = False
-    label_history: bool = False  # The last label and the recent class shares vote.
+    label_history: bool = False  # The last label and the class shares vote.
     sparse_zeros: bool = False  # Leave a mostly-zero column uncentred, so zeros cost nothing.
-    bin_gain: float = 0.0
-    change_gain: float = 0.0
+    gains: Gains = Gains()
     recent_records: int = 32
     episodic_records: int = 256
     balanced_memory: bool = False
     ddm: bool = True  # The trigger: DDM, or the likelihood ratio at `trigger_threshold`.
     trigger_threshold: float = 0.0
+    least_drifted: int = 32
     bilevel: bool = True
     recall: bool = False  # The bilevel step seeks out the episodes that fit the drifted records.
 
 
-_ABSENT = Architecture(depth=0, units=32, residual=True, adam=False, rate=0.0)
+ABSENT = Architecture(depth=0, units=32, residual=True, adam=False, rate=0.0)
 _PAPER_NETWORK = Architecture(depth=15, units=30, residual=False, adam=True, rate=0.01)
-_PAPER = Recipe(lead=_PAPER_NETWORK, steady=_ABSENT, mixed=False)
+_PAPER = Recipe(lead=_PAPER_NETWORK, steady=ABSENT, mixed=False)
 
 RECIPES = {
     "default": Recipe(
         lead=Architecture(4, 32, True, False, rate=0.003, head_gain=2.0, early_boost=2.0),
-        steady=Architecture(3, 64, True, False, rate=0.0012, early_boost=3.0),
+        steady=Architecture(3, 64, True, False, rate=0.001, head_gain=0.5, early_boost=2.5),
         mixed=True,
         replays=2,
         rare_replay=True,
-        average_span=1000.0,
+        average_span=2000.0,
         neighbours=True,
         label_history=True,
         sparse_zeros=True,
-        bin_gain=1.0,
-        change_gain=0.7,
-        recent_records=4096,
+        gains=Gains(bins=0.8, change=0.7, residual=1.0),
+        recent_records=8192,
         episodic_records=1024,
         balanced_memory=True,
         ddm=False,
         trigger_threshold=10.0,
+        least_drifted=20,
         recall=True,
     ),
     "paper": _PAPER,

@@ -35,6 +35,6 @@ def with_room_for_record(parts: Parts, features: int, unknown: int) -> Parts:
             with_room(held.values, features),
             with_room(held.ballots, class_capacity(parts) * BALLOT_LANES),
         )
-    # A feature makes at most four inputs, and the memory may keep two copies.
-    memory = parts.memory._replace(inputs=with_room(parts.memory.inputs, 8 * features))
+    # A feature makes at most five inputs, and the memory may keep two copies.
+    memory = parts.memory._replace(inputs=with_room(parts.memory.inputs, 10 * features))
     return parts._replace(held=held, memory=memory)

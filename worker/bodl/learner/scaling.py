@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from bodl.arrays import Record
-from bodl.jit import inlined, kernel
+from bodl.jit import inlined, subroutine
 
 CLIP = 5.0
 _WARM_UP = 8  # Values kept whole, so that a wild one among the first can be told from the rest.
@@ -84,7 +84,7 @@ def _middle_by_distance(column: Record, count: int, centre: float) -> float:
     return centre
 
 
-@kernel
+@subroutine
 def _warm_up(column: Record, value: float) -> None:
     """Work the statistics out afresh from the first values, without those far from their median."""
     count = column["count"] + 1
@@ -100,7 +100,7 @@ def _warm_up(column: Record, value: float) -> None:
     column["count"] = count
 
 
-@kernel
+@subroutine
 def _refresh(column: Record, records: int, sparse_zeros: bool) -> None:
     """Turn the statistics into a map. `records` counts those learned since the column appeared."""
     mean, variance = column["origin"] + column["mean"], column["variance"]

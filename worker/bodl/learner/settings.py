@@ -8,6 +8,7 @@ from bodl.errors import SettingsError
 
 PRESETS = ("default", "paper", "paper-1", "paper-base")
 ENGINES = ("compiled", "torch")
+_MOST_INPUTS = 64_000  # The memory stores a slot in 16 bits.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +28,10 @@ class ModelSettings:
             raise SettingsError(f"The seed is {self.seed}. Give a number from 0 to 2^63 - 1.")
         if self.learning_rate is not None and not 0 < self.learning_rate <= 1:
             raise SettingsError(f"The learning rate is {self.learning_rate}. Give one in (0, 1].")
-        if self.max_inputs < 1:
-            raise SettingsError(f"The limit on inputs is {self.max_inputs}. Give at least 1.")
+        if not 1 <= self.max_inputs <= _MOST_INPUTS:
+            raise SettingsError(
+                f"The limit on inputs is {self.max_inputs}. Give 1 to {_MOST_INPUTS}."
+            )
         for name, weight in self.class_weights.items():
             if not (math.isfinite(weight) and weight > 0):
                 raise SettingsError(f"Class {name!r} has the weight {weight}. Give one above 0.")

@@ -42,7 +42,7 @@ _vector = _VectorType()
 def aligned_zeros(count: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
     raw = np.zeros(count + LANES, np.float32)
-    skip = -raw.ctypes.data % 64 // 4
+    skip = -raw.__array_interface__["data"][0] % 64 // 4
     return raw[skip : skip + count]
 
 

@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bodl.learner.encoding import INPUT
 from bodl.learner.held import ROW_ITEMS, TICKET, Held
+from bodl.learner.memory import KEPT_INPUT
 from bodl.learner.network import STATE
-from bodl.learner.parts import NETWORKS, Parts, new_parts, reshaped
-from bodl.learner.recipes import Architecture, Recipe
+from bodl.learner.parts import NETWORKS, Parts, new_parts, reshaped, trimmed
+from bodl.learner.recipes import Architecture, Gains, Recipe
 from bodl.learner.rows import Rows, packed, rows_of
 from bodl.learner.vocabulary import with_capacity
+from bodl.learner.whitening import SCORES
 from bodl.snapshot import Section
 
 Arrays = dict[str, NDArray[Any]]
+_NESTED = {"lead": Architecture, "steady": Architecture, "gains": Gains}
 
 
 def _fields(name: str, array: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
-    """A structured array is stored field by field, so that its layout in memory is free to change."""
+    """A structured array is stored field by field, so its layout in memory is free to change."""
     if array.dtype.names is None:
         yield name, array
     else:
@@ -35,6 +37,7 @@ def _fixed_arrays(parts: Parts) -> Arrays:
         "census": parts.vocabulary.census,
         "columns": parts.vocabulary.columns,
         "candidates": parts.vocabulary.candidates,
+        "whitening": parts.vocabulary.whitening[:SCORES],
         "neighbours": parts.neighbours.table,
         "history.shares": parts.history.shares,
         "history.race": parts.history.race,
@@ -73,12 +76,10 @@ def _copied(arrays: Arrays) -> Arrays:
 
 
 def save_parts(parts: Parts, facts: Mapping[str, Any]) -> dict[str, Section]:
-    parts = reshaped(parts, parts.tally[0]["classes"], parts.vocabulary.census[0]["slots"])
+    parts = trimmed(parts)
     memory, held = parts.memory, parts.held
-    recipe = parts.recipe._asdict() | {
-        "lead": parts.recipe.lead._asdict(),
-        "steady": parts.recipe.steady._asdict(),
-    }
+    recipe = parts.recipe._asdict()
+    recipe |= {name: recipe[name]._asdict() for name in _NESTED}
     model = _fixed_arrays(parts) | _rows_arrays("memory.inputs", memory.inputs, len(memory.kept))
     count = len(np.trim_zeros(held.tickets["held"], "b"))
     waiting = dict(_fields("tickets", held.tickets[:count]))
@@ -92,15 +93,15 @@ def save_parts(parts: Parts, facts: Mapping[str, Any]) -> dict[str, Section]:
 
 def load_parts(sections: Mapping[str, Section], max_inputs: int) -> Parts:
     facts, arrays = sections["learner"]
-    networks = {name: Architecture(**facts["recipe"][name]) for name in ("lead", "steady")}
-    parts = new_parts(Recipe(**facts["recipe"] | networks), seed=0, max_inputs=max_inputs)
+    nested = {name: kind(**facts["recipe"][name]) for name, kind in _NESTED.items()}
+    parts = new_parts(Recipe(**facts["recipe"] | nested), seed=0, max_inputs=max_inputs)
     slots = int(arrays["census.slots"][0])
     parts = reshaped(parts, int(arrays["tally.classes"][0]), slots)
     for path, view in _fixed_arrays(parts).items():
         view[...] = arrays[path]
     parts = parts._replace(
         vocabulary=with_capacity(parts.vocabulary, slots),
-        memory=parts.memory._replace(inputs=_read_rows(arrays, "memory.inputs", INPUT)),
+        memory=parts.memory._replace(inputs=_read_rows(arrays, "memory.inputs", KEPT_INPUT)),
     )
     if "held" not in sections:
         return parts

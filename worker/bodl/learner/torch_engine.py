@@ -30,7 +30,9 @@ def _views(network: Network, flat: Floats, classes: int) -> Iterator[Tensor]:
         bias = bias_row(width, layer)
         inputs = rows[bias + 1 : bias + 1 + units] if layer else rows[network.inputs_row :]
         yield from (inputs[:, :units].T, rows[bias, :units])
-    by_class = rows[network.classes_row : class_row(network, classes)].view(classes, depth + 1, width)
+    by_class = rows[network.classes_row : class_row(network, classes)].view(
+        classes, depth + 1, width
+    )
     for head in range(depth):
         yield from (by_class[:, 1 + head, :units], by_class[:, 0, head])
 
@@ -44,6 +46,14 @@ def module_of(network: Network, classes: int) -> HedgedNetwork:
     for parameter, view in zip(module.parameters(), weights, strict=True):
         parameter.data = view
     module.hedge = torch.from_numpy(network.hedge)[: network.design.depth]
+    return module
+
+
+def exported(network: Network, classes: int) -> HedgedNetwork:
+    """A module that owns its parameters."""
+    module = module_of(network, classes)
+    for tensor in (*module.parameters(), module.hedge):
+        tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
     return module
 
 
@@ -72,7 +82,9 @@ class TorchEngine:
             self._device = torch.zeros(1, device=device).device
         except (RuntimeError, AssertionError, ImportError) as error:
             reason = str(error).splitlines()[0]
-            raise SettingsError(f"PyTorch cannot use device {device!r} ({reason}). Try cpu.") from error
+            raise SettingsError(
+                f"PyTorch cannot use device {device!r} ({reason}). Try cpu."
+            ) from error
         self._bound: dict[tuple[int, int], _Bound] = {}
         self._passes: dict[int, _Pass] = {}
 

@@ -1,4 +1,4 @@
-"""exp and log on vectors. The C library's differ between processors, and take one lane at a time."""
+"""exp and log on vectors. The C library's are scalar, and differ between processors."""
 
 import math
 

@@ -12,9 +12,10 @@ from bodl.arrays import Floats, Int32s, Int64s, Keys, Record, Records, grown
 from bodl.jit import inlined, kernel
 from bodl.learner.features import is_category
 from bodl.learner.scaling import SCALE_FIELDS
+from bodl.learner.whitening import new_whitening
 
 BINS = 12
-EXTRA_SLOTS = 1 + BINS  # Those that follow an expanded column's own: its change, then its bins.
+EXTRA_SLOTS = 2 + BINS  # Those that follow an expanded column's own: change, residual and bins.
 MOST_EXPANDED = 64
 _NARROW_RECORD = 100  # Wider records are images or embeddings, where bins cost more than they give.
 _OPEN_DOORS = 512  # Past this many columns, a category must come twice to be let in.
@@ -28,6 +29,7 @@ COLUMN = np.dtype(
         ("next", np.int32),  # In the same hash bucket.
         ("axis", np.int16),  # For the neighbours' sketch.
         ("expanded", np.bool_),
+        ("rank", np.int8),  # Among the expanded columns.
         ("last_step", np.int64),
         ("first_step", np.int64),
         ("trend", np.float32),  # A fast running mean of the scaled value.
@@ -45,6 +47,7 @@ class Vocabulary(NamedTuple):
     census: Records  # One record.
     columns: Records  # By slot.
     candidates: Keys
+    whitening: Floats
     # Rebuilt whenever the capacity changes. Not state.
     buckets: Int32s
     values: Floats  # By slot: the record being encoded.
@@ -52,23 +55,22 @@ class Vocabulary(NamedTuple):
 
 
 def new_vocabulary(limit: int, expands: bool) -> Vocabulary:
-    nothing = np.zeros(0, COLUMN)
-    return indexed(limit, expands, np.zeros(1, CENSUS), nothing, np.zeros(_CANDIDATES, np.uint64))
+    census, candidates = np.zeros(1, CENSUS), np.zeros(_CANDIDATES, np.uint64)
+    columns = np.zeros(0, COLUMN)
+    return Vocabulary(limit, expands, census, columns, candidates, new_whitening(), *_unlinked(0))
 
 
-def indexed(
-    limit: int, expands: bool, census: Records, columns: Records, candidates: Keys
-) -> Vocabulary:
-    buckets = np.full(2 << max(len(columns), 32).bit_length(), UNKNOWN, np.int32)
-    scratch = np.zeros(len(columns), np.float32), np.zeros(len(columns) // 64 + 1, np.int64)
-    vocabulary = Vocabulary(limit, expands, census, columns, candidates, buckets, *scratch)
-    _link_all(vocabulary)
-    return vocabulary
+def _unlinked(slots: int) -> tuple[Int32s, Floats, Int64s]:
+    buckets = np.full(4 << max(slots, 32).bit_length(), UNKNOWN, np.int32)
+    return buckets, np.zeros(slots, np.float32), np.zeros(slots // 64 + 1, np.int64)
 
 
 def with_capacity(vocabulary: Vocabulary, slots: int) -> Vocabulary:
-    limit, expands, census, columns, candidates = vocabulary[:5]
-    return indexed(limit, expands, census, grown(columns, slots), candidates)
+    buckets, values, filled = _unlinked(slots)
+    columns = grown(vocabulary.columns, slots)
+    vocabulary = vocabulary._replace(columns=columns, buckets=buckets, values=values, filled=filled)
+    _link_all(vocabulary)
+    return vocabulary
 
 
 @inlined
@@ -174,6 +176,7 @@ def admit(vocabulary: Vocabulary, key: np.uint64, record_width: int, step: int) 
         )
         vocabulary.columns[slot]["expanded"] = expanded
         vocabulary.columns[slot]["axis"] = census["columns"] % 2**15
+        vocabulary.columns[slot]["rank"] = census["expanded"]
         census["columns"] += 1
         census["expanded"] += expanded
         census["slots"] += 1 + expanded * EXTRA_SLOTS

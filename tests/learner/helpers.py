@@ -1,0 +1,64 @@
+"""Small seeded streams, and ways to run a learner over them."""
+
+import numpy as np
+
+from bodl.learner.features import features_from_rows
+from bodl.learner.learner import Learner
+from bodl.learner.settings import ModelSettings
+from bodl.learner.steps import NONE, Steps
+from bodl.snapshot import pack, unpack
+
+
+def learner_of(preset="default", engine="compiled", recipe=None, **settings):
+    return Learner(ModelSettings(preset=preset, **settings), engine=engine, recipe=recipe)
+
+
+def plane(count, seed=0, flip_at=None, classes=2):
+    """Four numbers and a category. From `flip_at` on, every class stands for the next one."""
+    random = np.random.default_rng(seed)
+    points = random.normal(size=(count, 4))
+    colours = random.choice(["red", "green", "blue"], count)
+    scores = points @ [1.0, -1.0, 0.5, 0.0] + (colours == "red")
+    labels = np.digitize(scores, np.linspace(-1, 1, classes + 1)[1:-1])
+    if flip_at is not None:
+        labels[flip_at:] = (labels[flip_at:] + 1) % classes
+    rows = [
+        dict(zip("abcd", point, strict=True), colour=colour)
+        for point, colour in zip(points.tolist(), colours.tolist(), strict=True)
+    ]
+    return rows, [str(label) for label in labels]
+
+
+def run(learner, rows, labels):
+    return learner.process(Steps.in_order(features_from_rows(rows), labels))[0]
+
+
+def right(learner, rows, labels):
+    results = run(learner, rows, labels)
+    return results.predicted == results.labels
+
+
+def delayed(rows, labels, delay):
+    """Steps as (row or None, label or None, slot), with label i after prediction i + delay."""
+    steps = []
+    for index, row in enumerate(rows):
+        steps.append((row, None, index % (delay + 1)))
+        if index >= delay:
+            steps.append((None, labels[index - delay], (index - delay) % (delay + 1)))
+    return steps
+
+
+def take(learner, steps):
+    rows, labels, slots = zip(*steps, strict=True)
+    present = np.array([row is not None for row in rows])
+    features = features_from_rows(row for row in rows if row is not None)
+    numbers = np.where(present, present.cumsum() - 1, NONE)
+    return learner.process(Steps(features, numbers, labels, np.array(slots)))[0]
+
+
+def snapshot(learner):
+    return pack(learner.state())
+
+
+def restored(learner, engine="compiled"):
+    return Learner.from_state(unpack(snapshot(learner)), engine=engine)

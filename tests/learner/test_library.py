@@ -1,0 +1,153 @@
+"""`bodl.BODL`, as its documentation shows it."""
+
+import copy
+import doctest
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from river import compose, datasets, evaluate, metrics, preprocessing
+
+import bodl.model
+from bodl import BODL, BodlError
+from tests.learner.helpers import plane
+
+ROWS, LABELS = plane(400)
+
+
+def _trained(**settings):
+    model = BODL(**settings)
+    model.learn_many(ROWS[:300], LABELS[:300])
+    return model
+
+
+def test_a_blank_model_predicts_nothing():
+    """As River's classifiers do."""
+    assert BODL().predict_one({"a": 1}) is None and BODL().predict_proba_one({"a": 1}) == {}
+
+
+@pytest.mark.parametrize("classes", [(0, 1), (False, True), (0.5, 2.0), ("no", "yes")])
+def test_labels_come_back_in_their_type(classes, tmp_path):
+    """From the model, and from its file."""
+    model = BODL()
+    model.learn_many(ROWS, [classes[int(label)] for label in LABELS])
+    model.save(tmp_path / "model.bodl")
+    for each in (model, BODL.load(tmp_path / "model.bodl")):
+        assert set(each.predict_many(ROWS)) == set(classes)
+        assert {type(label) for label in each.predict_proba_one(ROWS[0])} == {type(classes[0])}
+
+
+def test_one_is_one_class_however_it_is_written():
+    """1, 1.0 and "1"."""
+    model = BODL()
+    model.learn_many([{}] * 4, [1, 1.0, "1", np.int64(1)])
+    assert model.classes == [1]
+
+
+def test_batches_and_single_records_agree():
+    """An array's columns are features named 0, 1 and so on."""
+    table = np.array([[row[name] for name in "abcd"] for row in ROWS])
+    single, predictions = BODL(), []
+    for row, label in zip(table.tolist(), LABELS, strict=True):
+        predictions.append(single.predict_one(dict(enumerate(row))))
+        single.learn_one(row, label)
+    batched = BODL()
+    assert batched.test_then_train(table, LABELS) == predictions
+    assert np.array_equal(batched.predict_proba_many(table), single.predict_proba_many(table))
+
+
+def test_an_id_ties_a_late_label_to_its_prediction(tmp_path):
+    """The record is the one that was predicted, even after a save, and the oldest ids make way."""
+    late = _trained(max_pending=2)
+    for index in (300, 301, 302):
+        late.predict_one(ROWS[index], id=index)
+    late.save(tmp_path / "model.bodl")
+    late, prompt = BODL.load(tmp_path / "model.bodl"), _trained()
+    late.learn_one({}, LABELS[302], id=302)
+    prompt.learn_one(ROWS[302], LABELS[302])
+    for model, id in ((late, 300), (prompt, None)):
+        model.learn_one(ROWS[303], LABELS[303], id=id)
+    assert np.array_equal(late.predict_proba_many(ROWS), prompt.predict_proba_many(ROWS))
+
+
+def test_a_loaded_or_copied_model_goes_on_like_the_original(tmp_path):
+    """It predicts and learns the same."""
+    model = _trained()
+    model.save(tmp_path / "model.bodl")
+    outputs = []
+    for each in (BODL.load(tmp_path / "model.bodl"), copy.deepcopy(model), model):
+        each.learn_many(ROWS[300:], LABELS[300:])
+        outputs.append(each.predict_proba_many(ROWS).tobytes())
+    assert len(set(outputs)) == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda blob: blob[:-1], "checksum"),
+        (lambda blob: b"id,label\n" * 9, "not a bodl"),
+        (lambda blob: blob[:4] + b"\x63" + blob[5:], "format version 99.*Upgrade"),
+    ],
+)
+def test_a_bad_file_is_refused(damage, message, tmp_path):
+    """With the cause and the remedy."""
+    path = tmp_path / "model.bodl"
+    _trained().save(path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(BodlError, match=message):
+        BODL.load(path)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        ({"a": [1]}, "0", "Feature 'a' is a list"),
+        ({"a": 1}, float("nan"), "cannot name a class"),
+        ({"a": 1}, "third", "max_classes"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_nothing(x, y, message):
+    """The message names the cause."""
+    model = _trained(max_classes=2)
+    with pytest.raises(BodlError, match=message):
+        model.learn_one(x, y)
+    assert model.model_step == 300 and len(model.classes) == 2
+
+
+def test_the_network_leaves_as_a_plain_module():
+    """In `paper` it is the whole model, so it gives the model's probabilities."""
+    model = _trained(preset="paper")
+    module = model.to_torch()
+    assert isinstance(module, torch.nn.Module)
+    with torch.no_grad():
+        found = module(torch.from_numpy(model.network_inputs(ROWS))).numpy()
+        expected = model.predict_proba_many(ROWS)
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+        for parameter in module.parameters():
+            parameter.zero_()
+    assert np.array_equal(model.predict_proba_many(ROWS), expected)
+
+
+def test_it_works_in_rivers_evaluation_and_pipelines():
+    """With label and probability metrics, with late labels, and cloned."""
+    pipeline = preprocessing.MinMaxScaler() | BODL()
+    assert isinstance(pipeline, compose.Pipeline)
+    for model, delay in ((BODL(seed=3).clone(), None), (pipeline, 10)):
+        both = metrics.Accuracy() + metrics.ROCAUC()
+        accuracy, area = evaluate.progressive_val_score(
+            datasets.Phishing(), model, both, delay=delay
+        )
+        assert accuracy.get() > 0.85 and area.get() > 0.9
+
+
+def test_the_documented_examples_run(tmp_path, monkeypatch):
+    """Those of the class, and those of the library's page, in order."""
+    assert doctest.testmod(bodl.model) == (0, 3)
+    page = Path(__file__).parents[2] / "docs" / "library.md"
+    examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(examples), names)
+    assert len(examples) >= 3 and names["model"].model_step > 0

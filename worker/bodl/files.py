@@ -1,0 +1,25 @@
+"""Writing a file so that a crash or a full disk leaves the old one whole."""
+
+import os
+from pathlib import Path
+
+from bodl.errors import BodlError
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device, which must not be replaced.
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise BodlError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error

@@ -1,0 +1,56 @@
+"""Subroutines: functions that only kernels call, and that are optimised only as part of those.
+
+Numba turns every function into machine code, together with all that it calls. For kernels made of
+many small functions that is the same work over and over, and took most of a minute. A subroutine
+stays LLVM IR until a kernel links it in. Called from Python, it is the plain function.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import codegen, compiler, registry
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+
+class _UnbuiltLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def _to_ir(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
+    typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
+    library = _UnbuiltLibrary(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+
+def register(function: Callable[..., Any], body: Callable[..., Any], inline: bool) -> None:
+    """Make a kernel's calls to `function`, by position only, run `body`."""
+
+    class _Typing(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            if keywords:
+                return None
+            return _to_ir(body, tuple(map(types.unliteral, arguments)), inline).signature
+
+    infer_global(function, types.Function(_Typing))
+
+    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = _to_ir(body, signature.args, inline)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, values)

@@ -1,0 +1,246 @@
+"""`bodl.BODL`: the learner as a library, with River's method names."""
+
+import os
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bodl.arrays import Floats
+from bodl.errors import BodlError, NewerFormatError, SnapshotError
+from bodl.files import write_whole
+from bodl.learner.alerts import Alert
+from bodl.learner.features import FeatureRow, Features, features_from_matrix, features_from_rows
+from bodl.learner.learner import Learner
+from bodl.learner.settings import ModelSettings
+from bodl.learner.steps import NONE, Results, Steps
+from bodl.snapshot import Section, pack, unpack
+from bodl_schemas import canonical_class
+
+if TYPE_CHECKING:
+    import torch
+
+    _Classifier = object
+else:
+    try:  # River's metrics accept only its own subclasses.
+        from river.base import Classifier as _Classifier
+    except ImportError:
+        _Classifier = object
+
+Label = Any  # Text, a boolean or a finite number.
+_KEPT_ALERTS = 1000
+_BATCH_VALUES = 100_000
+
+
+class BODL(_Classifier):
+    """A classifier that learns one record at a time, and is scored before it learns.
+
+    >>> model = BODL()
+    >>> for amount in range(200):
+    ...     model.learn_one({"amount": amount % 20, "card": "debit"}, amount % 20 > 9)
+    >>> model.predict_one({"card": "debit", "amount": 17})
+    True
+    """
+
+    _multiclass = True
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        seed: int = ModelSettings.seed,
+        engine: str = "compiled",
+        device: str = "cpu",
+        learning_rate: float | None = None,
+        class_weights: Mapping[Label, float] | None = None,
+        thresholds: Mapping[Label, float] | None = None,
+        max_inputs: int = ModelSettings.max_inputs,
+        max_classes: int = 1000,
+        max_pending: int = 100_000,
+    ) -> None:
+        # River clones a model by reading its arguments back from attributes of the same names.
+        self.preset, self.seed, self.engine, self.device = preset, seed, engine, device
+        self.learning_rate = learning_rate
+        self.class_weights, self.thresholds = class_weights, thresholds
+        self.max_inputs, self.max_classes, self.max_pending = max_inputs, max_classes, max_pending
+        if min(max_classes, max_pending) < 1:
+            raise BodlError("max_classes and max_pending must each be at least 1.")
+        settings = ModelSettings(
+            preset=preset,
+            seed=seed,
+            learning_rate=learning_rate,
+            max_inputs=max_inputs,
+            class_weights={_class_name(label): w for label, w in (class_weights or {}).items()},
+            thresholds={_class_name(label): p for label, p in (thresholds or {}).items()},
+        )
+        self.alerts: deque[Alert] = deque(maxlen=_KEPT_ALERTS)
+        self._learner = Learner(settings, engine=engine, device=device)
+        self._labels: dict[str, Label] = {}  # Each class as it was first given.
+        self._pending: OrderedDict[str, int] = OrderedDict()  # The slot of each id, oldest first.
+        self._free_slots: list[int] = []
+
+    @property
+    def classes(self) -> list[Label]:
+        """In order of appearance, which is also the order of columns of probabilities."""
+        return [self._labels.get(name, name) for name in self._learner.classes]
+
+    @property
+    def model_step(self) -> int:
+        """How many labels it has learned."""
+        return self._learner.model_step
+
+    def predict_one(self, x: FeatureRow, *, id: Hashable | None = None) -> Label:
+        """The predicted class, or None before any is known. An id holds it for `learn_one`."""
+        return self._predictions(self._predict(x, id))[0]
+
+    def predict_proba_one(self, x: FeatureRow, *, id: Hashable | None = None) -> dict[Label, float]:
+        return dict(zip(self.classes, self._predict(x, id).probabilities[0].tolist(), strict=True))
+
+    def learn_one(self, x: FeatureRow, y: Label, *, id: Hashable | None = None) -> None:
+        """Learn a label. If its id was predicted, that record and prediction are used, not `x`."""
+        if id is None or str(id) not in self._pending:
+            self._learn(Steps.in_order(features_from_rows([x]), self._class_names([y])))
+        elif y is not None:
+            names, slot = self._class_names([y]), self._pending.pop(str(id))
+            self._free_slots.append(slot)
+            self._learn(Steps(features_from_rows([]), np.array([NONE]), names, np.array([slot])))
+
+    def predict_many(self, X: Any) -> list[Label]:
+        """`X` is a 2-D array, a data frame, or a sequence of what `predict_one` takes."""
+        return [label for results in self._predict_all(X) for label in self._predictions(results)]
+
+    def predict_proba_many(self, X: Any) -> Floats:
+        """A row per record and a column per class."""
+        nothing = np.zeros((0, len(self._learner.classes)), np.float32)
+        return np.concatenate([nothing, *(each.probabilities for each in self._predict_all(X))])
+
+    def learn_many(self, X: Any, y: Iterable[Label]) -> None:
+        self.test_then_train(X, y)
+
+    def test_then_train(self, X: Any, y: Iterable[Label]) -> list[Label]:
+        """Predict each record and then learn it, in order. Returns the predictions."""
+        batches, labels = list(_batches(X)), list(y)
+        if len(labels) != (rows := sum(features.rows for features in batches)):
+            raise BodlError(f"There are {rows} records but {len(labels)} labels. Give one each.")
+        names = self._class_names(labels)
+        predictions: list[Label] = []
+        for features in batches:
+            its_names = names[len(predictions) : len(predictions) + features.rows]
+            predictions += self._predictions(self._learn(Steps.in_order(features, its_names)))
+        return predictions
+
+    def to_torch(self) -> "torch.nn.Module":
+        """A copy of the network (in `default`, the averaged one): inputs in, probabilities out."""
+        return self._learner.torch_module()
+
+    def network_inputs(self, X: Any) -> Floats:
+        """Records scaled and laid out as the module of `to_torch` takes them."""
+        return np.concatenate([self._learner.network_inputs(each) for each in _batches(X)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_whole(Path(path), self._pack())
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, engine: str = "compiled", device: str = "cpu"
+    ) -> "BODL":
+        """Open a file from `save`, `bodl evaluate --save` or `bodl state export`."""
+        try:
+            return cls._unpack(Path(path).read_bytes(), engine, device)
+        except SnapshotError as error:
+            newer = isinstance(error, NewerFormatError)
+            remedy = "Upgrade bodl." if newer else "Save or export the model again."
+            raise type(error)(f"Cannot load {path}: {error}. {remedy}") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._unpack, (self._pack(), self.engine, self.device)
+
+    def _pack(self) -> bytes:
+        facts = {
+            "labels": {name: _plain(label) for name, label in self._labels.items()},
+            "pending": list(self._pending.items()),
+            "free_slots": self._free_slots,
+            "limits": {"max_classes": self.max_classes, "max_pending": self.max_pending},
+        }
+        return pack(self._learner.state() | {"library": Section(facts, {})})
+
+    @classmethod
+    def _unpack(cls, blob: bytes, engine: str, device: str) -> "BODL":
+        sections = unpack(blob)
+        facts = sections["library"].facts if "library" in sections else {}
+        if not facts:
+            sections.pop("held", None)  # They wait for labels on a worker's topics.
+        learner = Learner.from_state(sections, engine=engine, device=device)
+        model = cls(
+            **vars(learner.settings), engine=engine, device=device, **facts.get("limits", {})
+        )
+        model._learner = learner
+        model._labels = facts.get("labels", {})
+        model._pending = OrderedDict(facts.get("pending", []))
+        model._free_slots = facts.get("free_slots", [])
+        return model
+
+    def _predict(self, x: FeatureRow, id: Hashable | None) -> Results:
+        steps = Steps.in_order(features_from_rows([x]), [None])
+        if id is not None:
+            steps.slots[0] = self._slot_for(str(id))
+        return self._learner.predict(steps)
+
+    def _predict_all(self, X: Any) -> Iterable[Results]:
+        for features in _batches(X):
+            yield self._learner.predict(Steps.in_order(features, [None] * features.rows))
+
+    def _slot_for(self, id: str) -> int:
+        if id not in self._pending:
+            if len(self._pending) >= self.max_pending:
+                self._free_slots.append(self._pending.popitem(last=False)[1])
+            self._pending[id] = self._free_slots.pop() if self._free_slots else len(self._pending)
+        return self._pending[id]
+
+    def _learn(self, steps: Steps) -> Results:
+        results, alerts = self._learner.process(steps)
+        self.alerts.extend(alerts)
+        return results
+
+    def _predictions(self, results: Results) -> list[Label]:
+        classes = [*self.classes, None]
+        return [classes[index] for index in results.predicted.tolist()]
+
+    def _class_names(self, labels: list[Label]) -> list[str | None]:
+        names = [None if label is None else _class_name(label) for label in labels]
+        new = {*names} - {None, *self._learner.classes}
+        if new and len(new) + len(self._learner.classes) > self.max_classes:
+            raise BodlError(
+                f"These labels would make more than {self.max_classes} classes. "
+                "Check that the label is a class and not a quantity, or raise max_classes."
+            )
+        for name, label in zip(names, labels, strict=True):
+            if name is not None:
+                self._labels.setdefault(name, label)
+        return names
+
+
+def _class_name(label: Label) -> str:
+    try:
+        return canonical_class(label)
+    except ValueError as error:
+        raise BodlError(f"Cannot use this label: {error}. Give text or a finite number.") from None
+
+
+def _plain(label: Label) -> Label:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _batches(X: Any) -> Iterable[Features]:
+    if hasattr(X, "to_dicts"):  # Polars.
+        X = X.to_dicts()
+    elif hasattr(X, "to_dict") and hasattr(X, "columns"):  # pandas.
+        X = X.astype(object).where(X.notna(), None).to_dict("records")
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        if X.ndim != 2:
+            raise BodlError(f"The array has {X.ndim} dimensions. Give 2: a row per record.")
+        rows = max(1, _BATCH_VALUES // max(1, X.shape[1]))
+        return [features_from_matrix(X[start : start + rows]) for start in range(0, len(X), rows)]
+    return [features_from_rows(X)]
