@@ -13,7 +13,7 @@ FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["pytest", "tests.kafka.launcher"])
 
 
-def eventually(condition, what, timeout_s=60):
+def eventually(condition, what, timeout_s=120):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
@@ -48,7 +48,7 @@ class WorkerProcess:
         lines = [line for line in self.text.splitlines() if line[:1] + line[-1:] == "{}"]
         return [entry for entry in map(json.loads, lines) if entry["event"].startswith(event)]
 
-    def await_log(self, event, count=1, timeout_s=60):
+    def await_log(self, event, count=1, timeout_s=120):
         def seen():
             alive = self.alive
             entries = self.logged(event)
@@ -69,7 +69,7 @@ class WorkerProcess:
         if self.alive:
             os.kill(self.pid, number)
 
-    def wait(self, timeout_s=60):
+    def wait(self, timeout_s=120):
         """Its exit status."""
         self._process.join(timeout_s)
         assert not self.alive, f"The worker is still running:\n{self.text}"

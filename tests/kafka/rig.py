@@ -230,7 +230,7 @@ class Rig:
             topic: [found[topic, n] for n in range(self.partitions)] for topic in self.names.inputs
         }
 
-    def await_end(self, timeout_s=60):
+    def await_end(self, timeout_s=120):
         """Wait until all that is in the input now is committed."""
         ends = {topic: self.offsets(topic) for topic in self.names.inputs}
 

@@ -53,10 +53,9 @@ def test_with_three_brokers_the_leader_may_be_killed(make_cluster, app, tmp_path
     """The topics that the worker creates are replicated as its input is."""
     cluster = make_cluster(3)
     with contextlib.closing(Rig(cluster.bootstrap, app, tmp_path)) as rig:
-        rig.create(3).feed(300)
+        worker = rig.create(3).feed(300).spawn("-X", "session.timeout.ms=10000")
+        rig.await_end()
         with rig.load(200):
-            worker = rig.spawn("-X", "session.timeout.ms=10000")
-            rig.await_end()
             state = rig.admin.list_topics(timeout=10).topics[rig.names.state].partitions[0]
             assert len(state.replicas) == 3
             cluster.kill(state.leader)

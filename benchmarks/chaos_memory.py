@@ -1,0 +1,45 @@
+"""Resident memory of one worker with 64 partitions, over a long run with rebalances."""
+
+import subprocess
+
+import psutil
+
+from benchmarks.chaos_rig import local_app
+from benchmarks.report import Run, table, verdict
+from tests.cli.helpers import bodl_process
+from tests.kafka.processes import eventually
+
+_PARTITIONS = 64
+_STAGES = 5
+
+
+def tables(run: Run) -> dict[str, str]:
+    each = run.size(16_000, 1000)
+    rows, peaks = [], []
+    with local_app() as (_, rig):
+        rig.create(_PARTITIONS, period=20_000)
+        with bodl_process("run", *rig.target, stderr=subprocess.DEVNULL) as worker:
+            process = psutil.Process(worker.pid)
+            for stage in range(1, _STAGES + 1):
+                samples = []
+
+                def caught_up(samples: list[int] = samples, end: int = stage * each) -> bool:
+                    samples.append(process.memory_info().rss)
+                    return min(rig.committed()[rig.names.events]) == end
+
+                for _ in range(10):
+                    rig.feed(each // 10)
+                    caught_up()
+                visitor = rig.spawn(
+                    name="visitor"
+                )  # Takes half of the partitions, and gives them back.
+                visitor.await_log("serving", _PARTITIONS // 2, 120)
+                visitor.stop()
+                eventually(caught_up, "the backlog", 600)
+                peaks.append(max(samples) / 1e6)
+                rows.append((f"{stage * each * _PARTITIONS:,}", f"{peaks[-1]:.0f}"))
+    text = (
+        f"One worker, {_PARTITIONS} partitions, a backlog and two rebalances in each stage. "
+        f"Under 500 MB: {verdict(max(peaks) < 500)}."
+    )
+    return {"chaos-memory": f"{table(('Records so far', 'Peak resident MB'), rows)}\n\n{text}"}

@@ -1,0 +1,31 @@
+"""A local broker with one app on it, for the benchmarks of faults and recovery."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from bodl.broker import LocalCluster
+from tests.kafka.rig import Rig
+
+_SHORT_TIMEOUTS_ALLOWED = {
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+    "group.min.session.timeout.ms": "1000",
+    "log.cleaner.backoff.ms": "1000",
+}
+
+
+@contextlib.contextmanager
+def local_app() -> Iterator[tuple[LocalCluster, Rig]]:
+    """The workers' logs are left behind if something goes wrong."""
+    folder = Path(tempfile.mkdtemp(prefix="bodl-chaos-"))
+    try:
+        with (
+            LocalCluster(folder / "kafka", properties=_SHORT_TIMEOUTS_ALLOWED) as cluster,
+            contextlib.closing(Rig(cluster.bootstrap, "chaos", folder)) as rig,
+        ):
+            yield cluster, rig
+    finally:
+        shutil.rmtree(folder / "kafka", ignore_errors=True)
+    shutil.rmtree(folder)
