@@ -8,6 +8,7 @@ import pytest
 import structlog
 
 from bodl import logs
+from bodl.kafka.connection import Connection
 from tests.cli.helpers import logging_restored
 
 
@@ -57,3 +58,15 @@ def test_secrets_are_masked_by_value_by_name_and_in_urls(capsys, form):
     assert "s3cret" not in err
     assert "refused ***" in err
     assert "https://ann:***@registry/" in err
+
+
+def test_an_outage_is_logged_twice_a_minute_for_each_broker():
+    client_log = Connection("unused:1").consumer_config()["logger"]
+
+    def shown(second, port):
+        line = f"FAIL [w#consumer-{second}] outage:{port}: refused (after {second}ms in state UP)"
+        fields = {"msg": line, "levelno": logging.ERROR, "created": 1000.0 + second}
+        return client_log.filter(logging.makeLogRecord(fields))
+
+    attempts = [(second, port) for second in range(60) for port in (1, 2)]
+    assert [one for one in attempts if shown(*one)] == [(0, 1), (0, 2), (30, 1), (30, 2)]

@@ -84,7 +84,8 @@ def test_a_running_worker_is_seen_in_metrics_dashboard_and_status(connection, bo
         started = next(line for line in map(json.loads, worker.stderr) if "port" in line)
         assert started["host"] == "127.0.0.1"
         port = started["port"]
-        wait_until(lambda: scrape(port).get(("bodl_records_total",)) == 404, timeout_s=240)
+        assert any(line["event"] == "serving" for line in map(json.loads, worker.stderr))
+        wait_until(lambda: scrape(port)[("bodl_records_total",)] == 404)
         wait_until(lambda: get(port, "/readyz")[0] == 200)
         wait_until(lambda: scrape(port)["bodl_lag_offsets", "0"] == 0)
         metrics = scrape(port)

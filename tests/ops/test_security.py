@@ -133,6 +133,8 @@ def test_a_worker_runs_and_recovers_with_the_documented_acls(secured, app, login
         assert code == 0, err
         assert "sasl.password" in err
         assert PASSWORD not in err
+    code, _, err = bodl("state", "rollback", "--yes", *login)
+    assert code == 0, err
     plain = ("--bootstrap", secured.root.bootstrap, "--app", app, "--stop-at-end")
     assert len(bodl("tail", "predictions", *plain).out.splitlines()) == 100
     assert len(bodl("tail", "dead-letters", *plain).out.splitlines()) == 2
@@ -193,8 +195,17 @@ def test_status_names_the_acl_that_it_lacks_and_runs_with_its_own(secured, app, 
     assert (code, len(out.splitlines())) == (0, 2), err
 
 
-def test_a_wrong_password_says_so_and_is_not_repeated(login):
-    outcome = bodl("status", *login, env={"BODL_X_SASL_PASSWORD": "wrong-s3cret"})
+def test_replay_names_the_acl_that_it_lacks_and_runs_with_its_own(secured, app, login):
+    command = ("replay", "sea", "--limit", 5, "--labels-topic", f"{app}.labels", *login)
+    assert "ACL" in last_words(bodl(*command))
+    grant(secured, app, documented_acls("replay"))
+    code, _, err = bodl(*command)
+    assert code == 0, err
+
+
+@pytest.mark.parametrize("command", ["run", "replay sea", "status", "alerts", "state list"])
+def test_a_wrong_password_says_so_and_is_not_repeated(login, command):
+    outcome = bodl(*command.split(), *login, env={"BODL_X_SASL_PASSWORD": "wrong-s3cret"})
     assert "The login failed" in last_words(outcome)
     assert "wrong-s3cret" not in outcome.err
 

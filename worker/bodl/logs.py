@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import threading
 from collections.abc import Mapping
 from typing import Any, Literal, TextIO
 
@@ -21,6 +22,7 @@ _SECRET_NAME = re.compile(
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
 _PROPERTY = re.compile(r"\b([\w.]*(?:password|passphrase|secret)=)\S+", re.I)
 _SHORTEST_SECRET = 6  # Masking a shorter text wherever it occurs would garble ordinary words.
+_REMEMBERED_LINES = 1000
 _secrets: set[str] = set()
 
 
@@ -64,6 +66,29 @@ def _disarm(_logger: Any, _method: str, event: EventDict) -> EventDict:
     if "exception" in event:
         event["exception"] = "\n".join(map(printable, event["exception"].split("\n")))
     return event
+
+
+class RepeatFilter(logging.Filter):
+    """Lets a line through once in `quiet_s`. Lines that agree once `varying` is cut out are one."""
+
+    def __init__(self, varying: str, quiet_s: float = 30.0) -> None:
+        super().__init__()
+        self._varying = re.compile(varying)
+        self._quiet_s = quiet_s
+        self._shown_at: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno <= logging.DEBUG:
+            return True
+        gist = self._varying.sub("", record.getMessage())
+        with self._lock:
+            if 0 <= record.created - self._shown_at.get(gist, 0.0) < self._quiet_s:
+                return False
+            if len(self._shown_at) >= _REMEMBERED_LINES:
+                self._shown_at.clear()
+            self._shown_at[gist] = record.created
+        return True
 
 
 class _StandardError(logging.StreamHandler[TextIO]):

@@ -51,6 +51,8 @@ _client_log = logging.getLogger("bodl.librdkafka")
 # new broker always makes its first producer wait.
 _NO_NEWS = re.compile("will be ignored by this|Coordinator load in progress: retrying")
 _client_log.addFilter(lambda record: not _NO_NEWS.search(record.getMessage()))
+# In an outage, every client reports every attempt to connect, under its own name and timings.
+_client_log.addFilter(logs.RepeatFilter(varying=r"\[[^]]*]|\(after \d+ms.*"))
 
 
 class ConnectionFailed(BodlError):
