@@ -74,7 +74,7 @@ def test_a_successor_waits_for_a_frozen_owner_that_may_yet_commit(rig, step):
     rig.finish(owner, successor)
 
 
-@pytest.mark.parametrize("step", ["before-offsets", "after-offsets"])
+@pytest.mark.parametrize("step", ["amid-outputs", "before-offsets", "after-offsets"])
 def test_an_owner_woken_after_another_has_taken_over_commits_nothing(rig, step):
     """Its transaction has timed out. It gets a new producer, and serves again."""
     rig.create(2).feed(300)

@@ -21,6 +21,8 @@ from bodl.kafka.topics import Layout
 from bodl.stream.records import Outgoing, Outputs
 
 _SUSPECT_S = 1.0  # A commit that takes longer may have had to be sent twice.
+# A fatal error comes as a SystemError if the client runs another callback while raising it.
+_CLIENT_ERRORS = (KafkaException, SystemError)
 _TUNING = {
     "transaction.timeout.ms": 10_000,  # The longest that a dead worker holds subscribers up.
     "message.max.bytes": 64 << 20,  # Leave the limit to each topic.
@@ -124,7 +126,7 @@ class Transactions:
             # 6. The commit.
             began = time.monotonic()
             producer.commit_transaction(self._timeout_s)
-        except (KafkaException, BufferError) as error:
+        except (*_CLIENT_ERRORS, BufferError) as error:
             self._trusted = False
             raise self._failure(error) from error
         _hear_errors(producer)
@@ -182,7 +184,9 @@ class Transactions:
         if producer.flush(self._timeout_s):
             raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT))
 
-    def _failure(self, error: KafkaException | BufferError) -> Exception:
+    def _failure(self, error: Exception) -> Exception:
+        if isinstance(error, SystemError):
+            return CommitFailed(str(error.__cause__ or error))
         if isinstance(error, BufferError):
             return BodlError(
                 "A transaction does not fit the producer's queue. "
@@ -199,7 +203,7 @@ class Transactions:
 
 def _hear_errors(producer: Producer) -> None:
     """Run the client's callbacks. A fatal error is raised here, and again by its next real call."""
-    with contextlib.suppress(KafkaException):
+    with contextlib.suppress(*_CLIENT_ERRORS):
         producer.poll(0)
 
 
