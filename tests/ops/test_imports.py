@@ -80,7 +80,7 @@ def test_an_import_against_the_direction_is_caught(source):
     [
         ("import bodl_schemas", {"numpy", "numba", "bodl", "confluent_kafka"}),
         ("import bodl.cli.main as cli; cli.execute(['--help'])", {"numba", "torch", "pyarrow"}),
-        ("import bodl.kafka.worker, bodl.evaluation", {"torch"}),
+        ("import bodl.kafka.worker, bodl.evaluation, bodl.model", {"torch"}),
     ],
     ids=["schemas", "commands", "worker"],
 )

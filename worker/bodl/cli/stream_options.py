@@ -34,6 +34,10 @@ def field_options(
     ignore: Annotated[
         list[str] | None, Option(metavar="PATHS", help="Leave these fields out, with commas.")
     ] = None,
+    numeric: Annotated[
+        list[str] | None,
+        Option(metavar="PATHS", help="Read these fields' text as numbers or dates, with commas."),
+    ] = None,
     avro_schema: Annotated[
         Path | None, Option(help="The producer's .avsc, for Avro that has no registry.")
     ] = None,
@@ -43,6 +47,7 @@ def field_options(
         id_field=id_field,
         features=split_commas(features),
         ignore=split_commas(ignore),
+        numeric=split_commas(numeric),
         avro_schema=read_text(avro_schema) if avro_schema else None,
     )
 
