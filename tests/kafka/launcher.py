@@ -30,7 +30,7 @@ def wired_producer(tripwire):
         def reach(self, step):
             if tripwire.trips(COMMIT_STEPS.index(step)):
                 self.flush(5)  # The harm is greatest if what was sent has arrived.
-                os.kill(os.getpid(), tripwire.signal)
+                signal.raise_signal(tripwire.signal)  # To this thread, so that it goes no further.
 
         def begin_transaction(self):
             super().begin_transaction()
