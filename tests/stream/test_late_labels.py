@@ -119,6 +119,37 @@ def test_one_wild_timestamp_costs_at_most_its_own_record(wild, place):
     assert task.quality()["pending"] == 15
 
 
+@pytest.mark.parametrize("wild", [1_700_000_000_000_000, 1_700_000_000, -1])
+@pytest.mark.parametrize("run", [2, 3, 500])
+@pytest.mark.parametrize("place", [0, 20])
+def test_a_run_from_a_wrong_clock_neither_expires_events_nor_stops_time(wild, run, place):
+    """Microseconds, seconds or no timestamp at all, and with a restart in the middle of them."""
+    task = new_task(label_timeout_s=60)
+    now = 1_700_000_000 * SECOND
+    records = [event(row) for row in range(30)]
+    timestamps = [now + row * SECOND for row in range(30)]
+    records[place:place] = [{"features": {"x": 1.0}}] * run
+    timestamps[place:place] = [wild] * run
+    stream = messages(records, timestamps=timestamps)
+    unbroken = new_task(label_timeout_s=60)
+    unbroken.process(stream)
+    task.process(stream.cut(0, place + 1))
+    task = restored(task)
+    task.process(stream.cut(place + 1))
+    assert task.quality()["pending"] == 30 and saved(task) == saved(unbroken)
+    task.process(messages([{"features": {}}] * 2, timestamps=[now + 85 * SECOND] * 2))
+    assert task.quality()["pending"] == 5
+
+
+def test_an_id_that_is_used_again_is_remembered_afresh():
+    """Its second label's duplicate is a duplicate, however long ago the first came."""
+    task = new_task()
+    others = [r for n in range(SETTLED_IDS) for r in (event(n), label(n))]
+    again = [event("x"), label("x")]
+    task.process(messages([*again, *others[:-2], *again, *others[-2:], label("x")]))
+    assert (task.counters["duplicate_labels"], task.quality()["unmatched"]) == (1, 0)
+
+
 def test_quality_scores_the_prediction_that_was_emitted():
     """Not what the model would say by the time the label comes."""
     events = learnable(600)

@@ -52,6 +52,23 @@ def test_one_wild_timestamp_holds_nothing_up():
     assert released == ["E0", "E1", "L0", "L1", "E2", "L2", "E3"]
 
 
+def test_a_run_of_wild_timestamps_holds_nothing_up():
+    """Or a backfill would read every label before the next event."""
+    merger = Merger()
+    merger.add_events(side("E", [10, 2**62, 2**62, 2**62, 20, 30, 40]))
+    merger.add_labels(side("L", [15, 35, 45]))
+    released = drain(merger, events_drained=True, labels_drained=True, limit=1)
+    assert released == ["E0", "L0", "E1", "E2", "E3", "E4", "E5", "L1", "E6", "L2"]
+
+
+def test_a_run_from_the_far_past_does_not_hurry_those_before_it():
+    """Only its neighbour, which looks like a single one from the future."""
+    now = 1_700_000_000_000
+    events = side("E", [now + 10, now + 20, now + 30, 0, 0, 0, now + 40])
+    merged = order(events, side("L", [now + 15, now + 35]))
+    assert merged == ["E0", "L0", "E1", "E2", "E3", "E4", "E5", "L1", "E6"]
+
+
 def test_a_backlog_is_waited_for_and_an_idle_topic_is_not():
     """Events wait for labels that the broker has, and never for labels that it has not."""
     merger = Merger(max_records=3)

@@ -36,6 +36,8 @@ SETTLED_IDS = 10_000  # Remembered, to tell a duplicate or an expired label from
 # What a waiting record is reckoned to cost, beside its text.
 _ENTRY_BYTES, _FEATURE_BYTES, _CLASS_BYTES = 320, 16, 32
 
+_Waiting = tuple[int, int, int]  # An event's arrival, slot and size.
+
 
 class Classes:
     """The classes that the learner will know by the time it reaches the step being planned."""
@@ -67,9 +69,7 @@ class LabelJoin:
         self._clock = EventClock()
         self._arrivals = 0
         # Each table is in order of arrival, and is keyed by id.
-        self._pending: OrderedDict[str, tuple[int, int, int]] = (
-            OrderedDict()
-        )  # Arrival, slot, size.
+        self._pending: OrderedDict[str, _Waiting] = OrderedDict()
         self._early: OrderedDict[str, tuple[int, str]] = OrderedDict()  # Arrival, label.
         self._settled: OrderedDict[str, bool] = OrderedDict()  # Whether its label came.
         self._pending_bytes = self._early_bytes = 0
@@ -111,7 +111,8 @@ class LabelJoin:
             not self._pending
             and all(inputs.has_features)
             and classes.known.issuperset(inputs.labels)
-            and max(timestamps, default=-1) < self._clock.next_tick_ms
+            and self._clock.earliest_ms <= min(timestamps, default=0)
+            and max(timestamps, default=0) < self._clock.next_tick_ms
         )
 
     def _walk(
@@ -136,7 +137,7 @@ class LabelJoin:
                 rejected[position] = _too_many_classes(label, classes.limit)
                 continue
             self._arrivals += 1
-            if timestamp >= clock.next_tick_ms:
+            if not clock.earliest_ms <= timestamp < clock.next_tick_ms:
                 self._tick(timestamp)
 
             # Where one flat schema serves both kinds, a label's features are there but all null.
@@ -232,7 +233,7 @@ class LabelJoin:
         self._early_bytes -= _early_size(identifier, label)
         return label
 
-    def _vacate(self, entry: tuple[int, int, int]) -> int:
+    def _vacate(self, entry: _Waiting) -> int:
         _, slot, size = entry
         self._pending_bytes -= size
         self._free_slots.append(slot)
@@ -240,6 +241,7 @@ class LabelJoin:
 
     def _settle(self, identifier: str, labelled: bool) -> None:
         self._settled[identifier] = labelled
+        self._settled.move_to_end(identifier)  # An id may be used again.
         if len(self._settled) > SETTLED_IDS:
             self._settled.popitem(last=False)
 

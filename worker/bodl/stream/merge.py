@@ -9,11 +9,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from bodl.arrays import Flags, Int64s
+from bodl.stream.clock import LEAP_MS
 from bodl.stream.records import EMPTY, Records
 from bodl_schemas import SEQUENCE_HEADER
 
 _Item = TypeVar("_Item")
 _FIRST, _LAST = -1, 10**18  # Where an event and a label with no sequence header stand in a tie.
+_LOOK_AHEAD = 100
 
 
 class Batch(NamedTuple):
@@ -48,15 +50,22 @@ def merge(events: Records, labels: Records = EMPTY) -> Batch:
 
 def _pattern(events: Records, labels: Records) -> Flags:
     """For each place in the merged order, whether a label takes it."""
-    event_times, label_times = _steadied(events.timestamps), _steadied(labels.timestamps)
+    event_times = _steadied(events.timestamps, labels.timestamps)
+    label_times = _steadied(labels.timestamps, events.timestamps)
     sequence = np.array(_sequence(events, _FIRST) + _sequence(labels, _LAST), np.int64)
     order = np.lexsort((sequence, np.concatenate([event_times, label_times])))
     return order >= len(event_times)
 
 
-def _steadied(timestamps: list[int]) -> Int64s:
-    """Timestamps that never fall, and in which one far in the future holds nothing up."""
+def _steadied(timestamps: list[int], other_side: list[int]) -> Int64s:
+    """Timestamps that never fall, and in which those from the future hold nothing up.
+
+    That is any single one, and a run that is a leap ahead of the other side and of what follows it.
+    """
     times = np.array(timestamps, np.int64)
+    still_to_come = np.minimum.accumulate(times[::-1])[::-1]
+    is_wild = times - LEAP_MS > np.maximum(still_to_come, np.median(other_side))
+    times[is_wild] = still_to_come[is_wild]
     times[:-1] = np.minimum(times[:-1], times[1:])
     return np.maximum.accumulate(times)
 
@@ -143,8 +152,9 @@ class Merger:
             return self._events.take(limit if labels_drained else 0), EMPTY
         if not self._events:
             return EMPTY, self._labels.take(limit if events_drained else 0)
-        # One more than can be released, so that the last is steadied by its successor.
-        is_label = _pattern(self._events.peek(limit + 1), self._labels.peek(limit + 1))
+        # More than can be released, so that the last are steadied by their successors.
+        seen = limit + _LOOK_AHEAD
+        is_label = _pattern(self._events.peek(seen), self._labels.peek(seen))
         count = min(limit, len(is_label))
         if not events_drained:
             count = min(count, int(np.flatnonzero(~is_label)[-1]) + 1)
