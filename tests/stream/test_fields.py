@@ -16,7 +16,15 @@ from bodl.stream.merge import merge
 from bodl.stream.records import EMPTY
 from bodl_schemas import FORMATS, encode_event, encode_label
 from bodl_schemas.contracts import single_object_prefix
-from tests.stream.helpers import decode, exactly, messages, named_features, settings
+from tests.stream.helpers import (
+    decode,
+    exactly,
+    learnable,
+    messages,
+    named_features,
+    new_task,
+    settings,
+)
 
 ORDER = {
     "order": {"id": 17, "total": 9.5, "items": [{"kg": 2}, {"kg": 3}]},
@@ -99,6 +107,29 @@ def test_our_own_events_work_under_any_mapping(format):
     assert read(event, label_field="y") == ("1", {"x": 1}, "2")
     label = encode_label({"id": 1, "label": "a"}, format)
     assert read(label, label_field="target", id_field="row") == ("1", None, "a")
+
+
+def test_text_is_a_number_where_the_user_says_so():
+    """Dates are seconds, as from a file. Other text there is missing, and elsewhere a category."""
+    fields = {"cost": {"net": "3.5", "tax": "N/A", "tip": 2}, "at": "1970-01-02", "zip": "01234"}
+    wanted = {"cost.net": 3.5, "cost.tip": 2, "at": 86_400, "zip": "01234"}
+    for record in (fields, {"features": fields}):
+        assert read(record, numeric=("cost", "at"))[1] == wanted
+    assert read({"id": "07", "x": "1e3", "label": "01"}, numeric="*") == ("07", {"x": 1e3}, "01")
+
+
+def test_quantities_sent_as_text_are_reported():
+    """Codes and a few versions are not, and with --numeric the model is that of real numbers."""
+    events = learnable(100)
+    for row, event in enumerate(events):
+        event["features"] |= {"zip": str(row), "version": f"1.{row % 5}"}
+    as_text = [e | {"features": e["features"] | {"x": str(e["features"]["x"])}} for e in events]
+    clean, misled, told = new_task(), new_task(), new_task(numeric=("x",))
+    for task, stream in ((clean, events), (misled, as_text), (told, as_text)):
+        task.process(messages(stream))
+    assert "as text in 'x', so" in misled.warnings()["numbers-as-text"]
+    assert clean.warnings() == told.warnings() == {}
+    assert clean.digest == told.digest != misled.digest
 
 
 @pytest.mark.parametrize(
@@ -194,6 +225,7 @@ BAD_RECORDS = [
     (b"\x00\x00\x00\x00\x01\x00", "unknown-schema"),
     (b'{"x": "%s"}' % (b"y" * 2**22), "too-large"),
     ({"p" * 2000: {"x": 1}}, "too-large"),
+    ({"p" * 2000: 1}, "too-large"),
     (b'{"x":' * 33 + b"1" + b"}" * 33, "too-deep"),
     (b'{"x":' + b"[" * 200_000, "too-deep"),
     ({"features": [0] * 20_001}, "too-many-features"),

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import math
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -76,6 +77,9 @@ class Extractor:
         self._id_from_key = mapping.id_field == KEY_AS_ID
         self._id_field = _DEFAULT.id_field if self._id_from_key else mapping.id_field
         self._role = functools.lru_cache(maxsize=4096)(self._find_role)
+        self._is_numeric = functools.lru_cache(maxsize=4096)(
+            lambda name: _matches(mapping.numeric, name, _INSIDE + name)
+        )
 
     def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Parts:
         """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature."""
@@ -87,6 +91,10 @@ class Extractor:
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
             )
         identifier, features, label = self._sort_fields(record)
+        if features and self._mapping.numeric:
+            for name, value in features.items():
+                if type(value) is str and self._is_numeric(name):
+                    features[name] = _number_in(value)
         parts = Parts(
             _checked_id(_key_text(key) if self._id_from_key else identifier),
             None if label_only else features,
@@ -151,6 +159,9 @@ class Extractor:
                 f"The record has far more fields than the limit of {self._limits.max_features} "
                 "features. Raise --max-features to take it.",
             )
+        if depth == 1 and _is_flat(container):
+            leaves.update(container)
+            return room
         for name, value in container.items() if type(container) is dict else enumerate(container):
             path = f"{prefix}{name}"
             if len(path) > MAX_NAME_LENGTH:
@@ -207,6 +218,14 @@ class Extractor:
             )
 
 
+def _is_flat(record: Mapping[str, Any]) -> bool:
+    """Whether the record's fields are its leaves already."""
+    return (
+        _SCALARS.issuperset(map(type, record.values()))
+        and max(map(len, record), default=0) <= MAX_NAME_LENGTH
+    )
+
+
 def _matches(patterns: tuple[str, ...], *spellings: str) -> bool:
     """Whether a pattern names the field, or a field that holds it."""
     return any(
@@ -216,6 +235,19 @@ def _matches(patterns: tuple[str, ...], *spellings: str) -> bool:
         for pattern in patterns
         for spelling in spellings
     )
+
+
+def _number_in(text: str) -> float | None:
+    """A number, or an ISO 8601 date in seconds as the file readers give it. Else it is missing."""
+    try:
+        return float(text)
+    except ValueError:
+        pass
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _not_a_value(reason: Reason, option: str, path: str) -> Rejection:

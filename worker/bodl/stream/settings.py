@@ -31,13 +31,14 @@ class FieldMapping:
     id_field: str = "id"  # Or KEY_AS_ID.
     features: tuple[str, ...] = ()  # Paths or shell patterns. None given takes every other field.
     ignore: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()  # Features whose text is a number or a date, not a category.
     avro_schema: str | None = None  # The text of an .avsc, for Avro that has no registry.
 
     def __post_init__(self) -> None:
-        for name in ("features", "ignore"):
+        for name in ("features", "ignore", "numeric"):
             paths = getattr(self, name)
             object.__setattr__(self, name, (paths,) if isinstance(paths, str) else tuple(paths))
-        if not all((self.label_field, self.id_field, *self.features, *self.ignore)):
+        if not all((self.label_field, self.id_field, *self.features, *self.ignore, *self.numeric)):
             raise SettingsError("A field's name is empty. Give a dotted path such as order.total.")
         if self.label_field == self.id_field:
             raise SettingsError(

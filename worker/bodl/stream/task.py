@@ -23,7 +23,7 @@ from bodl.stream.quality import Scoreboard
 from bodl.stream.records import EMPTY, Outgoing, Outputs, Records
 from bodl.stream.settings import StreamSettings
 from bodl.stream.sources import SchemaSource
-from bodl.stream.trouble import JoinWatch, about_dead_letters, about_missing_labels
+from bodl.stream.trouble import JoinWatch, TextWatch, about_dead_letters, about_missing_labels
 from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, FORMATS, encode_event
 
 _Item = TypeVar("_Item")
@@ -76,6 +76,7 @@ class PartitionTask:
         self.stream = stream
         self._decoder = Decoder(stream, self._schemas)
         self._encoder: Encoder | None = None  # Made on first use, as it may ask the registry.
+        self._text_watch = TextWatch()
         self._join.settings = stream.join
         self._classes = Classes(
             self.learner.classes, stream.limits.max_classes, frozen=stream.frozen
@@ -87,6 +88,7 @@ class PartitionTask:
         batch = merge(events, labels)
         inputs = self._decoder.decode(batch)
         processed = self._learn(inputs, batch.records.timestamps)
+        self._text_watch.look_at(inputs.features)
         outputs = Outputs(
             self._predictions(encoder, batch.records, inputs, processed),
             self._alerts(encoder, batch, processed),
@@ -204,6 +206,7 @@ class PartitionTask:
             "unmatched-labels": self._join_watch.about_unmatched_labels(
                 counters, self._join.unmatched
             ),
+            "numbers-as-text": self._text_watch.about_numbers_as_text(),
         }
         return {code: sentence for code, sentence in found.items() if sentence}
 

@@ -1,9 +1,17 @@
-"""Noticing a stream that runs without errors and still teaches the model nothing."""
+"""Noticing a stream that runs without errors and still teaches the model little."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
+
+import numpy as np
+
+from bodl.learner.features import Features
 
 _ENOUGH_TO_JUDGE = 20  # Records, before a share of them is worth a warning.
 _LONG_RUN = 1000
+_ROWS_SAMPLED, _CATEGORIES_SAMPLED = 2_000, 20_000
+_FRACTION = re.compile(rb"-?\d{1,20}\.\d{1,20}")
 
 
 def about_dead_letters(rejected: int, inputs: int, latest: str) -> str | None:
@@ -42,4 +50,36 @@ class JoinWatch:
             "events and labels have the same ids, keys and partitioner (Java clients use murmur2, "
             "librdkafka CRC32), that --max-pending and --label-timeout-s cover the delay, and that "
             "--features names fields that the events have."
+        )
+
+
+class TextWatch:
+    """Looks for quantities that are sent as text, in the first records that it is shown.
+
+    Whole numbers prove nothing, as postal codes look the same.
+    """
+
+    def __init__(self) -> None:
+        self._rows_left, self._categories_left = _ROWS_SAMPLED, _CATEGORIES_SAMPLED
+        self._fractions: defaultdict[bytes, set[bytes]] = defaultdict(set)  # By feature.
+
+    def look_at(self, features: Features) -> None:
+        if self._rows_left <= 0:
+            return
+        sample = np.flatnonzero(features.spans[:, 2] >= 0)[: self._categories_left]
+        self._rows_left -= int(np.count_nonzero(np.diff(features.starts)))
+        self._categories_left -= len(sample)
+        text = features.text.data
+        for name_start, name_end, start, end in features.spans[sample].tolist():
+            if _FRACTION.fullmatch(text[start:end]):
+                self._fractions[bytes(text[name_start:name_end])].add(bytes(text[start:end]))
+
+    def about_numbers_as_text(self) -> str | None:
+        names = [name for name, seen in self._fractions.items() if len(seen) >= _ENOUGH_TO_JUDGE]
+        if not names:
+            return None
+        listed = ", ".join(repr(name[:100].decode(errors="replace")) for name in names[:10])
+        return (
+            f"Numbers come as text in {listed}, so each value counts as a category of its own. "
+            "If they are quantities, name those fields with --numeric."
         )
