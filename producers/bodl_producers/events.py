@@ -10,7 +10,7 @@ from typing import Any
 
 from bodl_producers.columns import Columns, Numbers, Value, finite
 from bodl_producers.errors import SourceError, Warn, quoted
-from bodl_producers.fields import Fields
+from bodl_producers.fields import Fields, folded
 from bodl_producers.formats.rows import Objects, Table
 from bodl_producers.labels import Labels
 from bodl_producers.nested import flatten
@@ -70,7 +70,12 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
         for name, value in record.items():
             values_of[name].append(value)
     first = sample[0][1]  # Its last key counts as the last column.
-    fields = Fields([*(name for name in values_of if name not in first), *first], options)
+    names = [*(name for name in values_of if name not in first), *first]
+    # Late labels may begin after the sample. Any other unknown name is likelier a slip.
+    has_ids = options.id_field is not None or "id" in names
+    if has_ids and options.label_field == "label" and "label" not in map(folded, names):
+        names.append("label")
+    fields = Fields(names, options)
     texts = {
         name: _as_cells(values) for name, values in values_of.items() if fields.is_feature(name)
     }
@@ -85,6 +90,11 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
     del sample, values_of, texts
 
     for row, (number, record) in enumerate(rows):
+        if fields.label_is_guessed and "label" in record:
+            raise SourceError(
+                f"{unit} {number} is the first to have a 'label', so {quoted(fields.label or '')} "
+                "was taken for the label. Pass --label-field to name the right one."
+            )
         features: dict[str, Value] = {}
         for name, value in record.items():
             if is_feature(name):

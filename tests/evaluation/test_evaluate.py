@@ -112,3 +112,8 @@ def test_a_mistake_gets_one_sentence(tmp_path, monkeypatch, options, message):
     (tmp_path / "data.csv").write_text("x,y,label\n1,2,\n3,4,\n")
     done = bodl("evaluate", "data.csv", *options)
     assert done.code and not done.out and message in done.err and done.err.count("\n") == 1
+
+
+def test_a_workers_key_as_id_does_not_stop_a_file():
+    """One configuration serves every command, and a row's id is its key."""
+    assert summary("sea", "--limit", 50, "--id-field", "@key")["scored"] == 50

@@ -309,3 +309,22 @@ def test_damage_gives_events_or_a_message(tmp_path_factory, text, edits):
         assert str(error).isprintable()
     else:
         assert events and all(set(event) == {"id", "features", "label"} for event in events)
+
+
+def test_a_last_row_with_one_number_is_data(tmp_path):
+    """A lone word there is a note."""
+    rows = "a,b,label\n" + "1,2,x\n3,4,y\n" * 20
+    events, warnings = read(tmp_path, rows + "5,,\nSource: us,,\n")
+    assert events[40:] == [{"id": "40", "features": {"a": 5, "b": None}, "label": None}]
+    assert len(warnings) == 1 and "line 43" in warnings[0]
+
+
+def test_labels_that_begin_after_the_sample_never_become_a_feature(tmp_path):
+    """The guess that was made without them is withdrawn, and --label-field reads them."""
+    records = [{"id": row, "x": row % 2, "z": row % 3} for row in range(1200)]
+    lines = "".join(json.dumps(record) + "\n" for record in [*records, {"id": 7, "label": "a"}])
+    with pytest.raises(SourceError, match=r"line 1201 is the first .* --label-field"):
+        read(tmp_path, lines)
+    events, warnings = read(tmp_path, lines, label_field="label")
+    assert events[7] == {"id": "7", "features": {"x": 1, "z": 1}, "label": None}
+    assert events[-1] == {"id": "7", "features": None, "label": "a"} and not warnings

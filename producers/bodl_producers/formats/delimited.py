@@ -10,6 +10,7 @@ from itertools import chain
 from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_producers.formats.header import find_header
 from bodl_producers.formats.rows import Line, Row, Table
+from bodl_producers.numerals import is_numeral
 from bodl_producers.options import SourceOptions
 from bodl_producers.sample import take_sample
 
@@ -107,7 +108,8 @@ def _body(rows: Iterator[Row], width: int, header: list[str] | None, warn: Warn)
 def _may_be_footer(cells: list[str]) -> bool:
     if cells[0].strip(" :").lower() in _TOTALS:
         return len(cells) == 1 or not all(cells)
-    return len(cells) == 1 or (len(cells) > 2 and not cells[1] and not any(cells[2:]))
+    is_alone = len(cells) > 2 and not cells[1] and not any(cells[2:])
+    return len(cells) == 1 or (is_alone and not is_numeral(cells[0]))
 
 
 def _fitted(row: Row, width: int) -> Row:

@@ -19,6 +19,7 @@ from typer import Argument, Option
 
 from bodl.cli.groups import Group
 from bodl.cli.stream_options import split_commas
+from bodl.stream.settings import KEY_AS_ID
 from bodl.text import printable
 from bodl_producers import Source, SourceOptions, open_source
 
@@ -58,7 +59,7 @@ def source_options(
 ) -> SourceOptions:
     return SourceOptions(
         label_field=label_field,
-        id_field=id_field,
+        id_field=None if id_field == KEY_AS_ID else id_field,  # A row's id becomes its key.
         features=split_commas(features),
         ignore=split_commas(ignore),
         header=header,
