@@ -33,9 +33,8 @@ def to_json(record: Mapping[str, Any]) -> str:
 
 def encode_event(record: Mapping[str, Any], format: Format = "avro") -> bytes:
     """Every field may be left out. The id and the label may also be numbers or booleans."""
-    identifier, features, label = record.get("id"), record.get("features"), record.get("label")
-    identifier = None if identifier is None else canonical_id(identifier)
-    label = None if label is None or label != label else canonical_class(label)
+    identifier, label = _id_and_label(record)
+    features = record.get("features")
     if isinstance(features, Mapping):
         features = {
             str(name): value if type(value) is float else _feature(value)
@@ -89,6 +88,14 @@ def decode_dead_letter(value: bytes | None, headers: Headers | None = None) -> D
     return _decode(DEAD_LETTER, DeadLetter, value, headers)
 
 
+def _id_and_label(record: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    identifier, label = record.get("id"), record.get("label")
+    return (
+        None if identifier is None else canonical_id(identifier),
+        None if label is None or label != label else canonical_class(label),
+    )
+
+
 def _feature(value: Any) -> Any:
     if value is None or isinstance(value, str | bool):
         return value
@@ -100,6 +107,11 @@ def _number(value: Any) -> float:
         return math.nan if value is None else float(value)
     except OverflowError:
         return math.inf
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"A feature cannot be {value!r:.60}. Give an array of numbers, or a flat map of "
+            "numbers, text, booleans and None."
+        ) from None
 
 
 def _encode(contract: Contract, record: Mapping[str, Any], format: Format) -> bytes:
@@ -113,6 +125,16 @@ def _encode(contract: Contract, record: Mapping[str, Any], format: Format) -> by
 @functools.cache
 def _json_decoder(shape: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(shape)
+
+
+def _read_json(contract: Contract, shape: Any, value: bytes) -> Any:
+    if contract not in (EVENT, LABEL):
+        return _json_decoder(shape).decode(value)
+    # Other people write these, and may leave a field out or give a number for text.
+    record = _json_decoder(dict).decode(value)
+    identifier, label = _id_and_label(record)
+    whole = {"id": identifier, "features": record.get("features"), "label": label}
+    return msgspec.convert(whole, shape)
 
 
 def _decode(
@@ -130,7 +152,7 @@ def _decode(
         elif value.startswith(framing.SINGLE_OBJECT_MARKER):
             raise ValueError("it was written with another Avro schema")
         else:
-            return cast(_Record, _json_decoder(cast(Any, shape)).decode(value))
+            return cast(_Record, _read_json(contract, shape, value))
         buffer = io.BytesIO(value[start:])
         record = fastavro.schemaless_reader(buffer, contract.schema)
         if buffer.read(1):

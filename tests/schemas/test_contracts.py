@@ -196,3 +196,23 @@ def test_a_subscriber_imports_nothing_heavy():
     """Importing the schemas brings neither NumPy, Numba nor the worker."""
     code = "import sys, bodl_schemas; print({'numpy', 'numba', 'bodl'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_json_written_by_hand_decodes_as_avro_does():
+    """Numbers name ids and classes, and a field that is left out is null."""
+    assert schemas.decode_event(b'{"id": 7, "features": {"x": 1}}') == {
+        "id": "7",
+        "features": {"x": 1.0},
+        "label": None,
+    }
+    assert schemas.decode_label(b'{"id": 7, "label": 1.0}') == {"id": "7", "label": "1"}
+    for value in (b'{"id": 7}', b'{"id": [], "label": 1}', b"[]"):
+        with pytest.raises(schemas.DecodeError):
+            schemas.decode_label(value)
+
+
+@pytest.mark.parametrize("features", [{"cart": {"total": 1}}, ["red"]])
+def test_features_that_an_event_cannot_hold_are_explained(features):
+    """With the value, and what would do."""
+    with pytest.raises(ValueError, match=r"A feature cannot be .*(total|red).* flat map"):
+        schemas.encode_event({"features": features})
