@@ -75,6 +75,14 @@ def test_a_repeated_event_takes_the_place_of_the_waiting_one():
     assert outcomes(task) == {"joined_labels": 1, "replaced_events": 1}
 
 
+def test_an_event_sent_again_with_its_label_stops_waiting():
+    """So it is learned once, even if the label also comes alone."""
+    task = new_task(label_timeout_s=1e308)
+    task.process(messages([event(1), event(1) | {"label": "a"}, label(1)]))
+    assert (task.learner.model_step, task.quality()["pending"]) == (1, 0)
+    assert outcomes(task) == {"replaced_events": 1, "duplicate_labels": 1}
+
+
 @pytest.mark.parametrize("bound", [{"max_pending": 3}, {"max_pending_bytes": 1100}])
 def test_the_oldest_makes_way(bound):
     """Waiting events and waiting labels are each bounded in count and in bytes."""

@@ -69,7 +69,8 @@ class Evaluation:
         if replaced := counters["replaced_events"]:
             sentences.append(
                 f"{replaced:,} rows were not scored, because a later row had the same id before "
-                "their label came. Name a column of unique ids with --id-field."
+                "their label came. Late labels then go to the wrong rows, and the scores mislead. "
+                "Name a column of unique ids with --id-field, or rename the column called id."
             )
         if evicted := counters["evicted_events"]:
             sentences.append(

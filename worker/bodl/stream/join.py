@@ -32,6 +32,7 @@ COUNTERS = (
     "replaced_events",
 )
 SETTLED_IDS = 10_000  # Remembered, to tell a duplicate or an expired label from an early one.
+_FOR_EVER_S = 1e12
 
 # What a waiting record is reckoned to cost, beside its text.
 _ENTRY_BYTES, _FEATURE_BYTES, _CLASS_BYTES = 320, 16, 32
@@ -147,7 +148,12 @@ class LabelJoin:
                     continue
                 numbers += (position, NONE, slot)
             else:
-                if label is None and identifier in self._early:
+                if identifier in pending:
+                    self._abandoned.add(self._vacate(pending.pop(identifier)))
+                    self.counters["replaced_events"] += 1
+                    if label is not None:
+                        self._settle(identifier, True)
+                elif label is None and identifier in self._early:
                     label = self._claim_early(identifier, classes)
                 slot = NONE
                 if label is None and identifier:
@@ -163,9 +169,6 @@ class LabelJoin:
     def _hold(self, identifier: str, size: int) -> int:
         pending, settings = self._pending, self.settings
         size += _ENTRY_BYTES + len(identifier)
-        if identifier in pending:
-            self._abandoned.add(self._vacate(pending.pop(identifier)))
-            self.counters["replaced_events"] += 1
         self._pending_bytes += size
         while pending and (
             len(pending) >= settings.max_pending or self._pending_bytes > settings.max_pending_bytes
@@ -212,7 +215,8 @@ class LabelJoin:
 
     def _tick(self, timestamp: int) -> None:
         clock = self._clock
-        clock.observe(timestamp, self._arrivals, round(self.settings.label_timeout_s * 1000))
+        timeout_ms = round(min(self.settings.label_timeout_s, _FOR_EVER_S) * 1000)
+        clock.observe(timestamp, self._arrivals, timeout_ms)
         while self._pending and next(iter(self._pending.values()))[0] < clock.first_alive:
             self._abandon_oldest("expired_events")
         while self._early and next(iter(self._early.values()))[0] < clock.first_alive:
