@@ -159,9 +159,6 @@ class Extractor:
                 f"The record has far more fields than the limit of {self._limits.max_features} "
                 "features. Raise --max-features to take it.",
             )
-        if depth == 1 and _is_flat(container):
-            leaves.update(container)
-            return room
         for name, value in container.items() if type(container) is dict else enumerate(container):
             path = f"{prefix}{name}"
             if len(path) > MAX_NAME_LENGTH:
@@ -216,14 +213,6 @@ class Extractor:
                 f"The record has a label, but no features and no id ({id_field!r}) to join it by. "
                 f"Name the id's field with --id-field, or give --id-field {KEY_AS_ID}.",
             )
-
-
-def _is_flat(record: Mapping[str, Any]) -> bool:
-    """Whether the record's fields are its leaves already."""
-    return (
-        _SCALARS.issuperset(map(type, record.values()))
-        and max(map(len, record), default=0) <= MAX_NAME_LENGTH
-    )
 
 
 def _matches(patterns: tuple[str, ...], *spellings: str) -> bool:
