@@ -3,6 +3,7 @@
 A fork server imports this module once, so that its children start with the kernels loaded.
 """
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -61,10 +62,14 @@ def wired_producer(tripwire):
 
 
 def slowed_replay(seconds):
+    """A number slows every replay, and a list the first few."""
     real = recovery.replay
+    delays = iter(seconds) if isinstance(seconds, list) else itertools.repeat(seconds)
 
     def replay(*arguments):
-        arguments[-1].sleep(seconds)
+        if delay_s := next(delays, 0):
+            recovery.log.info("a slow restore begins")
+            arguments[-1].sleep(delay_s)
         real(*arguments)
 
     return replay

@@ -41,8 +41,7 @@ def test_a_broker_restart_during_recovery_gives_no_blank_model(rig, cluster):
         rig.create(3).crash_with_journal().feed(200)
         with busy.load(200):
             serving, restoring = busy.spawn(), rig.spawn(slow_restore_s=1.0)
-            restoring.await_log("assigned")
-            time.sleep(0.3)
+            restoring.await_log("a slow restore begins")
             cluster.restart()
         rig.finish(restoring)
         busy.finish(serving)

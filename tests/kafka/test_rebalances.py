@@ -72,18 +72,16 @@ def test_a_restore_may_outlast_the_poll_interval_and_the_transaction_timeout(rig
 
 
 def test_rebalances_during_slow_restores(rig):
-    """Each newcomer interrupts the restores that are under way (quix-streams 1146)."""
+    """Each newcomer interrupts a restore that would never have ended (quix-streams 1146)."""
     rig.create(4).crash_with_journal()
     with rig.load(200):
         workers = []
-        for name in "abcd":
-            workers.append(rig.spawn(name=name, slow_restore_s=0.8))
+        for name in "abc":
+            workers.append(rig.spawn(name=name, slow_restore_s=[3600]))
             workers[-1].await_log("assigned")
-            time.sleep(0.3)
+            workers[-1].await_log("a slow restore begins")
+        workers.append(rig.spawn(name="d"))
     rig.finish(*workers)
-    first = workers[0]
-    assert len(first.logged("assigned")) >= 4
-    assert len(first.logged("serving")) < 4 + 2 + 2 + 1
 
 
 def test_a_partition_revoked_while_paused_flows_when_it_comes_back(rig):
