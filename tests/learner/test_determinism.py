@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.learner.helpers import delayed, learner_of, plane, restored, run, snapshot, take
 
-ROWS, LABELS = plane(1100, flip_at=900, classes=3)
+ROWS, LABELS = plane(1200, flip_at=900, classes=3)
 
 
 @settings(derandomize=True, max_examples=12, deadline=None)
@@ -21,10 +21,10 @@ ROWS, LABELS = plane(1100, flip_at=900, classes=3)
 def test_any_batching_and_any_restore_give_the_same_bits(preset, delay, cuts):
     """Cut the steps anywhere, and restore from a snapshot at some cuts."""
     steps = delayed(ROWS, LABELS, delay)
-    unbroken = learner_of(preset)
+    unbroken = learner_of(preset, learning_rate=0.002)
     expected = take(unbroken, steps)
     assert expected.adapted.any()
-    learner, start = learner_of(preset), 0
+    learner, start = learner_of(preset, learning_rate=0.002), 0
     for end, restore in [*sorted(dict(cuts).items()), (len(steps), False)]:
         found = take(learner, steps[start:end]).probabilities
         assert np.array_equal(found, expected.probabilities[start:end, : found.shape[1]])

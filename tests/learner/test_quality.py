@@ -22,14 +22,16 @@ def test_never_below_repeating_the_last_label(stay, delay):
 
 
 def test_probabilities_are_calibrated():
-    """Where the true probability is known, the stated one is close to it."""
+    """Among the records given about p, the true probability is p to within 0.02."""
     random = np.random.default_rng(0)
     points = random.normal(size=(12_000, 3))
     chance = 1 / (1 + np.exp(-points @ [1.5, -1.0, 0.0]))
     learner = learner_of()
     results = run(learner, points.tolist(), [str(y) for y in random.random(12_000) < chance])
     stated = results.probabilities[:, learner.classes.index("True")]
-    assert np.abs(stated - chance)[4000:].mean() < 0.03
+    tenths = (stated * 10).astype(int)
+    assert np.abs(np.bincount(tenths, stated - chance)).sum() / len(chance) < 0.02
+    assert stated.std() > 0.9 * chance.std()
 
 
 def _rare_stream():

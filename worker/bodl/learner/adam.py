@@ -8,9 +8,11 @@ that it missed is applied then.
 import math
 from typing import NamedTuple
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from bodl.arrays import Floats, Records
 from bodl.jit import inlined, subroutine
-from bodl.learner.gradients import DELTAS, PARTIALS, find_deltas, pass_down, start_backward
+from bodl.learner.gradients import DELTAS, UPSTREAM, find_deltas, start_backward, start_passing_down
 from bodl.learner.network import (
     BLOCK,
     MEAN_DECAYED,
@@ -20,7 +22,20 @@ from bodl.learner.network import (
     bias_row,
     class_row,
 )
-from bodl.learner.simd import LANES, Vector, absolute, fma, load, splat, sqrt, store, where_above
+from bodl.learner.simd import (
+    LANES,
+    Vector,
+    absolute,
+    fma,
+    lanes_above,
+    load,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    total,
+    where_above,
+)
 
 MEAN_DECAY = 0.9
 SQUARE_DECAY = 0.999
@@ -88,28 +103,30 @@ def _wake(mean: Floats, square: Floats, missed_steps: int) -> None:
 
 
 @inlined
-def _is_awake(network: Network, row: int, value: float) -> bool:
-    idle = network.idle[row]
-    if value == 0:
-        network.idle[row] = min(idle + 1, _LONGEST_IDLE)
-        return bool(idle < DORMANT_AFTER)
-    if idle > DORMANT_AFTER:
+def _catch_up(network: Network, row: int) -> None:
+    if network.idle[row] > DORMANT_AFTER:
         start, end = row * network.width, (row + 1) * network.width
-        _wake(network.mean[start:end], network.square[start:end], idle - DORMANT_AFTER)
-    network.idle[row] = 0
-    return True
+        missed_steps = int(network.idle[row]) - DORMANT_AFTER
+        _wake(network.mean[start:end], network.square[start:end], missed_steps)
 
 
 @inlined
 def _step_layer(network: Network, layer: int, step: _Step) -> None:
     work, width = network.work, network.width
-    first_row = bias_row(width, layer) + 1
-    for unit in range(network.design.units):
-        value = network.hidden[(layer - 1) * width + unit]
-        partial = splat(0.0)
-        if _is_awake(network, first_row + unit, value):
-            partial = _step_row(network, first_row + unit, value, work, DELTAS * width, step)
-        store(work, PARTIALS * width + unit * LANES, partial)
+    first_row, before = bias_row(width, layer) + 1, (layer - 1) * width
+    start_passing_down(network)
+    for first in range(0, width, LANES):
+        idle, values = load(network.idle, first_row + first), load(network.hidden, before + first)
+        awake = lanes_above(values, 0.0) | lanes_above(DORMANT_AFTER, idle)
+        while awake:
+            unit = first + trailing_zeros(awake)
+            awake &= awake - 1
+            row, value = first_row + unit, network.hidden[before + unit]
+            _catch_up(network, row)
+            partial = _step_row(network, row, value, work, DELTAS * width, step)
+            work[UPSTREAM * width + unit] += total(partial)
+        idle = where_above(values, 0.0, 0.0, minimum(idle + 1.0, _LONGEST_IDLE))
+        store(network.idle, first_row + first, idle)
 
 
 @inlined
@@ -121,8 +138,10 @@ def _step_first_layer(network: Network, inputs: Records, slots: int, step: _Step
             value = inputs[position]["value"]
             position += 1
         row = network.inputs_row + slot
-        if _is_awake(network, row, value):
+        if value or network.idle[row] < DORMANT_AFTER:
+            _catch_up(network, row)
             _step_row(network, row, value, network.work, DELTAS * network.width, step)
+        network.idle[row] = 0 if value else min(network.idle[row] + 1, _LONGEST_IDLE)
 
 
 @inlined
@@ -157,7 +176,6 @@ def adam_step(
         _step_row(network, bias, 1.0, network.work, DELTAS * network.width, step)
         if layer:
             _step_layer(network, layer, step)
-            pass_down(network)
     _step_first_layer(network, inputs, slots, step)
     _step_heads(network, classes, step)
     if int(network.clock[STEPS]) % _FLUSH_EVERY == 0:
@@ -167,8 +185,6 @@ def adam_step(
 
 def wake_all(network: Network) -> None:
     """Apply the decay that dormant rows have missed, for an engine that keeps none dormant."""
-    means, squares = (each.reshape(-1, network.width) for each in (network.mean, network.square))
-    for row, idle in enumerate(network.idle.tolist()):
-        if idle > DORMANT_AFTER:
-            _wake(means[row], squares[row], idle - DORMANT_AFTER)
+    for row in range(len(network.idle)):
+        _catch_up(network, row)
     network.idle[:] = 0

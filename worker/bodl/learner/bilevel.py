@@ -29,9 +29,13 @@ CAUTIOUS_STEP = 0.3  # The paper's gamma.
 BOLD_STEP = 0.9
 MOST_DRIFTED = 256
 CALM_RECORDS = 500
-CONTRADICTION = 0.85
+CONTRADICTION = 0.8  # Of the usual probability of the label.
+LEAST_SHORTFALL = 3.0
+LEAST_LABEL_CHANGES = 0.2
+LEAST_GAIN = 0.05
+PROMPT_LAG = 20
 PASSES = 3
-HEAD_SHRINK = 0.3  # A new concept keeps the features, and doubts what the heads made of them.
+HEAD_SHRINK = 0.1  # A new concept keeps the features, and doubts what the heads made of them.
 EPISODE = 32  # Records that are neighbours in time, and are recalled together.
 CANDIDATE_EPISODES = 6
 EPISODE_TOLERANCE = 0.1
@@ -90,31 +94,37 @@ class _Step:
         episodes = rows[len(rows) % EPISODE :].reshape(-1, EPISODE)
         if len(episodes) < CANDIDATE_EPISODES:
             return rows[:0]
-        adapted = copy_of(network)
+        adapted = self.doubtful_copy(network)
         unaided = _mean(self.train(adapted, drifted)[len(drifted) // 2 :])
         self.train(adapted, self.shuffled(drifted, PASSES - 1))
         before = self.episode_scores(network, episodes)
         gains = self.episode_scores(adapted, episodes) - before
         best = np.argsort(-gains, kind="stable")[:CANDIDATE_EPISODES]
+        best = best[gains[best] > LEAST_GAIN]
+        if not len(best):
+            return rows[:0]
         reminded = self.doubtful_copy(network)
         self.train(reminded, self.shuffled(episodes[best].ravel(), PASSES))
         if _mean(self.score(reminded, drifted)) <= unaided:
             return rows[:0]
         after = self.episode_scores(reminded, episodes)
-        fitting = (after > before) & (after > np.median(after[best]) - EPISODE_TOLERANCE)
+        fitting = (after > before + LEAST_GAIN) & (
+            after > np.median(after[best]) - EPISODE_TOLERANCE
+        )
         recalled: Int64s = episodes[fitting].ravel()
         return recalled
 
-    def contradicts(self, drifted: Int64s) -> bool:
-        """Whether the long-term network does far worse on these than on the records before them."""
-        parts = self.parts
-        network = steadiest(parts)
-        earlier = latest_rows(parts.memory, CALM_RECORDS, int(parts.tally[0]["step"]))[
-            : EPISODE * 4
-        ]
-        return _mean(self.score(network, drifted)) < CONTRADICTION * _mean(
-            self.score(network, earlier)
-        )
+    def contradicting(self) -> Int64s:
+        """The latest records, from where the steadiest network began to do far worse, if it did."""
+        rows = latest_rows(self.parts.memory, 2 * MOST_DRIFTED, int(self.parts.tally[0]["step"]))
+        scores = self.score(steadiest(self.parts), rows)
+        usual = _mean(scores[: len(rows) // 2])
+        shortfalls = np.cumsum(CONTRADICTION * usual - scores[::-1][:MOST_DRIFTED].astype(float))
+        count = int(shortfalls.argmax()) + 1 if shortfalls.max() > LEAST_SHORTFALL else 0
+        rows = rows[len(rows) - count :]
+        # A run of one class is a burst, such as a new attack, and says nothing against the past.
+        changes = np.count_nonzero(np.diff(self.parts.memory.kept["label"][rows]))
+        return rows if changes > LEAST_LABEL_CHANGES * count else rows[:0]
 
     def move_cautiously(self, network: Network, drifted: Int64s) -> None:
         replay, held_out = self.split(episodic_rows(self.parts.memory))
@@ -147,9 +157,9 @@ def adapt(engine: Engine | None, parts: Parts, drifted_records: int) -> None:
     drifted = latest_rows(parts.memory, min(drifted_records, MOST_DRIFTED), int(tally["step"]))
     calm = tally["step"] - tally["adapted_step"] > CALM_RECORDS
     # With late labels a passing spell is over before it is known, and forgetting would do harm.
-    prompt = tally["lag"] < parts.recipe.least_drifted
+    prompt = tally["lag"] < PROMPT_LAG
     tally["adapted_step"] = tally["step"]
-    if parts.recipe.recall and calm and prompt and step.contradicts(drifted):
-        step.move_to_new_concept(drifted)
+    if parts.recipe.recall and calm and prompt and len(contradicting := step.contradicting()):
+        step.move_to_new_concept(contradicting)
     else:
         step.move_cautiously(parts.lead, drifted)

@@ -14,13 +14,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from bodl.arrays import Doubles, Floats, Int32s, Keys, Record, Records
 from bodl.jit import inlined, kernel
 from bodl.learner.features import Features, is_category
+from bodl.learner.network import INPUT
 from bodl.learner.recipes import Gains
 from bodl.learner.scaling import is_usable, observe, scaled
 from bodl.learner.simd import LANES
 from bodl.learner.vocabulary import BINS, UNKNOWN, Vocabulary, find
 from bodl.learner.whitening import RESIDUALS, SCORES, clear_scores, find_residuals, learn_moments
 
-INPUT = np.dtype([("slot", np.int32), ("value", np.float32)])
 _TREND_RATE = 0.4
 _CHANGE_HORIZON = 2000
 _LEAST_VALUE = 1e-6

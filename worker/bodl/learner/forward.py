@@ -1,76 +1,53 @@
 """The compiled forward pass. `torch_network.py` is its readable twin."""
 
+import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from bodl.arrays import Floats, Records
+from bodl.arrays import Records
 from bodl.jit import inlined, kernel, subroutine
-from bodl.learner.network import BLOCK, Network, bias_row, class_row
-from bodl.learner.simd import LANES, fma, lanes_above, load, load_one, maximum, splat, store, total
+from bodl.learner.network import BLOCK, Network, active_outputs, bias_row, class_row
+from bodl.learner.simd import LANES, fma, lanes_above, load, maximum, splat, store, total
 from bodl.learner.vector_math import exp
 
+unsigned = np.uint64  # An index of this type is not checked for being negative.
+
 
 @inlined
-def _first_layer(network: Network, inputs: Records) -> None:
-    weights, width = network.weights, network.width
+def _layer(network: Network, layer: int, first_row: int, inputs: Records) -> None:
+    """Most inputs of a ReLU layer are zero, and only the rows of the others are read."""
+    weights, width, count = network.weights, network.width, len(inputs)
     for block in range(0, width, BLOCK):
-        low, high = load(weights, block), load(weights, block + LANES)
-        for entry in inputs:
-            row = (network.inputs_row + entry["slot"]) * width + block
-            low = fma(entry["value"], load(weights, row), low)
-            high = fma(entry["value"], load(weights, row + LANES), high)
-        for target in (network.hidden, network.branch):
-            store(target, block, maximum(low, 0.0))
-            store(target, block + LANES, maximum(high, 0.0))
+        bias, rows = bias_row(width, layer) * width + block, first_row * width + block
+        low, high = load(weights, bias), load(weights, bias + LANES)
+        # Every other input has sums of its own, so that four multiply-adds are in flight at once.
+        other_low, other_high = splat(0.0), splat(0.0)
+        for entry in range(count):
+            value, row = inputs[entry]["value"], rows + inputs[entry]["slot"] * width
+            low, other_low = other_low, fma(value, load(weights, row), low)
+            high, other_high = other_high, fma(value, load(weights, row + LANES), high)
+        at = layer * width + block
+        for sums in (low + other_low, high + other_high):
+            output = maximum(sums, 0.0)
+            store(network.branch, at, output)
+            if layer and network.design.residual:
+                output += load(network.hidden, at - width)
+            store(network.hidden, at, output)
+            at += LANES
 
 
 @inlined
-def _residual_layer(network: Network, layer: int) -> None:
-    weights, hidden, width = network.weights, network.hidden, network.width
-    bias, before = bias_row(width, layer) * width, (layer - 1) * width
-    for block in range(0, width, BLOCK):
-        low, high = load(weights, bias + block), load(weights, bias + block + LANES)
-        # Odd units have sums of their own, so that four multiply-adds are in flight at once.
-        odd_low, odd_high = splat(0.0), splat(0.0)
-        row = bias + width + block
-        for unit in range(0, width, 2):
-            even, odd = load_one(hidden, before + unit), load_one(hidden, before + unit + 1)
-            low = fma(even, load(weights, row), low)
-            high = fma(even, load(weights, row + LANES), high)
-            odd_low = fma(odd, load(weights, row + width), odd_low)
-            odd_high = fma(odd, load(weights, row + width + LANES), odd_high)
-            row += 2 * width
-        for at, sums in ((block, low + odd_low), (block + LANES, high + odd_high)):
-            branch = maximum(sums, 0.0)
-            store(network.branch, layer * width + at, branch)
-            store(hidden, layer * width + at, load(hidden, before + at) + branch)
-
-
-@inlined
-def active_units(values: Floats, start: int) -> int:
-    """A bit for each of 32 values that is above zero."""
-    low, high = load(values, start), load(values, start + LANES)
-    bits: int = lanes_above(low, 0.0) | lanes_above(high, 0.0) << LANES
-    return bits
-
-
-@inlined
-def _plain_layer(network: Network, layer: int) -> None:
-    """Most of a plain ReLU layer's inputs are zero, and their rows are not even read."""
-    weights, hidden, width = network.weights, network.hidden, network.width
-    bias, before = bias_row(width, layer) * width, (layer - 1) * width
-    for block in range(0, width, BLOCK):
-        low, high = load(weights, bias + block), load(weights, bias + block + LANES)
-        for first_unit in range(0, width, BLOCK):
-            active = active_units(hidden, before + first_unit)
-            while active:
-                unit = first_unit + trailing_zeros(active)
-                active &= active - 1
-                value, row = load_one(hidden, before + unit), bias + (1 + unit) * width + block
-                low = fma(value, load(weights, row), low)
-                high = fma(value, load(weights, row + LANES), high)
-        for target in (hidden, network.branch):
-            store(target, layer * width + block, maximum(low, 0.0))
-            store(target, layer * width + block + LANES, maximum(high, 0.0))
+def _list_active(network: Network, layer: int) -> None:
+    start = end = layer * network.width
+    for block in range(0, network.width, BLOCK):
+        low, high = load(network.hidden, start + block), load(network.hidden, start + block + LANES)
+        remaining = lanes_above(low, 0.0) | lanes_above(high, 0.0) << LANES
+        while remaining:
+            unit = block + trailing_zeros(remaining)
+            remaining &= remaining - 1
+            entry = network.active[unsigned(end)]
+            entry["slot"], entry["value"] = unit, network.hidden[unsigned(start + unit)]
+            end += 1
+    network.active_counts[layer] = end - start
 
 
 @inlined
@@ -103,12 +80,11 @@ def _heads(network: Network, classes: int) -> None:
 @subroutine
 def forward(network: Network, inputs: Records, classes: int) -> None:
     """Fill `hidden`, `branch` and `head_probabilities` for one record."""
-    _first_layer(network, inputs)
+    _layer(network, 0, network.inputs_row, inputs)
     for layer in range(1, network.design.depth):
-        if network.design.residual:
-            _residual_layer(network, layer)
-        else:
-            _plain_layer(network, layer)
+        _list_active(network, layer - 1)
+        first_row = bias_row(network.width, layer) + 1
+        _layer(network, layer, first_row, active_outputs(network, layer - 1))
     _heads(network, classes)
 
 

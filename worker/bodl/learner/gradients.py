@@ -1,7 +1,7 @@
 """The parts of the backward pass that do not depend on the optimiser, and the hedge update.
 
 `Network.work` holds, in order: the loss's gradient at the current layer's output, its gradient
-before the ReLU (the deltas), a row for the optimiser, and a vector of partial sums per unit.
+before the ReLU (the deltas), a row for the optimiser, and a vector of partial sums per active unit.
 """
 
 import math
@@ -20,7 +20,6 @@ from bodl.learner.simd import (
     splat,
     store,
     total,
-    totals,
     where_above,
 )
 from bodl.learner.vector_math import exp, log
@@ -32,14 +31,19 @@ _NEGLIGIBLE = 1e-12  # Smaller gradients would square to denormal numbers, which
 
 
 @inlined
+def _clear_upstream(network: Network) -> None:
+    for at in range(0, network.width, LANES):
+        store(network.work, UPSTREAM * network.width + at, splat(0.0))
+
+
+@inlined
 def start_backward(network: Network, label: int, classes: int) -> None:
     """Turn the head probabilities into the loss's gradient at the logits."""
     errors, hedge = network.head_probabilities, load(network.hedge, 0)
     for other in range(classes):
         error = hedge * (load(errors, other * LANES) - (1.0 if other == label else 0.0))
         store(errors, other * LANES, where_above(absolute(error), _NEGLIGIBLE, error, 0.0))
-    for at in range(0, network.width, LANES):
-        store(network.work, UPSTREAM * network.width + at, splat(0.0))
+    _clear_upstream(network)
 
 
 @inlined
@@ -62,14 +66,10 @@ def find_deltas(network: Network, layer: int, classes: int) -> None:
 
 
 @inlined
-def pass_down(network: Network) -> None:
-    """Finish the partial sums that the optimiser left: the gradient at the layer below."""
-    work, width = network.work, network.width
-    for at in range(0, width, LANES):
-        below = totals(work, PARTIALS * width + at * LANES)
-        if network.design.residual:
-            below += load(work, UPSTREAM * width + at)
-        store(work, UPSTREAM * width + at, below)
+def start_passing_down(network: Network) -> None:
+    """Only a residual layer lets the gradient through, besides what its weights pass."""
+    if not network.design.residual:
+        _clear_upstream(network)
 
 
 @inlined

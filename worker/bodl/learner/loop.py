@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from bodl.arrays import Doubles, Flags, Floats, Int64s, Keys, Records
 from bodl.jit import inlined, kernel
 from bodl.learner.alerts.triggers import ddm_fires, rise_length
@@ -208,12 +206,12 @@ def _drifted_records(parts: Parts, label: int) -> int:
     recipe, tally = parts.recipe, parts.tally[0]
     wrong, step = parts.scratch.ticket[0]["choice"] != label, tally["step"]
     if recipe.ddm:
-        return recipe.least_drifted if ddm_fires(parts.trigger, wrong) else 0
+        return recipe.recent_records if ddm_fires(parts.trigger, wrong) else 0
     length = rise_length(parts.trigger, wrong, recipe.trigger_threshold)
     if length and step > tally["due_step"]:
         # A sharp change is seen within a few records: too few to tell what the new concept is.
         tally["onset_step"] = step - length
-        tally["due_step"] = step + max(recipe.least_drifted - length, 0)
+        tally["due_step"] = step + recipe.patience
     return int(step - tally["onset_step"]) if step == tally["due_step"] else 0
 
 
@@ -238,7 +236,7 @@ def take_steps(
     recipe, tally, held, scratch = parts.recipe, parts.tally[0], parts.held, parts.scratch
     vocabulary = parts.vocabulary
     for index in range(first, len(batch.rows)):
-        row, slot, label = batch.rows[index], batch.slots[index], np.int64(results.labels[index])
+        row, slot, label = batch.rows[index], batch.slots[index], int(results.labels[index])
         is_held, learns = row == NONE, label != NONE and not batch.frozen
         if is_held:
             keys, values = row_items(held.keys, slot), row_items(held.values, slot)

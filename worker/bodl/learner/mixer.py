@@ -32,7 +32,7 @@ BALLOT_LANES = VERDICT + 1
 
 _FIRST_WEIGHTS = (0.2, 0.2, 0.2, 0.2, 0.2, 0.0, 0.0)
 _FLOORS = (1e-3, 1e-3, 1e-3, 1e-3, 1e-3, 0.15, 1e-3)  # Added before the log: no vote is a veto.
-_FIRST_DOUBT = 0.02
+_FIRST_DOUBT = 0.005
 _DOUBT_PER_STEP = 1e-6  # Keeps the weights able to move.
 _WEIGHTS, _FLOOR, _DOUBT = 0, LANES, 2 * LANES
 

@@ -9,17 +9,18 @@ multiple of 32). A row holds the weights that leave one unit or one input:
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.arrays import Doubles, Floats, Int32s, Keys
-from bodl.jit import inlined, kernel
+from bodl.arrays import Doubles, Floats, Int32s, Keys, Records
+from bodl.jit import inlined, kernel, view_maker
 from bodl.learner.chance import fill_uniform
 from bodl.learner.recipes import Architecture
 from bodl.learner.simd import LANES, aligned_zeros, fma, load, store
 
 BLOCK = 2 * LANES
+INPUT = np.dtype([("slot", np.int32), ("value", np.float32)])  # A layer's non-zero input.
 STEPS, MEAN_DECAYED, SQUARE_DECAYED = range(3)  # Places in `Network.clock`.
 _RESIDUAL_START = 0.3  # Residual layers start near the identity.
 
@@ -33,12 +34,14 @@ class Network(NamedTuple):
     # Gradient moments, laid out like the weights. The rank-one rule uses only `square`, in part.
     mean: Floats
     square: Floats
-    idle: Int32s  # Per row: Adam steps since its input was last non-zero.
+    idle: Floats  # Per row: Adam steps since its input was last non-zero.
     hedge: Floats  # A lane per head.
     clock: Doubles
     # What the last forward pass found, and room for the backward pass. Not state.
     hidden: Floats  # [layer, unit]
     branch: Floats  # [layer, unit]: the ReLU's output, which a residual layer adds to its input.
+    active: Records  # [layer, unit]: the non-zero outputs, as inputs to the next layer.
+    active_counts: Int32s
     head_probabilities: Floats  # [class, head]
     work: Floats
 
@@ -54,6 +57,12 @@ def bias_row(width: int, layer: int) -> int:
 @inlined
 def class_row(network: Network, label: int) -> int:
     return network.classes_row + label * (network.design.depth + 1)
+
+
+@view_maker
+def active_outputs(network: Network, layer: int) -> Records:
+    start = layer * network.width
+    return network.active[start : start + network.active_counts[layer]]
 
 
 def empty_network(design: Architecture, classes: int, slots: int) -> Network:
@@ -72,11 +81,13 @@ def empty_network(design: Architecture, classes: int, slots: int) -> Network:
         weights=aligned_zeros(rows * width),
         mean=aligned_zeros(rows * width if design.adam else 0),
         square=aligned_zeros((rows if design.adam else inputs_row) * width),
-        idle=np.zeros(rows if design.adam else 0, np.int32),
+        idle=aligned_zeros(rows if design.adam else 0),
         hedge=aligned_zeros(LANES),
         clock=np.array([0.0, 1.0, 1.0]),
         hidden=aligned_zeros(design.depth * width),
         branch=aligned_zeros(design.depth * width),
+        active=np.zeros(design.depth * width, INPUT),
+        active_counts=np.zeros(design.depth, np.int32),
         head_probabilities=aligned_zeros(classes * LANES),
         work=aligned_zeros(3 * width + LANES * width),
     )
@@ -118,8 +129,8 @@ def resized(network: Network, classes: int, slots: int) -> Network:
 
 def copy_of(network: Network) -> Network:
     """A copy of the state. It shares the original's scratch arrays."""
-    copies = {name: getattr(network, name).copy() for name in ("idle", "clock")}
-    for name in ("weights", "mean", "square", "hedge"):
+    copies: dict[str, Any] = {"clock": network.clock.copy()}
+    for name in ("weights", "mean", "square", "idle", "hedge"):
         copies[name] = aligned_zeros(len(getattr(network, name)))
         copies[name][:] = getattr(network, name)
     return network._replace(**copies)

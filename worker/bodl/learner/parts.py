@@ -8,13 +8,12 @@ from bodl.arrays import Doubles, Floats, Int32s, Keys, Records, grown
 from bodl.learner import mixer
 from bodl.learner.alerts.triggers import new_ddm, new_rise
 from bodl.learner.chance import new_generator
-from bodl.learner.encoding import INPUT
 from bodl.learner.held import TICKET, Held, new_held
 from bodl.learner.history import History, new_history
 from bodl.learner.memory import Memory, new_memory
 from bodl.learner.mixer import Mixer
 from bodl.learner.neighbours import Neighbours, new_neighbours
-from bodl.learner.network import Network, empty_network, new_network, resized
+from bodl.learner.network import INPUT, Network, empty_network, new_network, resized
 from bodl.learner.recipes import ABSENT, Recipe
 from bodl.learner.simd import LANES, aligned_zeros
 from bodl.learner.vocabulary import Vocabulary, new_vocabulary, with_capacity
@@ -134,7 +133,10 @@ def reshaped(parts: Parts, classes: int, slots: int) -> Parts:
     """The same state with room for so many classes and slots. Room has no effect on any result."""
     return parts._replace(
         vocabulary=with_capacity(parts.vocabulary, slots),
-        **{name: resized(getattr(parts, name), classes, slots) for name in NETWORKS},
+        lead=resized(parts.lead, classes, slots),
+        lead_average=resized(parts.lead_average, classes, slots),
+        steady=resized(parts.steady, classes, slots),
+        steady_average=resized(parts.steady_average, classes, slots),
         history=parts.history._replace(shares=grown(parts.history.shares, classes)),
         mixer=mixer.with_classes(parts.mixer.state, classes),
         memory=parts.memory._replace(classes=grown(parts.memory.classes, classes)),

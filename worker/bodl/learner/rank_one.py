@@ -7,11 +7,21 @@ outer product, so it costs one multiply-add per weight, and there is no state pe
 
 import math
 
+import numpy as np
+
 from bodl.arrays import Floats, Records
 from bodl.jit import inlined, subroutine
-from bodl.learner.gradients import DELTAS, PARTIALS, SPARE, find_deltas, pass_down, start_backward
-from bodl.learner.network import BLOCK, STEPS, Network, bias_row, class_row
-from bodl.learner.simd import LANES, fma, load, load_one, splat, sqrt, store, total
+from bodl.learner.gradients import (
+    DELTAS,
+    PARTIALS,
+    SPARE,
+    UPSTREAM,
+    find_deltas,
+    start_backward,
+    start_passing_down,
+)
+from bodl.learner.network import BLOCK, STEPS, Network, active_outputs, bias_row, class_row
+from bodl.learner.simd import LANES, fma, load, splat, sqrt, store, total, totals
 
 SQUARE_RATE = 0.001  # How fast the running squares move.
 SHARED_SCALE = (
@@ -85,23 +95,29 @@ def _unit_steps(network: Network, layer: int, rate: float, square_rate: float) -
 
 @inlined
 def _step_layer(network: Network, layer: int) -> None:
-    """Read each weight once: it passes the gradient down, then takes its step."""
+    """Read each active unit's row once: it passes the gradient down, then takes its step."""
     weights, work, width = network.weights, network.work, network.width
-    bias, before = bias_row(width, layer) * width, (layer - 1) * width
+    bias, inputs = bias_row(width, layer) * width, active_outputs(network, layer - 1)
     scale = _inverse_length(network, layer - 1)
     _add_scaled(weights, bias, 1.0, work, SPARE * width, width)
     for block in range(0, width, BLOCK):
         deltas, steps = DELTAS * width + block, SPARE * width + block
         low_delta, high_delta = load(work, deltas), load(work, deltas + LANES)
         low_step, high_step = load(work, steps) * scale, load(work, steps + LANES) * scale
-        for unit in range(width):
-            row, partial = bias + (1 + unit) * width + block, PARTIALS * width + unit * LANES
+        for entry in range(len(inputs)):
+            value, unit = inputs[entry]["value"], inputs[entry]["slot"]
+            row, partial = bias + (1 + unit) * width + block, PARTIALS * width + entry * LANES
             low, high = load(weights, row), load(weights, row + LANES)
             so_far = load(work, partial) if block else splat(0.0)
             store(work, partial, fma(low, low_delta, fma(high, high_delta, so_far)))
-            value = load_one(network.hidden, before + unit)
             store(weights, row, fma(value, low_step, low))
             store(weights, row + LANES, fma(value, high_step, high))
+    start_passing_down(network)
+    for first in range(0, len(inputs), LANES):
+        store(work, SPARE * width + first, totals(work, PARTIALS * width + first * LANES))
+    upstream, sums = work[UPSTREAM * width :], work[SPARE * width :]
+    for entry in range(len(inputs)):
+        upstream[np.uint32(inputs[entry]["slot"])] += sums[entry]
 
 
 @inlined
@@ -132,6 +148,5 @@ def rank_one_step(network: Network, inputs: Records, label: int, classes: int, r
         _unit_steps(network, layer, rate, square_rate)
         if layer:
             _step_layer(network, layer)
-            pass_down(network)
     _step_first_layer(network, inputs)
     _step_heads(network, classes, rate * network.design.head_gain, square_rate)

@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
     balanced_memory: bool = False
     ddm: bool = True  # The trigger: DDM, or the likelihood ratio at `trigger_threshold`.
     trigger_threshold: float = 0.0
-    least_drifted: int = 32
+    patience: int = 0  # Records from the likelihood ratio firing to the bilevel step.
     bilevel: bool = True
     recall: bool = False  # The bilevel step seeks out the episodes that fit the drifted records.
 
@@ -51,22 +51,22 @@ _PAPER = Recipe(lead=_PAPER_NETWORK, steady=ABSENT, mixed=False)
 
 RECIPES = {
     "default": Recipe(
-        lead=Architecture(4, 32, True, False, rate=0.003, head_gain=2.0, early_boost=2.0),
-        steady=Architecture(3, 64, True, False, rate=0.001, head_gain=0.5, early_boost=2.5),
+        lead=Architecture(4, 32, True, False, rate=0.004, head_gain=1.5),
+        steady=Architecture(2, 96, True, False, rate=0.0012, head_gain=0.5, early_boost=1.0),
         mixed=True,
         replays=2,
         rare_replay=True,
-        average_span=2000.0,
+        average_span=1000.0,
         neighbours=True,
         label_history=True,
         sparse_zeros=True,
-        gains=Gains(bins=0.8, change=0.7, residual=1.0),
+        gains=Gains(bins=1.25, change=0.7, residual=1.0),
         recent_records=8192,
         episodic_records=1024,
         balanced_memory=True,
         ddm=False,
         trigger_threshold=10.0,
-        least_drifted=20,
+        patience=5,
         recall=True,
     ),
     "paper": _PAPER,
