@@ -12,7 +12,6 @@ from benchmarks.rig import Rig, local_rig, messages
 from benchmarks.streams import load
 from bodl.kafka.names import TopicNames
 from bodl.learner.settings import ModelSettings
-from bodl.stream.settings import StreamSettings
 from bodl.stream.task import warm_up
 
 RATE = 10_000
@@ -70,7 +69,7 @@ def _start_seconds(rig: Rig, values: list[bytes]) -> list[float]:
 
 def tables(run: Run) -> dict[str, str]:
     values = messages(load("elec2")[: run.size(None, 5000)], "avro")
-    warm_up(ModelSettings(), StreamSettings())
+    warm_up(ModelSettings())
     settling_s, measured_s = run.size((10, 20), (1, 2))
     rows = []
     with local_rig() as rig:

@@ -84,7 +84,7 @@ def _measure(events, labels, pending, steady):
 
 def tables(run: Run) -> dict[str, str]:
     sizes, steady = run.size(((100, 10_000, 100_000), 100_000), ((100, 5_000), 5_000))
-    warm_up(ModelSettings(), StreamSettings())
+    warm_up(ModelSettings())
     events, labels = _traffic(max(sizes) + steady + 1)
     rows, least_us = [], None
     for pending in sizes:

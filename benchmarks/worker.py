@@ -34,7 +34,7 @@ def _quix(rig: Rig, values: list[bytes], count: int, work: str, interval_s: floa
 def _task_microseconds(values: list[bytes], format: str) -> float:
     """Decoding, joining, scoring and encoding: the partition task's time, less its learner's."""
     model, stream = ModelSettings(preset="paper"), StreamSettings(output_format=format)
-    warm_up(model, stream)
+    warm_up(model)
     task, seconds = PartitionTask(0, model, stream), 0.0
     for start in range(0, len(values), _BATCH):
         part = values[start : start + _BATCH]

@@ -16,12 +16,11 @@ from confluent_kafka import Producer
 from bodl.cli.main import execute
 from bodl.kafka import recovery, transactions, worker  # noqa: F401
 from bodl.learner.settings import ModelSettings
-from bodl.stream.settings import StreamSettings
 from bodl.stream.task import warm_up
 from tests.kafka.tripwire import COMMIT_STEPS
 
 if sys.argv[0] == "-c":  # The fork server, rather than a test that only names `launch`.
-    warm_up(ModelSettings(), StreamSettings())
+    warm_up(ModelSettings())
 
 
 def wired_producer(tripwire):

@@ -314,7 +314,7 @@ def loaded():
     kernels = [it for it in gc.get_objects() if issubclass(type(it), Dispatcher)]
     return {(it.py_func.__name__, signature) for it in kernels for signature in it.signatures}
 
-warm_up(ModelSettings(), settings())
+warm_up(ModelSettings())
 before = loaded()
 for format in FORMATS:
     weighted = ModelSettings(class_weights={"low": 2.0}, thresholds={"high": 0.7})

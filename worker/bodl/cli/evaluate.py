@@ -50,7 +50,7 @@ def evaluate(
             from bodl.evaluation.terminal import render_summary
             from bodl.stream.task import warm_up
 
-            warm_up(model, stream, engine)
+            warm_up(model, engine)
         events = chain(first, rows)
         outcome = evaluation.evaluate(
             events, model, label_delay=label_delay, stream=stream, engine=engine, device=device

@@ -11,7 +11,6 @@ from typer import Option
 from bodl.broker import BrokerUnavailable, find_kafka
 from bodl.learner.settings import PRESETS, ModelSettings
 from bodl.paths import cache_dir
-from bodl.stream.settings import StreamSettings
 
 log = structlog.get_logger()
 
@@ -32,7 +31,7 @@ def prepare(
     with ThreadPoolExecutor() as pool:
         fetching = pool.submit(find_kafka) if jars else None
         for model in models:
-            warm_up(model, StreamSettings(), "compiled")
+            warm_up(model, "compiled")
         try:
             if fetching:
                 fetching.result()

@@ -24,7 +24,6 @@ from bodl.kafka.names import TopicNames
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.subscriber import Subscriber, Subscription
 from bodl.learner.settings import ModelSettings
-from bodl.stream.settings import StreamSettings
 from bodl_producers.replay import PRODUCER_DEFAULTS, ReplaySettings, Sent, replay
 from bodl_producers.topics import ensure_topics
 from bodl_schemas import Event, decode_alert
@@ -103,7 +102,7 @@ class Show:
     def _compile(self) -> None:
         from bodl.stream.task import warm_up
 
-        warm_up(self._settings.model, StreamSettings())
+        warm_up(self._settings.model)
 
     def _open_cluster(self, stack: ExitStack) -> tuple[Connection, int]:
         board, names, given = self._board, self._names, self._settings.cluster

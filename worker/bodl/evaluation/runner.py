@@ -41,7 +41,7 @@ def evaluate(
         )
     if label_delay:
         events = delay_labels(events, label_delay)
-    warm_up(model, stream, engine)
+    warm_up(model, engine)
     task = PartitionTask(0, model, stream, engine=engine, device=device)
     evaluation = Evaluation(task, label_delay)
     scorer = _Scorer(evaluation)

@@ -38,7 +38,7 @@ class TaskRecipe:
 
     def warm_up(self, names: TopicNames) -> None:
         """Compile, and find out now if the initial model cannot be used."""
-        warm_up(self.model, self.stream, self.engine)
+        warm_up(self.model, self.engine)
         if self.initial_model is not None:
             self.new(0, names)
 

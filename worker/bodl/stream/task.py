@@ -284,13 +284,13 @@ def _pick(column: list[_Item], positions: list[int] | None) -> list[_Item]:
     return column if positions is None else [column[position] for position in positions]
 
 
-def warm_up(model: ModelSettings, stream: StreamSettings, engine: str = "compiled") -> None:
+def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
     """Compile or load every kernel that `process` can reach."""
     learning.warm_up(model, engine)
     event = {"id": "0", "features": {"x": 1.0}, "label": "0"}
     values: list[bytes | None] = [b"", *(encode_event(event, format) for format in FORMATS)]
     count = len(values)
-    # A replay runs under stored settings, so both formats are readied, whatever `stream` says.
+    # A replay runs under stored settings, so both formats are readied.
     for format in FORMATS:
         task = PartitionTask(0, model, StreamSettings(output_format=format), engine=engine)
         task.process(Records(list(range(count)), [0] * count, [None] * count, values))
