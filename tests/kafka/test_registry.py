@@ -274,6 +274,9 @@ def test_unusable_settings_are_refused(open_registry):
     """Before any request."""
     with pytest.raises(SettingsError, match="not an address"):
         open_registry(url="registry:8081")
+    with pytest.raises(SettingsError, match="%2F") as refusal:
+        open_registry(url="http://key:ab/cd+ef@127.0.0.1:1")
+    assert "cd+ef" not in str(refusal.value)
     with pytest.raises(SettingsError, match="misspelt"):
         open_registry(properties={"misspelt": "1"})
 

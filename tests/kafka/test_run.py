@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 
 from bodl.kafka.identity import claim_instance_id
 from bodl.stream.settings import StreamSettings
-from bodl_schemas import decode_prediction
+from bodl_schemas import decode_dead_letter, decode_prediction
 from tests.cli.helpers import bodl
 from tests.kafka.processes import eventually
 from tests.kafka.rig import Rig
@@ -176,3 +176,12 @@ def test_elec2_scores_through_kafka_what_it_scores_offline(rig):
     assert accuracy == pytest.approx(offline["accuracy"], abs=1e-9)
     assert accuracy > offline["no_change_accuracy"]
     assert len(rig.read(rig.names.alerts)) == len(offline["alerts"]) > 0
+
+
+def test_a_header_name_that_is_not_text_stops_nothing(rig):
+    """The client cannot read such headers, so the dead letter goes without them."""
+    rig.create()
+    rig.producer.produce(rig.names.events, b"junk", partition=0, headers=[(b"\xff\xfe", b"x")])
+    rig.feed(20).run()
+    assert decode_dead_letter(rig.read(rig.names.dead_letters)[0].value())["value"] == b"junk"
+    rig.assert_exactly_once()

@@ -17,7 +17,7 @@ STEADY = 10**9
 
 
 def listed(rig):
-    return [json.loads(line) for line in rig.state("list", "--json").out.splitlines()]
+    return json.loads(rig.state("list", "--json").out)
 
 
 def predictions(rig, partition=0):
@@ -58,6 +58,16 @@ def test_a_rollback_and_a_reset_can_be_undone(rig):
     rig.state("rollback", "--snapshot", newest["snapshot"], "--yes")
     assert rig.progress()[0].model_step == newest["model_step"]
     assert rig.progress()[0].position == (400, 0)
+
+
+def test_an_edit_keeps_as_many_snapshots_as_the_workers_did(rig):
+    """Though the command was told of a smaller ring."""
+    rig.create()
+    for _ in range(4):
+        rig.feed(20).run()
+    kept = len(listed(rig))
+    rig.state("rollback", "--snapshots-kept", 2, "--yes")
+    assert len(listed(rig)) == kept >= 4
 
 
 def test_an_export_is_the_snapshot_and_loads_in_the_library(rig, tmp_path):

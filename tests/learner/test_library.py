@@ -58,6 +58,17 @@ def test_batches_and_single_records_agree():
     assert np.array_equal(batched.predict_proba_many(table), single.predict_proba_many(table))
 
 
+def test_any_row_with_items_is_read_by_name():
+    """Such as a pandas Series, which is no Mapping, and iterates over its values."""
+
+    class Series(list):
+        def items(self):
+            return ROWS[0].items()
+
+    model = _trained()
+    assert model.predict_proba_one(Series(ROWS[0].values())) == model.predict_proba_one(ROWS[0])
+
+
 def test_an_id_ties_a_late_label_to_its_prediction(tmp_path):
     """The record is the one that was predicted, even after a save, and the oldest ids make way."""
     late = _trained(max_pending=2)

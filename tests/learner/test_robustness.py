@@ -39,6 +39,14 @@ def test_a_recurring_sentinel_does_not_flatten_its_column(sentinel):
     assert hits[np.arange(5000) % 10 > 0][1000:].mean() > _clean() - 0.02
 
 
+@pytest.mark.parametrize("fault", [lambda _: -999.0, lambda value: value * 1e20])
+def test_a_passing_fault_does_not_flatten_its_column(fault):
+    """A run of one sentinel, or of garbage, is forgotten once it ends."""
+    rows = [row | {"a": 20 + 2 * row["a"]} for row in ROWS]
+    rows[500:560] = [row | {"a": fault(row["a"] - 20)} for row in rows[500:560]]
+    assert _later_accuracy(rows) > _clean() - 0.005
+
+
 def test_a_wild_value_does_not_flatten_a_flag():
     """A column of zeros and ones has no spread among its ones to measure an outlier by."""
     flags = np.random.default_rng(0).random(2000) < 0.3

@@ -279,3 +279,10 @@ def test_unusable_settings_are_refused(options, complaint):
     """The message names the option."""
     with pytest.raises(SettingsError, match=complaint):
         settings(**options)
+
+
+def test_records_wider_than_the_model_earn_a_warning():
+    """They are within the limit on features, and would lose some in silence."""
+    task = new_task()
+    task.process(messages([{"id": "1", "features": [1.0] * 5000, "label": "a"}]))
+    assert "5000 features and the model holds 4096" in task.warnings()["too-wide"]

@@ -58,7 +58,7 @@ class BODL(_Classifier):
         thresholds: Mapping[Label, float] | None = None,
         max_inputs: int = ModelSettings.max_inputs,
         max_classes: int = 1000,
-        max_pending: int = 100_000,
+        max_pending: int = 200_000,
     ) -> None:
         # River clones a model by reading its arguments back from attributes of the same names.
         self.preset, self.seed, self.engine, self.device = preset, seed, engine, device

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 from rich.console import Console
@@ -20,6 +20,7 @@ from bodl.cli.options import ConnectionOptions, TopicOptions
 from bodl.cli.run import ManageTopicsOption, SnapshotOptions
 from bodl.cli.stream_options import RegistryOptions
 from bodl.errors import BodlError, SettingsError
+from bodl.files import write_whole
 from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
 from bodl.kafka.progress import Progress, SnapshotRef
@@ -88,17 +89,17 @@ EditingOptions = Annotated[Editing, Group(editing_options)]
 @app.command("list")
 def list_snapshots(
     *,
-    as_json: Annotated[bool, Option("--json", help="One JSON object a snapshot.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print an array of objects instead.")] = False,
     connection: ConnectionOptions,
     topics: TopicOptions,
 ) -> None:
     """Show the snapshots that are kept, newest first."""
     connection.check()
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "partition": partition,
             "snapshot": ref.number,
-            "taken_at": _taken_at(ref),
+            "taken_at_ms": ref.taken_at_ms,
             "model_step": ref.model_step,
             "accuracy": ref.accuracy,
             "bytes": ref.size_bytes,
@@ -108,11 +109,12 @@ def list_snapshots(
         for ref in progress.snapshots
     ]
     if as_json:
-        sys.stdout.writelines(json.dumps(row) + "\n" for row in rows)
+        print(json.dumps(rows))
         return
     table = Table("Partition", "Snapshot", "Taken", "Model step", "Accuracy", "Bytes", "", box=None)
     table.columns[2].no_wrap = True
     for row in rows:
+        row["taken_at_ms"] = _taken_at(row["taken_at_ms"])
         row["accuracy"] = "" if row["accuracy"] is None else f"{row['accuracy']:.1%}"
         row["in_use"] = "in use" if row["in_use"] else ""
         table.add_row(*map(str, row.values()))
@@ -140,13 +142,7 @@ def export_snapshot(
     ref, data = fetch_snapshot(connection, topics, partition, snapshot)
     if file.exists():
         _confirm(f"Overwrite {file}?", yes)
-    partial = file.with_name(file.name + ".partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(file)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise BodlError(f"Cannot write {file}: {error.strerror}. Choose another path.") from error
+    write_whole(file, data)
     print(printable(f"Wrote {_describe(partition, ref)} to {file}."))
 
 
@@ -258,14 +254,14 @@ def _moment_ms(text: str) -> float:
         ) from None
 
 
-def _taken_at(ref: SnapshotRef) -> str:
-    return f"{datetime.fromtimestamp(ref.taken_at_ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
+def _taken_at(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _describe(partition: int, ref: SnapshotRef) -> str:
     return (
         f"snapshot {ref.number} of partition {partition} "
-        f"(taken {_taken_at(ref)}, model step {ref.model_step})"
+        f"(taken {_taken_at(ref.taken_at_ms)}, model step {ref.model_step})"
     )
 
 

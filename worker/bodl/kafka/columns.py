@@ -9,6 +9,15 @@ from confluent_kafka import Message
 from bodl.stream.records import Headers, Records
 
 
+def _headers(message: Any) -> Any:
+    try:
+        return message.headers()
+    except (SystemError, UnicodeDecodeError):
+        # The client fails on a name that is not UTF-8, and keeps a half-built list for next time.
+        message.set_headers([])
+        return []
+
+
 class _HeadersOnDemand(Sequence[Headers | None]):
     """Most records' headers are never looked at, and parsing them costs more than all the rest."""
 
@@ -19,7 +28,7 @@ class _HeadersOnDemand(Sequence[Headers | None]):
         return len(self._messages)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(Message.headers, self._messages)
+        return map(_headers, self._messages)
 
     @overload
     def __getitem__(self, index: int) -> Headers | None: ...
@@ -28,7 +37,7 @@ class _HeadersOnDemand(Sequence[Headers | None]):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return _HeadersOnDemand(self._messages[index])
-        return self._messages[index].headers()
+        return _headers(self._messages[index])
 
 
 def to_records(messages: list[Message]) -> Records:

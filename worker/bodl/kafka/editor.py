@@ -191,6 +191,9 @@ class Editor:
     def _checkpoint(self, ledger: Ledger, position: Position) -> Checkpoint:
         ledger.break_with_snapshot(position)
         settings = self._recovery.settings.snapshots
+        # The workers may keep more snapshots than this command was told of.
+        stored = len(ledger.stored.snapshots) if ledger.stored else 0
+        settings = dataclasses.replace(settings, kept=max(settings.kept, stored))
         # The snapshot that is being replaced stays, so that the edit can be undone.
         return ledger.checkpoint(self._layout, _IDENTITY, settings, snapshot=True, spare=1)
 

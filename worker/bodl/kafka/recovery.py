@@ -155,6 +155,13 @@ class Recovery:
         if ledger.task.retune(self.recipe.model, self.recipe.stream):
             ledger.break_with_snapshot()
         if len(progress.inputs) != len(found.starts):  # A labels topic has come or gone.
+            if not found.starts[1:]:
+                log.warning(
+                    "the model learned from a labels topic that is no longer read; "
+                    "give --labels-topic unless that is meant",
+                    topic=progress.inputs[1].topic,
+                    partition=found.partition,
+                )
             labels = map(max, found.starts[1:], [it or 0 for it in found.group_offsets[1:]])
             ledger.break_with_snapshot(as_position([ledger.position[0], *labels]))
         if progress.partition_count != self.layout.partition_count or None in found.group_offsets:

@@ -47,6 +47,11 @@ class RegistrySettings:
     def __post_init__(self) -> None:
         if not all(url.strip().startswith(("http://", "https://")) for url in self.url.split(",")):
             raise SettingsError("--registry-url is not an address. Give one such as https://HOST.")
+        if any("@" in url.split("://", 1)[1].partition("/")[2] for url in self.url.split(",")):
+            raise SettingsError(
+                "The password in --registry-url has a slash, which ends the host's name. Write it "
+                "as %2F, or give the credentials as the property basic.auth.user.info."
+            )
 
 
 class _Unknown(NamedTuple):

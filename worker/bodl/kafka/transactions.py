@@ -29,6 +29,7 @@ _TUNING = {
     "batch.size": 512 << 10,
     "queue.buffering.max.messages": 1_000_000,  # The worker bounds a transaction's size.
 }
+_TIMEOUTS = (KafkaError._MSG_TIMED_OUT, KafkaError._TIMED_OUT, KafkaError._FENCED)
 _TOPIC_LIMITS = {
     KafkaError.MSG_SIZE_TOO_LARGE: "Raise max.message.bytes on",
     KafkaError.RECORD_LIST_TOO_LARGE: "Raise max.message.bytes and segment.bytes on",
@@ -128,7 +129,7 @@ class Transactions:
             producer.commit_transaction(self._timeout_s)
         except (*_CLIENT_ERRORS, BufferError) as error:
             self._trusted = False
-            raise self._failure(error) from error
+            raise self._failure(error, checkpoints) from error
         _hear_errors(producer)
         if time.monotonic() - began > _SUSPECT_S:
             self._trusted = False
@@ -184,7 +185,7 @@ class Transactions:
         if producer.flush(self._timeout_s):
             raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT))
 
-    def _failure(self, error: Exception) -> Exception:
+    def _failure(self, error: Exception, checkpoints: Sequence[Checkpoint]) -> Exception:
         if isinstance(error, SystemError):
             return CommitFailed(str(error.__cause__ or error))
         if isinstance(error, BufferError):
@@ -198,6 +199,12 @@ class Transactions:
             return BodlError(f"The broker refuses an output ({cause.str()}). {remedy} {outputs}.")
         if is_refusal(cause):
             return BodlError(explain(cause, self._layout.names))
+        size = sum(len(chunk) for checkpoint in checkpoints for chunk in checkpoint.chunks)
+        if size and cause.code() in _TIMEOUTS:
+            return CommitFailed(
+                f"{cause.str()}. It held {size / 1e6:.1f} MB of snapshots: if that is too much to "
+                f"send in {self._timeout_s:g} s, raise -X transaction.timeout.ms."
+            )
         return CommitFailed(cause.str())
 
 

@@ -103,7 +103,7 @@ def features_from_rows(rows: Iterable[FeatureRow]) -> Features:
     starts, values = [0], []
     spans: list[int] = []
     for row in rows:
-        named = row.items() if isinstance(row, Mapping) else enumerate(row)
+        named = row.items() if hasattr(row, "items") else enumerate(row)  # A pandas row has names.
         for name, value in named:
             if value is None:
                 continue

@@ -12,9 +12,7 @@ from bodl.learner.steps import NONE
 
 _HORIZON = 2000
 _LEAST_LEAD, _MOST_LEAD = -50, 500
-_STICKY = (
-    0.8  # The share of repeated labels above which the last label has the benefit of the doubt.
-)
+_STICKY = 0.8  # If it is right more often than this, the last label has the benefit of the doubt.
 _FAIR_START = 5  # How far behind the mixer may fall otherwise.
 
 RACE = np.dtype([("last_label", np.int64), ("lead", np.int64), ("repeats", np.float64)])

@@ -24,9 +24,7 @@ from bodl.learner.network import BLOCK, STEPS, Network, active_outputs, bias_row
 from bodl.learner.simd import LANES, fma, load, splat, sqrt, store, total, totals
 
 SQUARE_RATE = 0.001  # How fast the running squares move.
-SHARED_SCALE = (
-    0.01  # Of the layer's mean square, added to each unit's: rare units take small steps.
-)
+SHARED_SCALE = 0.01  # Of the layer's mean square, added to each unit's so rare ones step gently.
 UNIT_FLOOR = 1e-12
 HEAD_FLOOR = 1e-8
 LENGTH_FLOOR = 1e-4

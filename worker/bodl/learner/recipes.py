@@ -7,7 +7,7 @@ class Architecture(NamedTuple):
     depth: int  # Hidden layers, each with a head. At most 16.
     units: int
     residual: bool
-    adam: bool  # Else the rank-one rule of `backward.py`.
+    adam: bool  # Else the rank-one rule of `rank_one.py`.
     rate: float
     head_gain: float = 1.0  # The heads' rate, as a multiple.
     early_boost: float = 0.0  # The rate starts at 1 + this multiple, and eases down.
@@ -51,8 +51,8 @@ _PAPER = Recipe(lead=_PAPER_NETWORK, steady=ABSENT, mixed=False)
 
 RECIPES = {
     "default": Recipe(
-        lead=Architecture(4, 32, True, False, rate=0.004, head_gain=1.5),
-        steady=Architecture(2, 96, True, False, rate=0.0012, head_gain=0.5, early_boost=1.0),
+        lead=Architecture(4, 32, True, False, rate=0.002, head_gain=1.2, early_boost=1.5),
+        steady=Architecture(2, 128, True, False, rate=0.001),
         mixed=True,
         replays=2,
         rare_replay=True,
@@ -60,7 +60,7 @@ RECIPES = {
         neighbours=True,
         label_history=True,
         sparse_zeros=True,
-        gains=Gains(bins=1.25, change=0.7, residual=1.0),
+        gains=Gains(bins=1.0, change=0.7, residual=1.0),
         recent_records=8192,
         episodic_records=1024,
         balanced_memory=True,

@@ -17,7 +17,7 @@ _WARM_UP = 8  # Values kept whole, so that a wild one among the first can be tol
 _HORIZON = 100_000.0
 _FAR_DEVIATIONS = 30.0
 _FAR_RATIO = 1000.0  # What is far from a column that has no spread yet.
-_FAR_STREAK = 16
+_STREAK = 16
 _LARGEST = 1e150  # Beyond this, squares overflow.
 _LEAST_SPARSE_GAIN = 0.3
 
@@ -34,6 +34,10 @@ SCALE_FIELDS = [
     ("non_zero", np.int64),
     ("count", np.int64),
     ("variance", np.float64),
+    ("last_far", np.float64),
+    ("former_centre", np.float64),  # Before the statistics last started again.
+    ("former_variance", np.float64),
+    ("return_streak", np.int64),
     ("first_values", np.float64, _WARM_UP),
 ]
 
@@ -124,20 +128,39 @@ def _refresh(column: Record, records: int, sparse_zeros: bool) -> None:
 
 
 @inlined
+def _note_far(column: Record, value: float) -> None:
+    """One value over and over is a sentinel. A streak of different ones is a new range."""
+    column["far_streak"] += value != column["last_far"]
+    column["last_far"] = value
+    if column["far_streak"] >= _STREAK:
+        column["former_centre"] = column["origin"] + column["mean"]
+        column["former_variance"] = column["variance"]
+        column["count"] = column["far_streak"] = column["return_streak"] = 0
+
+
+@inlined
+def _watch_for_return(column: Record, value: float) -> None:
+    """The new range may be a passing fault, so wide that the old one would not seem far from it."""
+    away = _is_far(value, column["former_centre"], column["former_variance"])
+    column["return_streak"] = 0 if away else column["return_streak"] + 1
+    if column["return_streak"] >= _STREAK:
+        column["count"] = column["far_streak"] = column["former_variance"] = 0
+
+
+@inlined
 def observe(column: Record, value: float, records: int, sparse_zeros: bool) -> None:
     column["seen"] += 1
     if value != 0:
         column["non_zero"] += 1
+        if column["former_variance"] > 0:
+            _watch_for_return(column, value)
         if column["count"] < _WARM_UP:
             _warm_up(column, value)
-        elif not _is_far(value, column["origin"] + column["mean"], column["variance"]):
+        elif _is_far(value, column["origin"] + column["mean"], column["variance"]):
+            _note_far(column, value)
+        else:
             column["far_streak"] = 0
             _add(column, value)
-        elif column["far_streak"] < _FAR_STREAK:
-            column["far_streak"] += 1
-        else:
-            column["count"] = column["far_streak"] = 0
-            _warm_up(column, value)
     settled = column["seen"] > 512 and (value == 0 or column["count"] > 128)
     if not settled or column["seen"] % 16 == 0:
         _refresh(column, records, sparse_zeros)

@@ -150,6 +150,7 @@ def _start_column(column: Record, key: np.uint64, step: int) -> None:
     column["first_step"] = column["last_step"] = step
     column["seen"] = column["non_zero"] = column["count"] = column["far_streak"] = 0
     column["origin"] = column["mean"] = column["variance"] = column["gain"] = column["lift"] = 0
+    column["last_far"] = column["former_variance"] = 0
     column["scaled_zero"] = column["density"] = column["trend"] = column["change_square"] = 0
 
 

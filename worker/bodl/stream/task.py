@@ -23,7 +23,13 @@ from bodl.stream.quality import Scoreboard
 from bodl.stream.records import EMPTY, Outgoing, Outputs, Records
 from bodl.stream.settings import StreamSettings
 from bodl.stream.sources import SchemaSource
-from bodl.stream.trouble import JoinWatch, TextWatch, about_dead_letters, about_missing_labels
+from bodl.stream.trouble import (
+    JoinWatch,
+    TextWatch,
+    about_dead_letters,
+    about_missing_labels,
+    about_wide_records,
+)
 from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, FORMATS, encode_event
 
 _Item = TypeVar("_Item")
@@ -69,6 +75,7 @@ class PartitionTask:
         self._event_offset = -1  # The latest seen, which is where an alert says that it fired.
         self._join = LabelJoin(stream.join)
         self._join_watch = JoinWatch()
+        self._widest = 0  # The most features in one record. Not state.
         self._scoreboard = Scoreboard()
         self._use(stream)
 
@@ -105,6 +112,7 @@ class PartitionTask:
     def _learn(self, inputs: Inputs, timestamps: Sequence[int]) -> Processed:
         count = len(inputs.ids)
         plan = self._join.plan(inputs, timestamps, self._classes)
+        self._widest = int(np.diff(inputs.features.starts).max(initial=self._widest))
         started = time.perf_counter()
         results, alerts = self.learner.process(plan.steps, frozen=self.stream.frozen)
         if len(plan.abandoned):
@@ -206,6 +214,7 @@ class PartitionTask:
             "unmatched-labels": self._join_watch.about_unmatched_labels(
                 counters, self._join.unmatched
             ),
+            "too-wide": about_wide_records(self._widest, self.learner.settings.max_inputs),
             "numbers-as-text": self._text_watch.about_numbers_as_text(),
         }
         return {code: sentence for code, sentence in found.items() if sentence}

@@ -29,6 +29,15 @@ def about_missing_labels(predictions: int, classes: int) -> str | None:
     )
 
 
+def about_wide_records(widest: int, max_inputs: int) -> str | None:
+    if widest <= max_inputs:
+        return None
+    return (
+        f"A record has {widest} features and the model holds {max_inputs}, so it ignores the rest. "
+        "Start a new model with a higher --max-inputs, or choose features with --features."
+    )
+
+
 class JoinWatch:
     """Judges the join by its latest labels, so that a long healthy past hides nothing."""
 
