@@ -1,0 +1,70 @@
+"""What release 0.1.0 stored, which every later release must open whole and go on from.
+
+The files in `version_1/` are never regenerated. `events.jsonl` follows the snapshot: the first of
+its labels are for events that wait in the snapshot, and one event has its label waiting there.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from bodl import BODL
+from bodl.kafka.progress import decode_progress
+from bodl.snapshot import unpack
+from bodl.stream.task import PartitionTask
+from tests.stream.helpers import messages, predictions
+
+FOLDER = Path(__file__).parent / "version_1"
+PRESETS = ("default", "paper")
+
+
+def read(name):
+    return gzip.decompress((FOLDER / f"{name}.gz").read_bytes())
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_snapshot_goes_on_as_it_did(preset):
+    """Its pending events meet their labels, and the predictions are the recorded ones."""
+    task = PartitionTask.from_state(unpack(read(f"{preset}.bodl")), 0)
+    expected = json.loads(read(f"{preset}.expected.json"))
+    assert task.counters == expected["counters_before"]
+    outputs = task.process(messages(read("events.jsonl").splitlines(), start=expected["offset"]))
+    found = predictions(outputs)
+    assert len(found) == len(expected["predictions"]) > 50
+    for one, wanted in zip(found, expected["predictions"], strict=True):
+        assert one.pop("probabilities") == pytest.approx(wanted.pop("probabilities"), abs=0.02)
+        assert {name: one[name] for name in wanted} == wanted
+    assert task.counters == expected["counters_after"]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_snapshot_opens_as_a_model_file(preset, tmp_path):
+    """As the library opens an exported one."""
+    path = tmp_path / "model.bodl"
+    path.write_bytes(read(f"{preset}.bodl"))
+    first = json.loads(read("events.jsonl").splitlines()[0])
+    wanted = json.loads(read(f"{preset}.expected.json"))["predictions"][0]["probabilities"]
+    assert BODL.load(path).predict_proba_one(first["features"]) == pytest.approx(wanted, abs=1e-4)
+
+
+def test_the_librarys_own_file_keeps_its_labels_and_ids(tmp_path):
+    """They are in a section that a worker's snapshot does not have."""
+    path = tmp_path / "model.bodl"
+    path.write_bytes(read("library.bodl"))
+    model = BODL.load(path)
+    assert (model.classes, model.thresholds, model.max_pending) == ([0, 1], {"1": 0.4}, 7)
+    model.learn_one({}, 1, id="waiting")
+    wanted = json.loads(read("library.expected.json"))
+    assert model.predict_proba_one({"amount": 9})[1] == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_progress_record_reads_whole():
+    """Every field that recovery relies on."""
+    progress = decode_progress((FOLDER / "progress.json").read_bytes())
+    assert (progress.app, progress.partition, progress.partition_count) == ("shop", 0, 2)
+    assert [source.topic for source in progress.inputs] == ["shop.events", "shop.labels"]
+    assert progress.journal == ((100, 90), (120, 90), (130, 125)) and progress.digest == 123456789
+    assert [(it.slot, it.offset, it.chunks) for it in progress.snapshots] == [(1, 40, 2), (0, 0, 1)]
+    assert (progress.sequence, progress.model_step, progress.last_alert.kind) == (9, 125, "error")
