@@ -1,6 +1,7 @@
 """The learner's speed on elec2, beside River's forest and the torch engine."""
 
 from benchmarks import peer
+from benchmarks.floor import floor_table
 from benchmarks.report import Run, table, verdict
 from benchmarks.scoring import Scores, score
 from benchmarks.streams import Stream, load
@@ -40,4 +41,7 @@ def tables(run: Run) -> dict[str, str]:
         row(f"{peer.versions('river')} ARF, 10 trees", forest),
         row("bodl, `paper`, torch engine", eager),
     ]
-    return {"learner": table(["Learner", "CPU µs a record", "Records/s", "Speed"], rows)}
+    return {
+        "learner": table(["Learner", "CPU µs a record", "Records/s", "Speed"], rows),
+        "floor": floor_table(stream, {"paper": paper, "default": default}),
+    }
