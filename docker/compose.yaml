@@ -33,7 +33,7 @@ x-worker: &worker
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.2.2
     ports: ["127.0.0.1:9092:9094"]
     environment:
       KAFKA_NODE_ID: "1"

@@ -2,6 +2,7 @@
 
 import time
 
+from bodl.kafka.member import Member
 from tests.kafka.processes import eventually
 
 
@@ -117,4 +118,19 @@ def test_stop_at_end_waits_for_the_other_workers_partitions(rig):
     assert finisher.alive
     stuck.stop()
     assert finisher.wait() == 0
+    rig.assert_exactly_once()
+
+
+def test_a_consumer_that_never_joins_is_replaced(rig, monkeypatch):
+    """The client can stop asking after a broker's restart. Here its first request is dropped."""
+    real_join, joins = Member.join, []
+
+    def join(member):
+        joins.append(member)
+        if len(joins) > 1:
+            real_join(member)
+
+    monkeypatch.setattr(Member, "join", join)
+    monkeypatch.setattr("bodl.kafka.member._STRANDED_S", 0.5)
+    assert "a place in the group" in rig.create().feed(50).run().err
     rig.assert_exactly_once()

@@ -14,7 +14,8 @@ import structlog
 from bodl.errors import BodlError
 from bodl.paths import cache_dir
 
-KAFKA_VERSION = "4.3.1"
+# 4.3.1 loses transaction markers when a lone broker restarts: see docs/guarantees.md.
+KAFKA_VERSION = "4.2.2"
 _ARTIFACTS = (
     ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
     # Without a logging back end, a broker that fails to start does not say why.

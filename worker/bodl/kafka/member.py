@@ -4,7 +4,9 @@ The protocol is classic and the assignor `range`: every rebalance revokes everyt
 inputs of a partition go to one member. Partitions arrive paused, and flow when they are told to.
 """
 
+import contextlib
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
@@ -25,6 +27,8 @@ from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import is_refusal
 
 _LEAVE_S = 2.0
+_STRANDED_S = 10.0
+_FENCED_AGAIN_S = 30.0
 
 log = structlog.get_logger()
 
@@ -51,6 +55,12 @@ class PositionLost(Exception):
     """An input no longer holds the offset that was to be read next."""
 
 
+def _is_fencing(error: KafkaError | None) -> bool:
+    return error is not None and (
+        error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower()
+    )
+
+
 class Member:
     def __init__(
         self, connection: Connection, names: TopicNames, instance_id: str, listener: Listener
@@ -60,18 +70,20 @@ class Member:
         self._listener = listener
         self._trouble: Exception | None = None
         self.membership: object | None = None  # Our proof of this generation, while it lasts.
-        self._consumer = Consumer(
-            connection.consumer_config(
-                {
-                    "group.id": names.app,
-                    "group.instance.id": instance_id,
-                    "client.id": instance_id,
-                    "fetch.max.bytes": 16 << 20,
-                }
-            )
+        self._config = connection.consumer_config(
+            {
+                "group.id": names.app,
+                "group.instance.id": instance_id,
+                "client.id": instance_id,
+                "fetch.max.bytes": 16 << 20,
+            }
         )
+        self._consumer = Consumer(self._config)
+        self._outside_since = time.monotonic()
+        self._fenced_at = -math.inf
 
     def join(self) -> None:
+        self._outside_since = time.monotonic()
         self._consumer.subscribe(
             list(self._names.inputs),
             on_assign=self._guarded(self._on_assign),
@@ -97,6 +109,8 @@ class Member:
 
     def poll(self, most: int, timeout_s: float) -> Iterator[Arrival]:
         """The listener is called from here, before any record is handed out."""
+        if self.membership is None:
+            self._replace_if_stranded()
         messages = self._consumer.consume(most, timeout_s)
         if trouble := self._trouble:
             self._trouble = None
@@ -104,6 +118,9 @@ class Member:
         start = 0
         for index in itertools.compress(itertools.count(), map(Message.error, messages)):
             yield from self._runs(messages[start:index])
+            if _is_fencing(messages[index].error()):
+                self._answer_fencing()
+                return
             yield from self._event(messages[index])
             start = index + 1
         yield from self._runs(messages[start:])
@@ -130,6 +147,33 @@ class Member:
         _, high = self._consumer.get_watermark_offsets(place, cached=True)
         return high if high >= 0 else None
 
+    def _replace_if_stranded(self) -> None:
+        """After a broker's restart the client may never ask to join again. A new one does."""
+        waited_s = time.monotonic() - self._outside_since
+        # A rebalance may rightly take a session, while the group waits for a member that died.
+        if waited_s > int(self._config["session.timeout.ms"]) / 1000 + _STRANDED_S:
+            log.warning("still waiting for a place in the group", seconds=round(waited_s))
+            self._replace()
+
+    def _replace(self) -> None:
+        if self.membership is not None:
+            self._on_release(self._listener.lost)
+        with contextlib.suppress(KafkaException):
+            self._consumer.close()
+        self._consumer = Consumer(self._config)
+        self.join()
+
+    def _answer_fencing(self) -> None:
+        """After an outage a stale request can fence the client itself. A twin does it again."""
+        if time.monotonic() - self._fenced_at < _FENCED_AGAIN_S:
+            raise BodlError(
+                f"Another worker has joined the group {self._names.app} as {self._instance_id}, "
+                "and has taken this one's place. Give each worker an --instance-id of its own."
+            )
+        log.warning("the group has fenced this --instance-id; joining once more")
+        self._fenced_at = time.monotonic()
+        self._replace()
+
     def _runs(self, messages: list[Message]) -> Iterator[Arrival]:
         inputs = self._names.inputs
         by_topic = (
@@ -147,11 +191,6 @@ class Member:
             yield Arrival(message.partition() or 0, side, [], message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise PositionLost(f"{message.topic()}[{message.partition()}]: {error.str()}")
-        elif error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():
-            raise BodlError(
-                f"Another worker has joined the group {self._names.app} as {self._instance_id}, "
-                "and has taken this one's place. Give each worker an --instance-id of its own."
-            )
         elif error.fatal() or error.code() == KafkaError._FATAL or is_refusal(error):
             raise BodlError(explain(error, self._names))
         else:
@@ -194,3 +233,4 @@ class Member:
             notify()
         finally:
             self.membership = None
+            self._outside_since = time.monotonic()
