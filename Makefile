@@ -13,7 +13,7 @@ demo: .venv-demo/installed
 # Kernels are compiled once here, and not by both of pytest's processes.
 test: lint
 	.venv/bin/bodl prepare
-	.venv/bin/pytest --numprocesses 2 $(PYTEST_ARGS)
+	.venv/bin/pytest --numprocesses 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check
