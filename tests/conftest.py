@@ -31,6 +31,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.kafka)
 
 
+@pytest.fixture(autouse=True)
+def _no_earlier_secrets(monkeypatch):
+    """What one test conceals must not be masked in the next one's messages."""
+    monkeypatch.setattr("bodl.logs._secrets", set())
+
+
 def without_broker(error):
     reason = f"No real Kafka broker can be had. {error}"
     if os.environ.get("CI", "").lower() in ("true", "1"):

@@ -60,6 +60,20 @@ def test_secrets_are_masked_by_value_by_name_and_in_urls(capsys, form):
     assert "https://ann:***@registry/" in err
 
 
+@pytest.mark.parametrize(
+    ("secrets", "text", "shown"),
+    [
+        (["http://"], "at http://ann:s3cret@host", "at ***ann:***@host"),
+        (["password"], "sasl.password=s3cret is wrong", "sasl.***=*** is wrong"),
+        (["abcdefgh", "efghijk"], "abcdefghijk, efghijk", "***, ***"),
+    ],
+)
+def test_masking_one_secret_does_not_uncover_another(secrets, text, shown):
+    for secret in secrets:
+        logs.conceal(secret)
+    assert logs.redact(text) == shown
+
+
 def test_an_outage_is_logged_twice_a_minute_for_each_broker():
     client_log = Connection("unused:1").consumer_config()["logger"]
 

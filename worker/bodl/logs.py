@@ -19,8 +19,8 @@ MASK = "***"
 _SECRET_NAME = re.compile(
     r"password|passphrase|secret|token$|jaas|\.key\.pem$|oauthbearer\.config|user\.info", re.I
 )
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
-_PROPERTY = re.compile(r"\b([\w.]*(?:password|passphrase|secret)=)\S+", re.I)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_PROPERTY = re.compile(r"(?:password|passphrase|secret)=(\S+)", re.I)
 _SHORTEST_SECRET = 6  # Masking a shorter text wherever it occurs would garble ordinary words.
 _REMEMBERED_LINES = 1000
 _secrets: set[str] = set()
@@ -38,9 +38,16 @@ def conceal(secret: str) -> None:
 
 
 def redact(text: str) -> str:
-    for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, MASK)
-    return _PROPERTY.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}@", text))
+    """All secrets are found before any is masked: a mask could hide what gives the next away."""
+    patterns = (_URL_PASSWORD, _PROPERTY, *(f"({re.escape(it)})" for it in tuple(_secrets)))
+    spans = sorted(found.span(1) for pattern in patterns for found in re.finditer(pattern, text))
+    pieces: list[str] = []
+    reached = 0
+    for start, end in spans:
+        if start > reached or not pieces:
+            pieces += text[reached:start], MASK
+        reached = max(reached, end)
+    return "".join(pieces) + text[reached:]
 
 
 def _redacted(value: Any) -> Any:
