@@ -4,6 +4,7 @@ import time
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import pytest
+from confluent_kafka import Consumer
 
 from tests.kafka.tripwire import COMMIT_STEPS
 
@@ -118,3 +119,18 @@ def test_a_second_worker_with_the_same_identity_replaces_the_first(rig):
         assert first.wait() == 1
     assert "--instance-id of its own" in first.text
     rig.finish(second)
+
+
+def test_a_worker_that_is_fenced_once_joins_again(rig):
+    """A stale request can do that after an outage. Here a passing consumer takes its identity."""
+    rig.create().feed(300)
+    with rig.load():
+        worker = rig.spawn(name="a")
+        rig.await_end()
+        config = {"group.id": rig.names.app, "group.instance.id": "a"}
+        passer = Consumer(rig.connection.consumer_config(config))
+        passer.subscribe([rig.names.events])
+        worker.await_log("the group has fenced")
+        passer.close()
+        worker.await_log("serving", 2)
+    rig.finish(worker)

@@ -39,8 +39,9 @@ def conceal(secret: str) -> None:
 
 def redact(text: str) -> str:
     """All secrets are found before any is masked: a mask could hide what gives the next away."""
-    patterns = (_URL_PASSWORD, _PROPERTY, *(f"({re.escape(it)})" for it in tuple(_secrets)))
-    spans = sorted(found.span(1) for pattern in patterns for found in re.finditer(pattern, text))
+    known = [re.compile(f"({re.escape(secret)})") for secret in tuple(_secrets)]
+    patterns = (_URL_PASSWORD, _PROPERTY, *known)
+    spans = sorted(found.span(1) for pattern in patterns for found in pattern.finditer(text))
     pieces: list[str] = []
     reached = 0
     for start, end in spans:
