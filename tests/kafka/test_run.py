@@ -29,6 +29,12 @@ def test_the_outputs_are_those_of_the_task(rig, format):
     assert all(rig.emitted())
 
 
+def test_the_user_may_allow_larger_messages_than_a_fetch_holds(rig):
+    """The client would refuse that setting beside our fetch size."""
+    rig.create().feed(50).run("-X", "message.max.bytes=50000000")
+    rig.assert_exactly_once()
+
+
 def test_missing_topics_are_created_to_suit_the_input(rig):
     """The state topic is compacted, and outputs may carry whatever timestamp the input allows."""
     lenient = {"message.timestamp.after.max.ms": str(2**62), "retention.ms": "-1"}

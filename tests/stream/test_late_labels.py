@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from bodl.stream.join import SETTLED_IDS
 from bodl.stream.records import EMPTY
+from bodl.stream.settled import SETTLED_IDS, SettledIds
 from tests.stream.helpers import (
     dead_letters,
     delayed,
@@ -147,6 +147,23 @@ def test_a_run_from_a_wrong_clock_neither_expires_events_nor_stops_time(wild, ru
     assert task.quality()["pending"] == 30 and saved(task) == saved(unbroken)
     task.process(messages([{"features": {}}] * 2, timestamps=[now + 85 * SECOND] * 2))
     assert task.quality()["pending"] == 5
+
+
+@pytest.mark.parametrize("earlier", [0, 7, SETTLED_IDS - 1, SETTLED_IDS + 7])
+def test_the_latest_outcome_of_an_id_is_remembered_for_so_many_others(earlier):
+    """Wherever the ring wraps, and through a snapshot."""
+    settled = SettledIds()
+    for number in range(earlier):
+        settled.add(f"earlier-{number}", True)
+    settled.add("x", True)
+    settled.add("x", False)
+    assert (settled.was_labelled("x"), settled.was_labelled("y")) == (False, None)
+    settled = SettledIds.from_arrays(settled.arrays())
+    for number in range(SETTLED_IDS - 1):
+        settled.add(str(number), True)
+    assert settled.was_labelled("x") is False
+    settled.add("one more", True)
+    assert (settled.was_labelled("x"), settled.was_labelled("0")) == (None, True)
 
 
 def test_an_id_that_is_used_again_is_remembered_afresh():

@@ -40,6 +40,7 @@ _CONSUMER: Config = {
     "queued.min.messages": 20_000,
     "queued.max.messages.kbytes": 16_384,
 }
+_FETCH_BYTES = 1 << 20  # Decompressed and parsed, small records take many times this.
 _PRODUCER: Config = {
     "enable.idempotence": True,
     "partitioner": "murmur2_random",
@@ -78,7 +79,10 @@ class Connection:
         refuse_harmful(self.properties)
 
     def consumer_config(self, ours: Mapping[str, Any] | None = None, /, **more: Any) -> Config:
-        return self._config({**_CONSUMER, "logger": _client_log, **(ours or {})}, more)
+        # The client refuses a fetch size below the user's largest message.
+        largest = str(self.properties.get("message.max.bytes", ""))
+        fetch = {"fetch.max.bytes": max(_FETCH_BYTES, int(largest) if largest.isdecimal() else 0)}
+        return self._config({**_CONSUMER, **fetch, "logger": _client_log, **(ours or {})}, more)
 
     def producer_config(self, ours: Mapping[str, Any] | None = None, /, **more: Any) -> Config:
         return self._config({**_PRODUCER, "logger": _client_log, **(ours or {})}, more)

@@ -75,7 +75,6 @@ class Member:
                 "group.id": names.app,
                 "group.instance.id": instance_id,
                 "client.id": instance_id,
-                "fetch.max.bytes": 16 << 20,
             }
         )
         self._consumer = Consumer(self._config)

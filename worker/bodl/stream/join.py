@@ -19,6 +19,7 @@ from bodl.snapshot import Section
 from bodl.stream.clock import EventClock
 from bodl.stream.inputs import Inputs, Reason, Rejection
 from bodl.stream.settings import JoinSettings
+from bodl.stream.settled import SettledIds
 from bodl.stream.texts import pack_texts, unpack_texts
 
 COUNTERS = (
@@ -31,7 +32,6 @@ COUNTERS = (
     "evicted_events",
     "replaced_events",
 )
-SETTLED_IDS = 10_000  # Remembered, to tell a duplicate or an expired label from an early one.
 _FOR_EVER_S = 1e12
 
 # What a waiting record is reckoned to cost, beside its text.
@@ -72,7 +72,7 @@ class LabelJoin:
         # Each table is in order of arrival, and is keyed by id.
         self._pending: OrderedDict[str, _Waiting] = OrderedDict()
         self._early: OrderedDict[str, tuple[int, str]] = OrderedDict()  # Arrival, label.
-        self._settled: OrderedDict[str, bool] = OrderedDict()  # Whether its label came.
+        self._settled = SettledIds()
         self._pending_bytes = self._early_bytes = 0
         self._free_slots: list[int] = []
         self._abandoned: set[int] = set()
@@ -152,7 +152,7 @@ class LabelJoin:
                     self._abandoned.add(self._vacate(pending.pop(identifier)))
                     self.counters["replaced_events"] += 1
                     if label is not None:
-                        self._settle(identifier, True)
+                        self._settled.add(identifier, True)
                 elif label is None and identifier in self._early:
                     label = self._claim_early(identifier, classes)
                 slot = NONE
@@ -183,15 +183,14 @@ class LabelJoin:
     def _take_label(self, identifier: str, label: str) -> int:
         """The slot of the event that the label belongs to, or NONE if there is nothing to learn."""
         if entry := self._pending.pop(identifier, None):
-            self._settle(identifier, True)
+            self._settled.add(identifier, True)
             self.counters["joined_labels"] += 1
             return self._vacate(entry)
-        if identifier in self._early or self._settled.get(identifier):
-            self.counters["duplicate_labels"] += 1
-        elif identifier in self._settled:
-            self.counters["expired_labels"] += 1
-        else:
+        labelled = identifier in self._early or self._settled.was_labelled(identifier)
+        if labelled is None:
             self._keep_early(identifier, label)
+        else:
+            self.counters["duplicate_labels" if labelled else "expired_labels"] += 1
         return NONE
 
     def _keep_early(self, identifier: str, label: str) -> None:
@@ -208,7 +207,7 @@ class LabelJoin:
         if not classes.have_room_for(label):  # The last place was taken while it waited.
             self.counters["orphaned_labels"] += 1
             return None
-        self._settle(identifier, True)
+        self._settled.add(identifier, True)
         self.counters["early_labels"] += 1
         self.counters["joined_labels"] += 1
         return label
@@ -225,7 +224,7 @@ class LabelJoin:
     def _abandon_oldest(self, counter: str) -> None:
         identifier, entry = self._pending.popitem(last=False)
         self._abandoned.add(self._vacate(entry))
-        self._settle(identifier, False)
+        self._settled.add(identifier, False)
         self.counters[counter] += 1
 
     def _orphan_oldest(self) -> None:
@@ -243,12 +242,6 @@ class LabelJoin:
         self._free_slots.append(slot)
         return slot
 
-    def _settle(self, identifier: str, labelled: bool) -> None:
-        self._settled[identifier] = labelled
-        self._settled.move_to_end(identifier)  # An id may be used again.
-        if len(self._settled) > SETTLED_IDS:
-            self._settled.popitem(last=False)
-
     def state(self) -> Section:
         facts = {
             "counters": dict(self.counters),
@@ -262,11 +255,9 @@ class LabelJoin:
             "early_ids": pack_texts(self._early),
             "early_arrivals": np.array([arrival for arrival, _ in self._early.values()], np.int64),
             "early_labels": pack_texts(label for _, label in self._early.values()),
-            "settled_ids": pack_texts(self._settled),
-            "settled": np.fromiter(self._settled.values(), np.bool_),
             "free_slots": np.array(self._free_slots, np.int32),
         }
-        return Section(facts, arrays)
+        return Section(facts, arrays | self._settled.arrays())
 
     @classmethod
     def from_state(cls, section: Section, settings: JoinSettings) -> "LabelJoin":
@@ -282,8 +273,7 @@ class LabelJoin:
         early = zip(arrays["early_arrivals"].tolist(), labels, strict=True)
         join._early.update(zip(ids, early, strict=True))
         join._early_bytes = sum(map(_early_size, ids, labels))
-        settled = arrays["settled"].tolist()
-        join._settled.update(zip(unpack_texts(arrays["settled_ids"]), settled, strict=True))
+        join._settled = SettledIds.from_arrays(arrays)
         join._free_slots = arrays["free_slots"].tolist()
         return join
 
