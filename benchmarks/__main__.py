@@ -14,6 +14,7 @@ from benchmarks.report import DOCS, Run, publish
 # Each is a module of this package with `tables(run: Run) -> dict[marker, Markdown]`.
 SECTIONS = (
     "accuracy",
+    "unseen",
     "rare",
     "paper",
     "ablation",
