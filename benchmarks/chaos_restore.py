@@ -22,7 +22,7 @@ _NEVER_CLEANED = {"cleanup.policy": "compact", "min.compaction.lag.ms": str(10**
 
 
 def _state_mb(cluster: LocalCluster, rig: Rig) -> float:
-    segments = cluster.directory.glob(f"*/data/{rig.names.state}-0/*.log")
+    segments = cluster.directory.glob(f"*/data/{rig.names.state}-*/*.log")
     return sum(segment.stat().st_size for segment in segments) / 1e6
 
 
@@ -36,15 +36,15 @@ def _grow(cluster: LocalCluster, rig: Rig, megabytes: float) -> None:
 
 
 def _restores(rig: Rig, count: int, rng: random.Random) -> list[float]:
-    """Each follows a kill at a random moment of a backlog, when the journal is at its longest."""
+    """Until the last partition serves, after a kill in a backlog, when journals are longest."""
     seconds = []
     for _ in range(count):
-        worker = rig.feed(80_000).spawn()
-        worker.await_log("serving")
+        worker = rig.feed(80_000 // rig.partitions).spawn()
+        worker.await_log("serving", rig.partitions)
         time.sleep(rng.uniform(0.5, 1.5))
         worker.kill()
         worker = rig.spawn()
-        seconds.append(worker.await_log("serving")[0]["restore_s"])
+        seconds.append(worker.await_log("serving", rig.partitions)[-1]["restore_s"])
         rig.await_end()
         worker.stop()
     return seconds
@@ -66,28 +66,32 @@ def _restart_s(rig: Rig) -> float:
     return seconds
 
 
+def _row(rig: Rig, size: float, count: int, rng: random.Random) -> list[object]:
+    seconds = _restores(rig, count, rng)
+    median, worst = statistics.median(seconds), max(seconds)
+    return [rig.partitions, f"{size:.0f}", f"{median:.2f}", f"{worst:.2f}", verdict(worst < 2)]
+
+
 def tables(run: Run) -> dict[str, str]:
-    rng, rows = random.Random(0), []
+    rng, rows, count = random.Random(0), [], run.size(5, 1)
     with local_app() as (cluster, rig):
         rig.create().create_topic(rig.names.state, config=_NEVER_CLEANED)
         megabytes = run.size(20.0, 2.0)
         for _ in range(2):
             _grow(cluster, rig, megabytes)
             size = _state_mb(cluster, rig)
-            seconds = _restores(rig, run.size(5, 1), rng)
-            median, worst = statistics.median(seconds), max(seconds)
-            rows.append((f"{size:.0f} MB", f"{median:.2f}", f"{worst:.2f}", verdict(worst < 2)))
+            rows.append(_row(rig, size, count, rng))
             megabytes = 10 * size
         restart_s = _restart_s(rig)
-    header = (
-        "State topic, never compacted",
-        "Assigned to serving, median s",
-        "Worst s",
-        "Under 2 s",
-    )
+    for partitions in (8, 64):
+        with local_app() as (cluster, rig):
+            rig.create(partitions).create_topic(rig.names.state, partitions, _NEVER_CLEANED)
+            rig.feed(run.size(10_000, 100)).run()  # Fills each model's memory.
+            rows.append(_row(rig, _state_mb(cluster, rig), count, rng))
+    header = ("Partitions", "State topic, MB", "Median, s", "Worst, s", "Under 2 s")
     restart = (
         f"Killed with a transaction open and restarted under the same identity, a worker commits "
         f"again {restart_s:.1f} s after its process starts. The session and transaction timeouts "
         f"were {_TIMEOUT_S} s."
     )
-    return {"chaos-restore": f"{table(header, rows)}\n\n{restart}"}
+    return {"chaos-restore": f"{table(header, rows, 0)}\n\n{restart}"}

@@ -48,7 +48,9 @@ def replay(
     cursors = [_Cursor(iter(())), _Cursor(iter(()))]
     for side, source in enumerate(progress.inputs):
         start, end = max(progress.journal[0][side], starts[side]), progress.position[side]
-        batches = reader.read((source.topic, progress.partition), start, end, patience, lane=side)
+        # Lane 0 is left to the state topic, as a lane that changes topic must look it up again.
+        place = (source.topic, progress.partition)
+        batches = reader.read(place, start, end, patience, lane=1 + side)
         cursors[side] = _Cursor(map(to_records, batches))
     for before, after in itertools.pairwise(progress.journal):
         for events, labels in _calls(cursors[0], cursors[1], before, after):
