@@ -115,7 +115,8 @@ def test_a_bad_file_is_refused(damage, message, tmp_path):
     ("x", "y", "message"),
     [
         ({"a": [1]}, "0", "Feature 'a' is a list"),
-        ({"a": 1}, float("nan"), "cannot name a class"),
+        ({"a": 1}, float("inf"), "cannot name a class"),
+        *((x, "0", "A record is .*Give a mapping") for x in ("abc", b"ab", None, 3, {1, 2})),
         ({"a": 1}, "third", "max_classes"),
     ],
 )
@@ -125,6 +126,78 @@ def test_bad_input_is_refused_and_changes_nothing(x, y, message):
     with pytest.raises(BodlError, match=message):
         model.learn_one(x, y)
     assert model.model_step == 300 and len(model.classes) == 2
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "message"),
+    [
+        ("predict_proba_one", ["abc"], "A record is 'abc'"),
+        ("predict_one", [None], "A record is None"),
+        ("predict_many", [{"a": [1, 2]}], "X is of type dict. Give a list of records"),
+        ("predict_many", [None], "X is of type NoneType"),
+        ("predict_proba_many", [[1, 2]], "A record is 1"),
+        ("learn_many", [[[1], [2]], "ab"], "y is of type str"),
+        ("learn_many", [[[1]], None], "y is of type NoneType"),
+    ],
+)
+def test_an_argument_of_the_wrong_shape_is_refused(method, arguments, message):
+    """Text and mappings can be iterated, and would be read as something else."""
+    with pytest.raises(BodlError, match=message):
+        getattr(BODL(), method)(*arguments)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"seed": None},
+        {"seed": 1.5},
+        {"learning_rate": "auto"},
+        {"class_weights": "balanced"},
+        {"class_weights": {"a": None}},
+        {"thresholds": 0.5},
+        {"max_inputs": None},
+        {"max_classes": "9"},
+        {"max_pending": None},
+    ],
+    ids=str,
+)
+def test_a_setting_of_the_wrong_type_is_refused(setting):
+    """The message names it, and says what to give."""
+    with pytest.raises(BodlError, match=f"{next(iter(setting))}.* is .*Give"):
+        BODL(**setting)
+
+
+def test_numpy_numbers_serve_as_settings():
+    """As a search over a grid gives them."""
+    model = BODL(seed=np.int64(3), learning_rate=np.float32(0.5), max_pending=np.int64(9))
+    assert copy.deepcopy(model).seed == 3
+
+
+@pytest.mark.parametrize("nothing", [None, "", float("nan"), np.float32("nan")])
+def test_an_empty_label_is_no_label(nothing):
+    """As on a topic. A record that is held goes on waiting."""
+    model = BODL()
+    model.predict_one({"a": 1}, id="held")
+    model.learn_one({"a": 1}, nothing)
+    model.learn_one({}, nothing, id="held")
+    model.learn_many([{"a": 1}], [nothing])
+    assert (model.classes, model.model_step, list(model._pending)) == ([], 0, ["held"])
+
+
+@pytest.mark.parametrize(("first", "second"), [(7, 7.0), (np.float64(7), "7"), ((1, 2), (1, 2))])
+def test_an_id_is_the_same_however_it_is_written(first, second):
+    """So the label is learned with the record that was held."""
+    late, prompt = _trained(), _trained()
+    late.predict_one(ROWS[300], id=first)
+    late.learn_one({}, LABELS[300], id=second)
+    prompt.learn_one(ROWS[300], LABELS[300])
+    assert np.array_equal(late.predict_proba_many(ROWS), prompt.predict_proba_many(ROWS))
+
+
+def test_no_records_give_no_results():
+    """From every batch method."""
+    model, nothing = _trained(), np.ones((0, 4))
+    assert model.predict_many(nothing) == [] and len(model.network_inputs(nothing)) == 0
 
 
 def test_the_network_leaves_as_a_plain_module():

@@ -1,15 +1,17 @@
 """`bodl.BODL`: the learner as a library, with River's method names."""
 
+import math
 import os
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bodl.arrays import Floats
-from bodl.errors import BodlError, NewerFormatError, SnapshotError
+from bodl.errors import BodlError, NewerFormatError, SettingsError, SnapshotError
 from bodl.files import write_whole
 from bodl.learner.alerts import Alert
 from bodl.learner.features import FeatureRow, Features, features_from_matrix, features_from_rows
@@ -17,7 +19,7 @@ from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Results, Steps
 from bodl.snapshot import Section, pack, unpack
-from bodl_schemas import canonical_class
+from bodl_schemas import canonical_class, canonical_id
 
 if TYPE_CHECKING:
     import torch
@@ -65,15 +67,15 @@ class BODL(_Classifier):
         self.learning_rate = learning_rate
         self.class_weights, self.thresholds = class_weights, thresholds
         self.max_inputs, self.max_classes, self.max_pending = max_inputs, max_classes, max_pending
-        if min(max_classes, max_pending) < 1:
-            raise BodlError("max_classes and max_pending must each be at least 1.")
+        if min(_whole("max_classes", max_classes), _whole("max_pending", max_pending)) < 1:
+            raise SettingsError("max_classes and max_pending must each be at least 1.")
         settings = ModelSettings(
             preset=preset,
-            seed=seed,
-            learning_rate=learning_rate,
-            max_inputs=max_inputs,
-            class_weights={_class_name(label): w for label, w in (class_weights or {}).items()},
-            thresholds={_class_name(label): p for label, p in (thresholds or {}).items()},
+            seed=_whole("seed", seed),
+            learning_rate=None if learning_rate is None else _real("learning_rate", learning_rate),
+            max_inputs=_whole("max_inputs", max_inputs),
+            class_weights=_by_class("class_weights", class_weights),
+            thresholds=_by_class("thresholds", thresholds),
         )
         self.alerts: deque[Alert] = deque(maxlen=_KEPT_ALERTS)
         self._learner = Learner(settings, engine=engine, device=device)
@@ -100,10 +102,10 @@ class BODL(_Classifier):
 
     def learn_one(self, x: FeatureRow, y: Label, *, id: Hashable | None = None) -> None:
         """Learn a label. If its id was predicted, that record and prediction are used, not `x`."""
-        if id is None or str(id) not in self._pending:
-            self._learn(Steps.in_order(features_from_rows([x]), self._class_names([y])))
-        elif y is not None:
-            names, slot = self._class_names([y]), self._pending.pop(str(id))
+        if id is None or (key := _id_text(id)) not in self._pending:
+            self._learn(Steps.in_order(features_from_rows([_record(x)]), self._class_names([y])))
+        elif not _is_no_label(y):
+            names, slot = self._class_names([y]), self._pending.pop(key)
             self._free_slots.append(slot)
             self._learn(Steps(features_from_rows([]), np.array([NONE]), names, np.array([slot])))
 
@@ -121,7 +123,7 @@ class BODL(_Classifier):
 
     def test_then_train(self, X: Any, y: Iterable[Label]) -> list[Label]:
         """Predict each record and then learn it, in order. Returns the predictions."""
-        batches, labels = list(_batches(X)), list(y)
+        batches, labels = list(_batches(X)), _labels(y)
         if len(labels) != (rows := sum(features.rows for features in batches)):
             raise BodlError(f"There are {rows} records but {len(labels)} labels. Give one each.")
         names = self._class_names(labels)
@@ -137,7 +139,8 @@ class BODL(_Classifier):
 
     def network_inputs(self, X: Any) -> Floats:
         """Records scaled and laid out as the module of `to_torch` takes them."""
-        return np.concatenate([self._learner.network_inputs(each) for each in _batches(X)])
+        batches = _batches(X) or [features_from_rows([])]
+        return np.concatenate([self._learner.network_inputs(each) for each in batches])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_whole(Path(path), self._pack())
@@ -162,7 +165,7 @@ class BODL(_Classifier):
             "labels": {name: _plain(label) for name, label in self._labels.items()},
             "pending": list(self._pending.items()),
             "free_slots": self._free_slots,
-            "limits": {"max_classes": self.max_classes, "max_pending": self.max_pending},
+            "limits": {"max_classes": int(self.max_classes), "max_pending": int(self.max_pending)},
         }
         return pack(self._learner.state() | {"library": Section(facts, {})})
 
@@ -183,9 +186,9 @@ class BODL(_Classifier):
         return model
 
     def _predict(self, x: FeatureRow, id: Hashable | None) -> Results:
-        steps = Steps.in_order(features_from_rows([x]), [None])
+        steps = Steps.in_order(features_from_rows([_record(x)]), [None])
         if id is not None:
-            steps.slots[0] = self._slot_for(str(id))
+            steps.slots[0] = self._slot_for(_id_text(id))
         return self._learner.predict(steps)
 
     def _predict_all(self, X: Any) -> Iterable[Results]:
@@ -209,7 +212,7 @@ class BODL(_Classifier):
         return [classes[index] for index in results.predicted.tolist()]
 
     def _class_names(self, labels: list[Label]) -> list[str | None]:
-        names = [None if label is None else _class_name(label) for label in labels]
+        names = [None if _is_no_label(label) else _class_name(label) for label in labels]
         new = {*names} - {None, *self._learner.classes}
         if new and len(new) + len(self._learner.classes) > self.max_classes:
             raise BodlError(
@@ -220,6 +223,41 @@ class BODL(_Classifier):
             if name is not None:
                 self._labels.setdefault(name, label)
         return names
+
+
+def _whole(name: str, value: Any) -> int:
+    if not isinstance(value, Integral):
+        raise SettingsError(f"{name} is {value!r:.60}. Give a whole number, or leave it out.")
+    return int(value)
+
+
+def _real(name: str, value: Any) -> float:
+    if not isinstance(value, Real):
+        raise SettingsError(f"{name} is {value!r:.60}. Give a number, or leave it out.")
+    return float(value)
+
+
+def _by_class(name: str, values: Any) -> dict[str, float]:
+    if values is None:
+        return {}
+    if not hasattr(values, "items"):
+        raise SettingsError(
+            f"{name} is {values!r:.60}. Give a number for each class, as in {{'fraud': 0.2}}."
+        )
+    return {_class_name(key): _real(f"{name}[{key!r}]", value) for key, value in values.items()}
+
+
+def _id_text(id: Hashable) -> str:
+    try:
+        return canonical_id(id)
+    except ValueError:  # A UUID or a tuple, which no topic carries.
+        return str(id)
+
+
+def _is_no_label(label: Label) -> bool:
+    if isinstance(label, str):
+        return not label
+    return label is None or (isinstance(label, float | np.floating) and math.isnan(label))
 
 
 def _class_name(label: Label) -> str:
@@ -233,7 +271,35 @@ def _plain(label: Label) -> Label:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def _batches(X: Any) -> Iterable[Features]:
+def _is_sequence(value: Any) -> bool:
+    """Text, a set and a mapping can be iterated too, but not for values in order."""
+    if isinstance(value, str | bytes | bytearray | Set | Mapping):
+        return False
+    try:
+        iter(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _record(x: FeatureRow) -> FeatureRow:
+    if hasattr(x, "items") or type(x) is list or _is_sequence(x):
+        return x
+    raise BodlError(
+        f"A record is {x!r:.60}. Give a mapping of names to values, or a sequence of numbers."
+    )
+
+
+def _labels(y: Any) -> list[Label]:
+    if hasattr(y, "columns") or not _is_sequence(y):  # A data frame would give its column names.
+        raise BodlError(
+            f"y is of type {type(y).__name__}. Give a list, an array or one column, with a label "
+            "per record."
+        )
+    return list(y)
+
+
+def _batches(X: Any) -> list[Features]:
     if hasattr(X, "to_dicts"):  # Polars.
         X = X.to_dicts()
     elif hasattr(X, "to_dict") and hasattr(X, "columns"):  # pandas.
@@ -243,4 +309,9 @@ def _batches(X: Any) -> Iterable[Features]:
             raise BodlError(f"The array has {X.ndim} dimensions. Give 2: a row per record.")
         rows = max(1, _BATCH_VALUES // max(1, X.shape[1]))
         return [features_from_matrix(X[start : start + rows]) for start in range(0, len(X), rows)]
-    return [features_from_rows(X)]
+    if not _is_sequence(X):
+        raise BodlError(
+            f"X is of type {type(X).__name__}. Give a list of records, a 2-D array or a data "
+            "frame. For a single record, use predict_one or learn_one."
+        )
+    return [features_from_rows(map(_record, X))]
