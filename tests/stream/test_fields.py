@@ -109,6 +109,12 @@ def test_our_own_events_work_under_any_mapping(format):
     assert read(label, label_field="target", id_field="row") == ("1", None, "a")
 
 
+def test_a_late_label_may_carry_metadata():
+    """Its null `features` shows that it is one of ours, wherever its id is."""
+    label = {"features": None, "label": "a", "sent": 5}
+    assert read(label | {"id": 7}) == read(label, b"7", id_field="@key") == ("7", None, "a")
+
+
 def test_text_is_a_number_where_the_user_says_so():
     """Dates are seconds, as from a file. Other text there is missing, and elsewhere a category."""
     fields = {"cost": {"net": "3.5", "tax": "N/A", "tip": 2}, "at": "1970-01-02", "zip": "01234"}

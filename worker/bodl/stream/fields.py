@@ -76,6 +76,9 @@ class Extractor:
         self._limits = limits
         self._id_from_key = mapping.id_field == KEY_AS_ID
         self._id_field = _DEFAULT.id_field if self._id_from_key else mapping.id_field
+        named = (mapping.label_field, self._id_field)
+        self._foreign = {*named, *(path.partition(".")[0] for path in named)} - _OUR_FIELDS
+        self._chooses_fields = bool(mapping.features) or ENVELOPE in mapping.ignore
         self._role = functools.lru_cache(maxsize=4096)(self._find_role)
         self._is_numeric = functools.lru_cache(maxsize=4096)(
             lambda name: _matches(mapping.numeric, name, _INSIDE + name)
@@ -115,8 +118,13 @@ class Extractor:
     ) -> tuple[Any, dict[str, FeatureValue] | None, Any]:
         leaves: dict[str, FeatureValue] = {}
         self._flatten(record, "", 1, leaves, self._limits.max_features + SPARE_FIELDS)
-        enveloped = ENVELOPE in record and not self._mapping.features
-        if enveloped and leaves.get(ENVELOPE) is not None:
+        is_bare = record.keys() <= _OUR_FIELDS
+        enveloped = (
+            ENVELOPE in record and not self._chooses_fields and (is_bare or self._is_ours(record))
+        )
+        if leaves.get(ENVELOPE) is None:
+            leaves.pop(ENVELOPE, None)  # A label alone has no features, not one that is null.
+        elif enveloped:
             raise Rejection(
                 Reason.BAD_FEATURES,
                 "The field 'features' is neither a map nor an array. Send one of those, or name "
@@ -124,7 +132,7 @@ class Extractor:
             )
         has_features = isinstance(record.get(ENVELOPE), dict | list)  # Even if none is chosen.
         identifier = label = None
-        if record.keys() <= _OUR_FIELDS:  # These need no mapping, so none may hide their label.
+        if is_bare:  # These need no mapping, so none may hide their label.
             identifier, label = leaves.pop("id", None), leaves.pop("label", None)
         features: dict[str, FeatureValue] = {}
         role_of = self._role
@@ -144,7 +152,34 @@ class Extractor:
                 raise _not_a_value(Reason.BAD_LABEL, "--label-field", path)
             elif role is _Role.INSIDE_ID and not self._id_from_key:
                 raise _not_a_value(Reason.BAD_ID, "--id-field", path)
+        if not enveloped and ENVELOPE in record:
+            self._part_namesakes(leaves, features)
         return identifier, features if has_features else None, label
+
+    def _is_ours(self, record: Mapping[Any, Any]) -> bool:
+        """Whether the fields beside `features` are an event's metadata, and no features.
+
+        `bodl_producers.nested` has the same rule for files.
+        """
+        if not self._foreign.isdisjoint(record):
+            return False
+        features = record[ENVELOPE]
+        if features is None:
+            has_id = self._id_from_key or record.get("id") is not None
+            return has_id and record.get("label") is not None
+        if isinstance(features, list):  # Tags and line items are no vector.
+            return not all(isinstance(item, str | dict) for item in features)
+        return isinstance(features, dict)
+
+    def _part_namesakes(
+        self, leaves: Mapping[str, FeatureValue], features: dict[str, FeatureValue]
+    ) -> None:
+        """Where `price` and `features.price` are both features, the second keeps its whole path."""
+        for name in [name for name in features if name in leaves and _INSIDE + name in leaves]:
+            paths = (name, _INSIDE + name)
+            if all(self._role(path, False) == name for path in paths):
+                del features[name]
+                features |= {path: leaves[path] for path in paths if leaves[path] is not None}
 
     def _flatten(
         self, container: Any, prefix: str, depth: int, leaves: dict[str, Any], room: int

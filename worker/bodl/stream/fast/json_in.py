@@ -154,8 +154,9 @@ def read_json_event(
         at, byte = _peek(text, at, end)
         if byte != _COMMA:
             break
-    # Without a field called features, the other fields are the features.
-    if byte != _CLOSE_OBJECT or (has_others and not has_features):
+    # Without a field called features, or beside an empty array, the other fields are features.
+    is_empty_array = found[SHAPE] == POSITIONAL and found[WIDTH] == 0
+    if byte != _CLOSE_OBJECT or (has_others and (is_empty_array or not has_features)):
         return DECLINED
     return _peek(text, at + 1, end)[0]
 
