@@ -2,16 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache, partial
 
-from bodl_producers.dates import DateReader, date_readers
-from bodl_producers.errors import SourceError, Warn, quoted
+from bodl_producers.dates import DateReader, date_reader, date_readers
+from bodl_producers.errors import SourceError, Warn, listed, quoted
+from bodl_producers.formats.rows import Dated, Declaration, Nominal
 from bodl_producers.numerals import Numeral, is_missing, read_numeral
 
 Value = float | str | bool | None
 _BOOLEANS = {"true": True, "false": False}
 _NO_TEXT = ("", "?")
+_MOST_STAND_INS = 2  # Different words, such as "unknown", that may stand in for a value.
+_ENOUGH_VALUES = 10  # Different ones, before they outweigh the stand-ins.
+_MOST_WATCHED = 20  # A column with more different values is taken to be what it seems.
 
 
 class Column:
@@ -130,10 +134,31 @@ class Columns:
         numerals = (self._numerals(cells) or () for cells in self._cells.values())
         self.mark = mark or _proven_mark(numeral for column in numerals for numeral in column)
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str, declared: Declaration | None = None) -> Column:
+        if declared is not None:
+            return self._as_declared(name, declared)
         cells = self._cells.get(name)
         if not cells:
             return Undecided(name, self._warn, self.mark, "")
+        column = self._judge(name, cells)
+        if type(column) is Column and self._may_be_stand_ins(cells):
+            return Watched(name, self._warn, cells, partial(self._judge, name))
+        return column
+
+    def _may_be_stand_ins(self, cells: Counter[str]) -> bool:
+        """Dates in doubt and quantities in mixed units are categories for good."""
+        if len(cells) > _MOST_WATCHED or date_readers(cells):
+            return False
+        return not any(numeral.unit for cell in cells if (numeral := self._numeral(cell)))
+
+    def _as_declared(self, name: str, declared: Declaration) -> Column:
+        if isinstance(declared, Dated):
+            return Dates(name, self._warn, date_reader(declared.pattern))
+        if isinstance(declared, Nominal) and all(v.lower() in _BOOLEANS for v in declared.values):
+            return Booleans(name, self._warn)
+        return Column(name, self._warn)
+
+    def _judge(self, name: str, cells: Counter[str]) -> Column:
         if numerals := self._numerals(cells):
             unit = next((numeral.unit for numeral in numerals if numeral.unit), "")
             mark = self._chosen_mark or _proven_mark(numerals) or self.mark
@@ -160,8 +185,9 @@ class Columns:
         unit, with_unit = units.most_common(1)[0] if units else ("", 0)
         if len(units) > 1 or with_unit < plain:  # "3 months" beside "3 years" is no quantity.
             unit, with_unit = "", 0
+        words = len(cells) - len(found)
         # However often it stands there, a word or two among many numbers is a stand-in for one.
-        has_stand_ins = len(found) >= 10 and len(cells) - len(found) <= 2 and not units
+        has_stand_ins = len(found) >= _ENOUGH_VALUES and words <= _MOST_STAND_INS and not units
         if 2 * (plain + with_unit) <= cells.total() and not has_stand_ins:
             return None
         return [numeral for numeral in found.values() if numeral.unit in ("", unit)]
@@ -172,6 +198,59 @@ class Undecided(Numbers):
 
     def _misfit(self, cell: str, place: str, kind: str) -> Value:
         return None if is_missing(cell) else _BOOLEANS.get(cell.strip().lower(), cell.strip())
+
+
+class Watched(Column):
+    """A few categories in the first rows, which may stand in for numbers or dates to come."""
+
+    def __init__(
+        self,
+        name: str,
+        warn: Warn,
+        sample: Collection[str],
+        judge: Callable[[Counter[str]], Column],
+    ) -> None:
+        super().__init__(name, warn)
+        self._words = [cell for cell in sample if not read_numeral(cell)]
+        self._judge = judge
+        self._known = {*sample, *_NO_TEXT}
+        self._new: Counter[str] = Counter()
+        self._is_settled = False
+        self._successor: Column | None = None
+
+    def read(self, cell: str, place: str) -> Value:
+        text = cell.strip()
+        if not (self._is_settled or text in self._known or is_missing(text)):
+            self._known.add(text)
+            self._new[text] = 1
+            if len(self._new) == _ENOUGH_VALUES:
+                self._settle(place)
+        if self._successor is None or text in self._words:
+            return _category(text)
+        return self._successor.read(text, place)
+
+    def quick(self) -> Callable[[str], Value]:
+        return self._quick
+
+    def _quick(self, cell: str) -> Value:
+        text = cell.strip()
+        if self._successor or not (self._is_settled or text in self._known or is_missing(text)):
+            raise ValueError(cell)
+        return None if text in _NO_TEXT else text
+
+    def _settle(self, place: str) -> None:
+        self._is_settled = True
+        column = self._judge(self._new)
+        if not isinstance(column, Numbers | Dates):
+            return
+        kind = "numbers" if isinstance(column, Numbers) else "dates"
+        outcome = "They count as categories"
+        if len(self._words) <= _MOST_STAND_INS:
+            self._successor, outcome = column, f"They count as {kind} only from there on"
+        self._warn(
+            f"{quoted(self.name)} begins with {listed(self._words, 3)}, but by {place} it holds "
+            f"{kind}. {outcome}. To have all read as {kind}, leave cells with no value empty."
+        )
 
 
 def _present(cells: Iterable[str]) -> Counter[str]:

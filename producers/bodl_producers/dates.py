@@ -35,6 +35,10 @@ def _read(pattern: str | None, cell: str) -> float | None:
         return None
 
 
+def date_reader(pattern: str) -> DateReader:
+    return partial(_read, pattern)
+
+
 def date_readers(cells: Collection[str]) -> list[DateReader]:
     """A reader for each spelling that fits best, if that is nearly all of the cells.
 

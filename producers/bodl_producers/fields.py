@@ -8,6 +8,8 @@ from fnmatch import fnmatchcase
 from bodl_producers.errors import SourceError, listed, quoted
 from bodl_producers.options import SourceOptions
 
+ENVELOPE = "features"  # bodl's own events keep their features in this field.
+INSIDE = ENVELOPE + "."
 LABEL_NAMES = ("label", "class", "target")
 _ROW_INDEX = ("", "unnamed:_0")  # What pandas and R call the row numbers that they write.
 
@@ -19,18 +21,24 @@ def folded(name: str) -> str:
 
 class Fields:
     def __init__(self, names: Sequence[str], options: SourceOptions) -> None:
-        self._options = options
+        # A table's columns are sent inside `features`, so a pattern may call them by that path.
+        prefix = "" if any(folded(name).startswith(INSIDE) for name in names) else INSIDE
+        self._chosen = [folded(pattern).removeprefix(prefix) for pattern in options.features]
+        self._ignored = [folded(pattern).removeprefix(prefix) for pattern in options.ignore]
         self.label_is_guessed = False
         self.id = _choose(names, options.id_field, "--id-field", ("id",))
         self.label = _choose(names, options.label_field, "--label-field", LABEL_NAMES)
         if options.id_field is None and self.id == self.label:
             self.id = None
-        for flag, patterns in (("--features", options.features), ("--ignore", options.ignore)):
-            for pattern in patterns:
+        for flag, given, patterns in (
+            ("--features", options.features, self._chosen),
+            ("--ignore", options.ignore, self._ignored),
+        ):
+            for asked, pattern in zip(given, patterns, strict=True):
                 if not any(_matches(name, pattern) for name in names):
-                    raise _unknown(pattern, flag, names)
+                    raise _unknown(asked, flag, names)
         if self.label is None and not options.unlabelled:
-            ignored = options.ignore
+            ignored = self._ignored
             rest = [n for n in names if n != self.id and not any(_matches(n, p) for p in ignored)]
             self.label = rest[-1] if rest else None
             self.label_is_guessed = True
@@ -41,7 +49,7 @@ class Fields:
             )
 
     def is_feature(self, name: str) -> bool:
-        chosen, ignored = self._options.features, self._options.ignore
+        chosen, ignored = self._chosen, self._ignored
         # The label is no feature in any spelling: JSON's keys may vary from row to row.
         is_label = self.label is not None and folded(name) == folded(self.label)
         if is_label or name == self.id or any(_matches(name, each) for each in ignored):
@@ -52,14 +60,16 @@ class Fields:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """A pattern names a field, all that is nested in it, or several by `*`."""
-    name, pattern = folded(name), folded(pattern).removeprefix("features.")
-    name = name.removeprefix("features.")
-    return name == pattern or name.startswith(pattern + ".") or fnmatchcase(name, pattern)
+    """A folded pattern names a field, all that is nested in it, or several by `*`."""
+    path = folded(name)
+    return any(
+        spelling == pattern or spelling.startswith(pattern + ".") or fnmatchcase(spelling, pattern)
+        for spelling in (path, path.removeprefix(INSIDE))
+    )
 
 
 def _choose(names: Sequence[str], asked: str | None, flag: str, usual: Sequence[str]) -> str | None:
-    for wanted in usual if asked is None else (asked,):
+    for wanted in usual if asked is None else (asked, INSIDE + asked):
         if wanted in names:
             return wanted
         for name in names:

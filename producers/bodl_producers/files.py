@@ -52,14 +52,14 @@ class File:
         return self._raw.position / self._size if self._raw and self._size else None
 
     def events(self, names: list[str] | None = None) -> Iterator[Event]:
-        """`names` replace the names of a table's columns."""
+        """`names` replace the names of a table's columns, and what it declares of them."""
         try:
             with ExitStack() as stack:
                 rows = self._open(stack)
                 if isinstance(rows, Objects):
                     yield from object_events(rows, self._options, self._warn)
                 else:
-                    table = Table(names or rows.names, rows.rows)
+                    table = Table(names, rows.rows) if names else rows
                     yield from table_events(table, self._options, self._warn)
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if isinstance(error, OSError) and error.strerror:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.fields import folded
-from bodl_producers.numerals import read_numeral
+from bodl_producers.numerals import Numeral, read_numeral
 from bodl_schemas import Event, canonical_class
 
 _NO_LABEL = frozenset({"", "?"})
@@ -14,6 +14,7 @@ _LIKELY_NO_LABEL = frozenset({"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"}
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][-+]\d\d")  # As numpy.savetxt writes every number.
 _WITH_COMMA = re.compile(r"-?[\d.]*,[\d.,]+")
 _MOST_REMEMBERED = 10_000
+_MOST_NUMBERED = 100
 
 
 class Labels:
@@ -70,7 +71,7 @@ def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
     elif len(labels) >= 50 and len(distinct) > (0.7 if len(labels) >= 1000 else 0.9) * len(labels):
         reason = "looks continuous" if 2 * len(numbers) > len(distinct) else "looks like an id"
     else:
-        if len(numbers) > 30 and not {"0", "1"} & set(distinct):  # Numbered classes start there.
+        if len(numbers) > 30 and not _are_numbered(numbers):
             warn(
                 f"the label column {quoted(name)} holds {len(numbers):,} or more different "
                 "numbers, each of which becomes a class. If it is a quantity, name the class "
@@ -81,6 +82,14 @@ def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
         f"the label column {quoted(name)} {reason}: its first {len(labels):,} values include "
         f"{len(distinct):,} different ones ({listed(distinct[:3])}, ...), and bodl predicts "
         "classes. Name the class column with --label-field, or group the values into classes."
+    )
+
+
+def _are_numbered(numbers: list[Numeral]) -> bool:
+    """Whether these could be up to a hundred classes, numbered from 0 or from 1."""
+    values = {numeral.with_point for numeral in numbers}
+    return bool(values & {0, 1}) and any(
+        values <= set(range(first, first + _MOST_NUMBERED)) for first in (0, 1)
     )
 
 

@@ -3,33 +3,47 @@
 import unicodedata
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from bodl_producers.dates import seconds
 from bodl_producers.errors import SourceError
-from bodl_producers.fields import LABEL_NAMES, folded
+from bodl_producers.fields import ENVELOPE, folded
 from bodl_producers.options import SourceOptions
 
 _DEEPEST = 64
+_OUR_FIELDS = frozenset({"id", ENVELOPE, "label"})
 
 
-def flatten(record: dict[str, Any], place: str, options: SourceOptions) -> dict[str, Any]:
-    """In bodl's own events, `features` adds nothing to a name."""
-    features = record.get("features")
-    is_envelope = isinstance(features, dict | list)
-    if is_envelope or features is None:
-        record = {key: value for key, value in record.items() if key != "features"}
-    outer = _leaves(record, place)
-    if not is_envelope:
-        return outer
-    if not options.features:  # Beside `features`, only the label and the id count.
-        asked = map(folded, filter(None, (options.label_field, options.id_field)))
-        roles = {*LABEL_NAMES, "id", *asked}
-        outer = {name: value for name, value in outer.items() if folded(name) in roles}
-    if not any(folded(name) in LABEL_NAMES for name in outer):
-        outer["label"] = None  # Or the last feature would be taken for it.
-    taken, inner = {*outer, "id"}, _leaves(features, place)
-    return {f"features.{name}" if name in taken else name: it for name, it in inner.items()} | outer
+class Flat(NamedTuple):
+    values: dict[str, Any]  # By path.
+    is_event: bool  # It is one of bodl's own, with its features in `features`.
+    may_be_label: bool  # It has an id, a label and null `features`, as bodl's late labels do.
+
+
+def flatten(record: dict[str, Any], place: str, options: SourceOptions) -> Flat:
+    """Tells bodl's own events from other records as `bodl.stream.fields` does on a topic."""
+    values = _leaves(record, place)
+    if ENVELOPE not in record:
+        return Flat(values, False, False)
+    features = record[ENVELOPE]
+    is_bare = record.keys() <= _OUR_FIELDS
+    if features is None:
+        values.pop(ENVELOPE, None)
+    if not is_bare and _has_named_field(record, options):
+        return Flat(values, False, False)
+    if features is None:
+        return Flat(values, False, None not in (record.get("id"), record.get("label")))
+    if isinstance(features, list):  # Tags and line items are no vector.
+        is_vector = is_bare or not all(isinstance(item, str | dict) for item in features)
+        return Flat(values, is_vector, False)
+    return Flat(values, isinstance(features, dict), False)
+
+
+def _has_named_field(record: dict[str, Any], options: SourceOptions) -> bool:
+    """Whether the user's label or id stands where bodl's own events have none."""
+    named = [folded(path) for path in (options.label_field, options.id_field) if path]
+    foreign = {*named, *(path.partition(".")[0] for path in named)} - _OUR_FIELDS
+    return bool(foreign) and any(folded(str(key)) in foreign for key in record)
 
 
 def _leaves(nested: Any, place: str, prefix: str = "", depth: int = 0) -> dict[str, Any]:
@@ -38,7 +52,9 @@ def _leaves(nested: Any, place: str, prefix: str = "", depth: int = 0) -> dict[s
     leaves: dict[str, Any] = {}
     for key, value in nested.items() if isinstance(nested, dict) else enumerate(nested):
         name = prefix + _composed(str(key).strip())
-        if isinstance(value, dict | list):
+        if type(value) is float:  # The commonest, and it needs no conversion.
+            leaves[name] = value
+        elif isinstance(value, dict | list):
             leaves |= _leaves(value, place, name + ".", depth + 1)
         else:
             leaves[name] = _scalar(value)

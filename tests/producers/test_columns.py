@@ -65,6 +65,28 @@ def test_numbers_stay_numbers_beside_a_frequent_stand_in(tmp_path):
     assert values == [*range(12), *["unknown"] * 30]
 
 
+@pytest.mark.parametrize(
+    ("late", "value"),
+    [
+        ([i / 4 for i in range(20)], 4.75),
+        ([f"1970-01-{day:02}" for day in range(1, 21)], 19 * 86400),
+    ],
+)
+def test_values_that_follow_a_long_stand_in_are_read(tmp_path, late, value):
+    values, [warning] = read_column(tmp_path, ["unknown"] * 1000 + late + ["unknown", "N/A"])
+    assert values[-3:] == [value, "unknown", None]
+    assert "'x' begins with 'unknown', but by line 1011" in warning
+
+
+def test_numbers_that_follow_real_categories_are_reported(tmp_path):
+    values, [warning] = read_column(tmp_path, [*"abcd" * 250, *range(20)])
+    assert values[-1] == "19" and "They count as categories" in warning
+    terms = ["3 months", "3 years"] * 500 + [f"{years} years" for years in range(20)]
+    assert read_column(tmp_path, terms) == (terms, [])
+    late = [*"efghijklmnop", "7", "None"]
+    assert read_column(tmp_path, ["a"] * 1000 + late) == (["a"] * 1000 + late, [])
+
+
 def test_a_label_is_no_feature_in_another_spelling(tmp_path):
     events, _ = read(tmp_path, '{"x": 1, "label": "a"}\n{"x": 2, "Label": "b"}\n')
     assert [event["features"] for event in events] == [{"x": 1}, {"x": 2}]
@@ -110,8 +132,11 @@ def test_many_classes_and_half_star_ratings_are_classes(tmp_path, labels):
     assert (len(set(found)), warnings) == (len(set(labels)), [])
 
 
-def test_ages_as_labels_earn_a_warning(tmp_path):
-    _, [warning] = read_labels(tmp_path, [18 + i % 60 for i in range(500)])
+@pytest.mark.parametrize(
+    "values", [range(18, 78), range(400), range(0, 500, 10), range(-20, 21)], ids=str
+)
+def test_many_numbers_as_labels_earn_a_warning(tmp_path, values):
+    _, [warning] = read_labels(tmp_path, [values[i % len(values)] for i in range(1000)])
     assert "quantity" in warning
 
 
@@ -137,6 +162,15 @@ def test_a_file_sorted_by_class_earns_a_warning(tmp_path):
 def test_each_column_has_one_role(tmp_path, options, event):
     [found], _ = read(tmp_path, "ID,a1,Class,a2,last\nk,1,x,2,3\n", **options)
     assert (found["id"], found["features"], found["label"]) == event
+
+
+@pytest.mark.parametrize("content", ["x,class,Target\n1,a,b\n", '{"x":1,"class":"a","Target":"b"}'])
+def test_a_second_likely_label_earns_a_warning(tmp_path, content):
+    _, [warning] = read(tmp_path, content)
+    assert "'class' is taken for the label, and 'Target' for a feature" in warning
+    assert "--label-field" in warning
+    for options in ({"label_field": "target"}, {"ignore": ("target",)}):
+        assert read(tmp_path, content, **options)[1] == []
 
 
 def test_the_last_column_is_the_label_only_for_want_of_another(tmp_path):

@@ -96,8 +96,9 @@ SILENT = {
     ),
     "JSON array": json.dumps(RECORDS),
     "indented JSON array": json.dumps(RECORDS, indent=2),
-    "our own events": "".join(json.dumps(e | {"sent": 5}) + "\n" for e in events_of(ROWS)),
+    "our own events": "".join(json.dumps(event) + "\n" for event in events_of(ROWS)),
     "ARFF": ARFF_HEAD + ARFF_BODY,
+    "ARFF with comments": (ARFF_HEAD + ARFF_BODY).replace("\n", " % it's a note, 5%\n"),
     "weighted ARFF": ARFF_HEAD + ARFF_BODY.replace("\n", ", {2}\n"),
     "Parquet": parquet(RECORDS),
     "gzipped Parquet": gzip.compress(parquet(RECORDS)),
@@ -173,6 +174,44 @@ def test_sparse_arff_leaves_out_zeros_and_first_values(tmp_path):
     events, _ = read(tmp_path, ARFF_HEAD + "{0 1.5, 2 'New York', 4 fraud}\n{}\n{1 ?}\n")
     expected = [[1.5, 0, "New York", False, "fraud"], [0, 0, "Lyon", False, "fine"]]
     assert events == events_of([*expected, [0, None, "Lyon", False, "fine"]])
+
+
+def test_arff_is_read_as_it_is_declared(tmp_path):
+    head = "@relation r\n@attribute code {1,2}\n@attribute zip string\n@attribute rate real\n"
+    head += "@attribute class {'5% off',z}\n@data\n"
+    events, warnings = read(tmp_path, head + "1,01234,12%,z%note\n?,'7',3%,'5% off' % note\n")
+    rows = [["1", "01234", 12, "z"], [None, "7", 3, "5% off"]]
+    assert (events, warnings) == (events_of(rows, ["code", "zip", "rate"]), [])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "seconds"),
+    [
+        ('"dd-MM-yyyy"', "01-02-1970", 31 * 86400),
+        ("MM-dd-yyyy", "01-02-1970", 86400),
+        ("yyyyMMdd", "19700102", 86400),
+        ("'d MMM yy h:mm a'", "2 Jan 70 1:00 PM", 86400 + 13 * 3600),
+        ("\"yyyy-MM-dd'T'HH:mm:ss.SSSZ\"", "1970-01-02T01:00:00.500+0100", 86400.5),
+        ('"yyyy-MM-dd kk:mm"', "1970-01-02 01:00", 90000),  # Untranslated, so the cells decide.
+        ("", "1970-01-02T00:00:00", 86400),
+    ],
+)
+def test_arff_dates_follow_their_pattern(tmp_path, pattern, cell, seconds):
+    content = f"@relation r\n@attribute d date {pattern}\n@attribute class {{a}}\n@data\n'{cell}',a"
+    assert read(tmp_path, content) == (events_of([[seconds, "a"]], ["d"]), [])
+
+
+def test_declared_classes_are_no_quantity(tmp_path):
+    codes = [str(code) for code in range(500, 700)]
+    head = f"@relation r\n@attribute x real\n@attribute class {{{','.join(codes)}}}\n@data\n"
+    events, warnings = read(tmp_path, head + "".join(f"1,{code}\n" for code in codes))
+    assert ([event["label"] for event in events], warnings) == (codes, [])
+
+
+def test_json_ids_are_spelt_as_the_worker_spells_them(tmp_path):
+    ids = [7, 7.0, "7", "7.0", True, 2.5, float("nan")]
+    events, _ = read(tmp_path, "".join(json.dumps({"id": i, "x": 1, "label": 1}) for i in ids))
+    assert [event["id"] for event in events] == ["7", "7", "7", "7.0", "true", "2.5", "row-6"]
 
 
 def test_nested_json_is_named_by_path_and_may_gain_keys(tmp_path):

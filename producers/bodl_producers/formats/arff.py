@@ -4,21 +4,32 @@ import re
 from collections.abc import Iterator
 
 from bodl_producers.errors import SourceError, quoted
-from bodl_producers.formats.rows import Line, Row, Table
+from bodl_producers.formats.rows import Dated, Declaration, Line, Nominal, Row, Table, Text
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _CELL = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})\s*|[^,]*)(?:,|\Z)")
 _WEIGHT = re.compile(r",\s*\{[\d.\s]+\}\Z")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+# Quoted text, which hides a %, or the % that opens a comment. That of `12%,` is a unit.
+_COMMENT = re.compile(rf"(?<![^\s,{{])(?:{_QUOTED})|(?P<opens>(?<!\d)%|%(?![,}}]|\Z))")
+_DATE_PART = re.compile(r"'[^']*'|([A-Za-z])\1*|.")
+_DATE_CODES = {  # Java's SimpleDateFormat letters in `strptime`, by how often they stand.
+    "y": ("%Y", "%y", "%Y"),
+    "M": ("%m", "%m", "%b", "%B"),
+    "E": ("%a", "%a", "%a", "%A"),
+    "S": ("", "", "%f", ""),
+    **{letter: (f"%{code}",) for letter, code in zip("dDHhmsaZX", "djHIMSpzz", strict=True)},
+}
 
 
 def read_arff(lines: Iterator[Line]) -> Table:
-    content = ((n, text) for n, line in lines if (text := line.strip()) and text[0] != "%")
+    content = ((n, text) for n, line in lines if (text := _without_comment(line.strip())))
+    declared: dict[str, Declaration] = {}
     zeros: dict[str, str] = {}  # What each attribute is where a sparse row leaves it out.
     for number, line in content:
         if line.lower().startswith("@data"):
-            return Table(list(zeros), _rows(content, list(zeros.values())))
+            return Table(list(zeros), _rows(content, list(zeros.values())), declared)
         if line.lower().startswith("@relation"):
             continue
         match = _ATTRIBUTE.fullmatch(line)
@@ -27,9 +38,47 @@ def read_arff(lines: Iterator[Line]) -> Table:
                 f"line {number} ({quoted(line)}) should be @data, or an @attribute with a name "
                 "of its own that is numeric, nominal, a string or a date."
             )
-        nominal = match[2].startswith("{")
-        zeros[_plain(match[1])] = _plain(_cells(match[2].strip("{}"))[0]) if nominal else "0"
+        name, kind = _plain(match[1]), _declaration(match[2])
+        zeros[name] = kind.values[0] if isinstance(kind, Nominal) else "0"
+        if kind is not None:
+            declared[name] = kind
     raise SourceError("it starts as ARFF, but has no @data line. Check that it is complete.")
+
+
+def _without_comment(line: str) -> str:
+    if "%" in line:
+        for match in _COMMENT.finditer(line):
+            if match["opens"]:
+                return line[: match.start()].rstrip()
+    return line
+
+
+def _declaration(kind: str) -> Declaration | None:
+    """None for numbers and ISO dates, which their cells show plainly."""
+    if kind.startswith("{"):
+        return Nominal(list(map(_plain, _cells(kind.strip("{}")))))
+    if kind.lower() == "string":
+        return Text()
+    if kind.lower().startswith("date") and (pattern := _date_pattern(_plain(kind[4:].strip()))):
+        return Dated(pattern)
+    return None
+
+
+def _date_pattern(java: str) -> str | None:
+    """The same pattern for `strptime`, if that has all of its parts."""
+    parts, fields = [], set()
+    for match in _DATE_PART.finditer(java):
+        text, letter = match[0], match[1]
+        if letter is None:
+            parts.append((text.strip("'") or "'").replace("%", "%%"))
+            continue
+        codes = _DATE_CODES.get(letter, ("",))
+        code = codes[min(len(text), len(codes)) - 1]
+        if not code or code in fields:
+            return None
+        fields.add(code)
+        parts.append(code)
+    return "".join(parts)
 
 
 def _rows(lines: Iterator[Line], zeros: list[str]) -> Iterator[Row]:

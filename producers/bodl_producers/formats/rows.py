@@ -1,10 +1,30 @@
 """The two shapes in which readers give rows. Each row comes with its line number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 Line = tuple[int, str]
 Row = tuple[int, list[str]]
+
+
+class Nominal(NamedTuple):
+    """A column that holds one of these values, however much they look like numbers."""
+
+    values: list[str]
+
+
+class Text(NamedTuple):
+    """A column of free text."""
+
+
+class Dated(NamedTuple):
+    """A column of dates."""
+
+    pattern: str  # For `strptime`.
+
+
+Declaration = Nominal | Text | Dated
 
 
 class Table(NamedTuple):
@@ -12,6 +32,7 @@ class Table(NamedTuple):
 
     names: list[str]
     rows: Iterator[Row]
+    declared: Mapping[str, Declaration] = MappingProxyType({})  # What the file says of a column.
 
 
 class Objects(NamedTuple):
