@@ -109,6 +109,17 @@ def test_our_own_events_work_under_any_mapping(format):
     assert read(label, label_field="target", id_field="row") == ("1", None, "a")
 
 
+@pytest.mark.parametrize("options", [{}, {"id_field": "@key"}])
+def test_fields_beside_our_features_are_reported(options):
+    """By the compiled reader and by the plain one, until --ignore names them."""
+    events = messages([event | {"price": 2} for event in learnable(5)])
+    task, told = new_task(**options), new_task(**options, ignore=("price",))
+    task.process(events)
+    told.process(events)
+    assert "not 'price'. Pass --features '*'" in task.warnings()["fields-left-out"]
+    assert told.warnings() == {}
+
+
 def test_a_late_label_may_carry_metadata():
     """Its null `features` shows that it is one of ours, wherever its id is."""
     label = {"features": None, "label": "a", "sent": 5}

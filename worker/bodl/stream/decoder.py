@@ -12,6 +12,8 @@ from bodl.stream.sources import SchemaSource
 from bodl.stream.wire import WireReader
 from bodl_schemas.framing import SCHEMA_ID_HEADER, header
 
+_BATCHES_SAMPLED = 100
+
 
 class Decoder:
     def __init__(self, settings: StreamSettings, registry: SchemaSource | None = None) -> None:
@@ -20,6 +22,11 @@ class Decoder:
         self._expects_ours = settings.fields == FieldMapping()
         self._wire = WireReader(settings, registry)
         self._extractor = Extractor(settings.fields, settings.limits)
+        self._samples_left = _BATCHES_SAMPLED
+
+    @property
+    def left_out(self) -> set[str]:
+        return self._extractor.left_out
 
     def decode(self, batch: Batch) -> Inputs:
         """Raises RegistryUnavailable. Any fault of a record is in the result's `rejected`."""
@@ -29,6 +36,10 @@ class Decoder:
         inputs, declined = read_batch(
             values, batch.is_label, self._limits.max_features, self._wire.registry_ids
         )
+        if self._samples_left and True in inputs.has_features:
+            # The kernels pass over metadata without naming it.
+            self._samples_left -= 1
+            self._decode_one(batch, inputs.has_features.index(True))
         return (
             inputs.patched(declined, self.decode_plainly(batch, declined)) if declined else inputs
         )

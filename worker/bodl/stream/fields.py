@@ -28,6 +28,7 @@ _INSIDE = ENVELOPE + "."
 _OUR_FIELDS = frozenset({"id", ENVELOPE, "label"})
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _DEFAULT = FieldMapping()
+_MOST_LEFT_OUT = 10
 
 
 class Parts(NamedTuple):
@@ -41,6 +42,7 @@ class _Role(Enum):
     LABEL = auto()
     INSIDE_ID = auto()
     INSIDE_LABEL = auto()
+    METADATA = auto()
     UNUSED = auto()
 
 
@@ -74,6 +76,7 @@ class Extractor:
     def __init__(self, mapping: FieldMapping, limits: Limits) -> None:
         self._mapping = mapping
         self._limits = limits
+        self.left_out: set[str] = set()  # Some fields that stood beside an event's `features`.
         self._id_from_key = mapping.id_field == KEY_AS_ID
         self._id_field = _DEFAULT.id_field if self._id_from_key else mapping.id_field
         named = (mapping.label_field, self._id_field)
@@ -148,6 +151,9 @@ class Extractor:
                 label = value
             elif role is _Role.ID:
                 identifier = value
+            elif role is _Role.METADATA:
+                if len(self.left_out) < _MOST_LEFT_OUT:
+                    self.left_out.add(path)
             elif role is _Role.INSIDE_LABEL:
                 raise _not_a_value(Reason.BAD_LABEL, "--label-field", path)
             elif role is _Role.INSIDE_ID and not self._id_from_key:
@@ -222,11 +228,11 @@ class Extractor:
                     return role
                 if spelling.startswith(field + "."):
                     return inside
+        if _matches(self._mapping.ignore, path, name):
+            return _Role.UNUSED
         if self._mapping.features:
-            chosen = _matches(self._mapping.features, path, name)
-        else:
-            chosen = not enveloped or name != path
-        return name if chosen and not _matches(self._mapping.ignore, path, name) else _Role.UNUSED
+            return name if _matches(self._mapping.features, path, name) else _Role.UNUSED
+        return _Role.METADATA if enveloped and name == path else name
 
     def _check_label_alone(self, parts: Parts, label_only: bool) -> None:
         label_field, id_field = self._mapping.label_field, self._mapping.id_field

@@ -27,6 +27,7 @@ from bodl.stream.trouble import (
     JoinWatch,
     TextWatch,
     about_dead_letters,
+    about_fields_left_out,
     about_missing_labels,
     about_wide_records,
 )
@@ -215,6 +216,7 @@ class PartitionTask:
                 counters, self._join.unmatched
             ),
             "too-wide": about_wide_records(self._widest, self.learner.settings.max_inputs),
+            "fields-left-out": about_fields_left_out(self._decoder.left_out),
             "numbers-as-text": self._text_watch.about_numbers_as_text(),
         }
         return {code: sentence for code, sentence in found.items() if sentence}

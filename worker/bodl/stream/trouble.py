@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -35,6 +35,17 @@ def about_wide_records(widest: int, max_inputs: int) -> str | None:
     return (
         f"A record has {widest} features and the model holds {max_inputs}, so it ignores the rest. "
         "Start a new model with a higher --max-inputs, or choose features with --features."
+    )
+
+
+def about_fields_left_out(paths: Collection[str]) -> str | None:
+    if not paths:
+        return None
+    listed = ", ".join(repr(path[:100]) for path in sorted(paths))
+    return (
+        "Records are laid out as bodl's own events are, so only what is in 'features' is learned "
+        f"from, and not {listed}. Pass --features '*' to learn from every field, or --ignore "
+        "those to confirm it."
     )
 
 
