@@ -101,6 +101,28 @@ def test_a_variable_holds_several_pairs(settings, text, weights):
     assert settings(env={"BODL_CLASS_WEIGHT": text})["model"].class_weights == weights
 
 
+@pytest.mark.parametrize("text", ["0,1", "0 1", " 0, 1", "0\n1\n"])
+def test_a_variable_holds_several_partitions(text):
+    found = config.gather(CATALOGUE, ("state", "reset"), None, {"BODL_PARTITION": text})
+    assert found["partition"].value == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "replay sea --limit 0",
+        "replay sea --rate 0",
+        "replay sea --unlabelled --label-field y",
+        "evaluate sea --decimal-mark x",
+        "demo --limit 0",
+    ],
+)
+def test_a_bad_setting_of_a_source_has_the_status_of_any_other(line):
+    address = () if line.startswith("evaluate") else ("--bootstrap", "127.0.0.1:1")
+    code, _, err = bodl(*line.split(), *address)
+    assert (code, err.count("\n")) == (2, 1), err
+
+
 def test_a_token_in_a_variable_stays_whole():
     env = {"BODL_WEBHOOK_HEADER": "Authorization=Basic YTpiYw== X-Team=risk"}
     found = config.gather(CATALOGUE, ("alerts",), None, env)

@@ -32,6 +32,7 @@ class Setting:
     variable: str
     repeatable: bool
     switch: bool
+    integer: bool  # Told by the metavar N, as typer has no public way to ask.
     shared: bool  # Whether a key at the top of the file sets it.
 
     @classmethod
@@ -39,7 +40,8 @@ class Setting:
         key = max(option.opts, key=len).lstrip("-")
         usual = "BODL_" + key.upper().replace("-", "_")
         variable = option.envvar if isinstance(option.envvar, str) else usual
-        return cls(option.name, key, variable, option.multiple, option.is_flag, variable == usual)
+        integer, shared = option.metavar == "N", variable == usual
+        return cls(option.name, key, variable, option.multiple, option.is_flag, integer, shared)
 
 
 Catalogue = Mapping[CommandPath, Collection[Setting]]
@@ -64,7 +66,7 @@ def gather(
             if key == setting.key and command[: len(table)] == table and (table or setting.shared)
         ]
         if text := environment.get(setting.variable):
-            layers.append(Found(_split(text) if setting.repeatable else text, setting.variable))
+            layers.append(_from_variable(setting, text))
         if setting.parameter == PROPERTY_OPTION:
             given = [text for layer in layers for text in layer.value]
             layers = [Found([*given, *_single_properties(environment)], setting.variable)]
@@ -122,6 +124,14 @@ def _entries(
             nearest = _nearest(key.lower(), (keys | tables) - {key}, 0.6)
             remedy = f"Did you mean {nearest}?" if nearest else "Keys are the options' long names."
             raise SettingsError(f"The key {written!r} in {place} is unknown. {remedy}")
+
+
+def _from_variable(setting: Setting, text: str) -> Found:
+    if not setting.repeatable:
+        return Found(text, setting.variable)
+    # A lone comma must be refused, not taken for an empty list, which means all.
+    values = re.split(r"\s*,\s*|\s+", text.strip()) if setting.integer else _split(text)
+    return Found(values, setting.variable)
 
 
 def _from_file(setting: Setting, value: Any, origin: str) -> Found:

@@ -8,7 +8,13 @@ import structlog
 from typer import Option
 
 from bodl.cli.options import ConnectionOptions, TopicOptions
-from bodl.cli.source_options import Bars, LabelDelayOption, ReadingOptions, SourceArgument
+from bodl.cli.source_options import (
+    Bars,
+    LabelDelayOption,
+    ReadingOptions,
+    SourceArgument,
+    checking_settings,
+)
 from bodl_producers import replay as replaying
 from bodl_producers.topics import ensure_topics
 from bodl_schemas import Format
@@ -31,15 +37,17 @@ def replay(
     unlabelled: Annotated[bool, Option("--unlabelled", help="Send features alone.")] = False,
 ) -> None:
     """Send a file, a benchmark or a generated stream to the events topic."""
-    settings = replaying.ReplaySettings(
-        topic=topics.events,
-        labels_topic=topics.labels,
-        label_delay=label_delay,
-        format=format,
-        rate=rate,
-    )
+    with checking_settings():
+        reading = replace(reading, unlabelled=unlabelled)
+        settings = replaying.ReplaySettings(
+            topic=topics.events,
+            labels_topic=topics.labels,
+            label_delay=label_delay,
+            format=format,
+            rate=rate,
+        )
     with Bars() as bars:
-        events = bars.open_source(source, replace(reading, unlabelled=unlabelled))
+        events = bars.open_source(source, reading)
         first = list(islice(events, 1))  # A source that cannot be read leaves no topic behind.
         connection.check()
         ensure_topics(connection.admin(), list(topics.inputs), partitions, log.warning)

@@ -19,11 +19,21 @@ from typer import Argument, Option
 
 from bodl.cli.groups import Group
 from bodl.cli.stream_options import split_commas
+from bodl.errors import SettingsError
 from bodl.stream.settings import KEY_AS_ID
 from bodl.text import printable
-from bodl_producers import Source, SourceOptions, open_source
+from bodl_producers import Source, SourceError, SourceOptions, open_source
 
 log = structlog.get_logger()
+
+
+@contextmanager
+def checking_settings() -> Iterator[None]:
+    """The producers have one error for a bad setting and a bad source. Our exit statuses differ."""
+    try:
+        yield
+    except SourceError as error:
+        raise SettingsError(str(error)) from error
 
 
 def source_options(
@@ -57,17 +67,18 @@ def source_options(
         bool, Option("--as-published", help="Keep a benchmark's own order and classes.")
     ] = False,
 ) -> SourceOptions:
-    return SourceOptions(
-        label_field=label_field,
-        id_field=None if id_field == KEY_AS_ID else id_field,  # A row's id becomes its key.
-        features=split_commas(features),
-        ignore=split_commas(ignore),
-        header=header,
-        decimal_mark=decimal_mark,
-        limit=limit,
-        shuffle=shuffle,
-        as_published=as_published,
-    )
+    with checking_settings():
+        return SourceOptions(
+            label_field=label_field,
+            id_field=None if id_field == KEY_AS_ID else id_field,  # A row's id becomes its key.
+            features=split_commas(features),
+            ignore=split_commas(ignore),
+            header=header,
+            decimal_mark=decimal_mark,
+            limit=limit,
+            shuffle=shuffle,
+            as_published=as_published,
+        )
 
 
 SOURCE_HELP = "A file, - for standard input, or a name from `bodl datasets`."
