@@ -39,7 +39,7 @@ log = structlog.get_logger()
 class Recovered(NamedTuple):
     ledger: Ledger
     ends: list[int]  # Of the inputs.
-    source: str  # "new", "memory" or "snapshot".
+    source: str  # "new", "init", "memory" or "snapshot".
     replay_differed: bool = False
     skipped_offsets: int = 0
 
@@ -83,16 +83,43 @@ class Recovery:
             progress = found.state_log(self.reader, names).latest_progress(self.patience)
             if progress is None:
                 check_no_history(found, names)
+                origin = self._first_model(partition)
                 task = self.recipe.new(partition, names)
                 ledger = Ledger(partition, task, [as_position(found.starts)], None)
-                return Recovered(ledger, found.ends, "new")
+                return Recovered(ledger, found.ends, origin)
             check_same_topics(progress, self.layout, self.settings.accept_partitions)
             check_offsets(progress, found)
             recovered = self._resume(progress, found, kept)
         except SnapshotError as error:
             raise unreadable(names, partition, error) from error
         self._bring_up_to_date(recovered.ledger, progress, found)
+        if recovered.source == "snapshot":
+            self._remark_on_stored_model(recovered.ledger)
         return recovered
+
+    def _first_model(self, partition: int) -> str:
+        """Where the model of a partition that has none is to come from."""
+        if self.recipe.initial_model is not None:
+            return "init"
+        if self.recipe.stream.frozen:
+            raise SettingsError(
+                f"Partition {partition} has no model, and with --frozen it would never learn one, "
+                "so every prediction would be null. Add --init FILE, or leave out --frozen."
+            )
+        return "new"
+
+    def _remark_on_stored_model(self, ledger: Ledger) -> None:
+        if self.recipe.initial_model is not None:
+            log.info(
+                "--init is not used, as the partition has a model; `bodl state import` replaces it",
+                partition=ledger.partition,
+            )
+        if self.recipe.stream.frozen and ledger.task.learner.model_step == 0:
+            log.warning(
+                "the model has learned nothing, and with --frozen it never will; "
+                "leave that out, or load a model with `bodl state import`",
+                partition=ledger.partition,
+            )
 
     def _resume(self, progress: Progress, found: Survey, kept: Ledger | None) -> Recovered:
         unchanged = kept is not None and kept.stored == progress and not kept.changed
@@ -106,7 +133,8 @@ class Recovery:
         if kept is not None and unchanged:
             ledger, origin = kept, "memory"
         else:
-            ledger, origin = self.load(progress, found), "snapshot" if progress.snapshot else "new"
+            origin = "snapshot" if progress.snapshot else self._first_model(found.partition)
+            ledger = self.load(progress, found)
         differed = origin == "snapshot" and not skipped and ledger.task.digest != progress.digest
         if differed:
             log.warning(
