@@ -22,9 +22,13 @@ REFUSED = {
     "acks": _ACKS,
     "request.required.acks": _ACKS,
     "enable.idempotence": _Rule("a retry could write an output twice", _ON),
-    "transactional.id": _Rule("it follows from --app and --instance-id, and fences old workers"),
+    "transactional.id": _Rule(
+        "it follows from --app and `bodl run --instance-id`, and fences old workers"
+    ),
     "group.id": _Rule("the group is named by --app, and stored state belongs to that name"),
-    "group.instance.id": _Rule("only one of bodl's clients may carry it; use --instance-id"),
+    "group.instance.id": _Rule(
+        "only one of bodl's clients may carry it; use `bodl run --instance-id`"
+    ),
     "group.protocol": _Rule("partitions are handed over by the classic protocol", ("classic",)),
     "group.protocol.type": _Rule("workers must form a consumer group", ("consumer",)),
     "group.remote.assignor": _Rule("partitions are handed over by the classic protocol"),
@@ -36,7 +40,7 @@ REFUSED = {
     "auto.commit.enable": _AUTO_COMMIT,
     "enable.auto.offset.store": _AUTO_COMMIT,
     "auto.offset.reset": _Rule(
-        "input lost to retention would be skipped silently (see --on-gap)", ("error",)
+        "input lost to retention would be skipped silently (see `bodl run --on-gap`)", ("error",)
     ),
     "enable.partition.eof": _Rule("recovery needs to see the end of a partition", _ON),
     "allow.auto.create.topics": _Rule(

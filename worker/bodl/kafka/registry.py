@@ -188,7 +188,7 @@ class Registry:
         raise SettingsError(
             f"{self._name} refused bodl's schema for {subject}: {refusal}. Register "
             f"{contract.name}.avsc under that subject, name another topic, or use "
-            "--output-format json."
+            "`bodl run --output-format json`."
         )
 
     @contextlib.contextmanager
