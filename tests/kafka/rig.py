@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import threading
 import time
 
@@ -162,6 +163,10 @@ class Rig:
         outcome = bodl("state", *arguments, *self.target)
         assert outcome.code == 0, outcome.err
         return outcome
+
+    def follow(self, message, *arguments):
+        """Run the first state command that a message names, as it is written."""
+        return self.state(*re.search("`bodl state (.+?)`", message)[1].split(), *arguments, "--yes")
 
     def spawn(self, *arguments, name="a", **faults):
         log_path = self.folder / f"{self.names.app}-{len(self.workers)}-{name}.log"

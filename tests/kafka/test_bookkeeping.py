@@ -5,9 +5,12 @@ import itertools
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from bodl.errors import SnapshotError
+from bodl.errors import BodlError, SnapshotError
+from bodl.kafka.archive import previous
 from bodl.kafka.progress import (
+    EDITOR,
     Input,
     LastAlert,
     Progress,
@@ -101,3 +104,26 @@ def test_a_young_model_keeps_snapshots_from_all_of_its_life():
     times = [ref.taken_at_ms for ref in ring_after(range(0, 600_000, 1000), SnapshotSettings())]
     assert times[-1] == 0
     assert max(a - b for a, b in itertools.pairwise(times)) <= 200_000
+
+
+@pytest.mark.parametrize(
+    ("steps", "owner", "chosen"),
+    [
+        pytest.param([30, 20, 10], "a", 1, id="learning"),
+        pytest.param([20, 30, 20, 10], EDITOR, 3, id="rolled back"),
+        pytest.param([20, 25, 20, 30, 20, 10], EDITOR, 5, id="rolled back twice to the same"),
+        pytest.param([30, 30, 30, 20], "a", 3, id="frozen"),
+        pytest.param([5, 30, 20], EDITOR, 1, id="just imported"),
+        pytest.param([25, 30, 20], "a", None, id="the copy is thinned out"),
+        pytest.param([20, 20, 30], EDITOR, None, id="the original is thinned out"),
+    ],
+)
+def test_the_previous_model_is_not_one_that_was_discarded(steps, owner, chosen):
+    """Where the steps of the ring, newest first, leave a doubt, a person must choose."""
+    ring = [SnapshotRef(99 - at, at, 0, 1, 1, 0, step, None) for at, step in enumerate(steps)]
+    progress = replace(PROGRESS, owner=owner, snapshot=ring[0], older_snapshots=tuple(ring[1:]))
+    if chosen is None:
+        with pytest.raises(BodlError, match="--snapshot or --before"):
+            previous(progress, is_sound=lambda _: True)
+    else:
+        assert previous(progress, is_sound=lambda _: True) == ring[chosen]

@@ -1,5 +1,6 @@
 """Where going on would be a guess, the worker stops with cause and remedy, and the remedy works."""
 
+import json
 import struct
 from signal import SIGCONT, SIGSTOP
 
@@ -80,6 +81,15 @@ def test_a_corrupt_snapshot_is_left_by_rolling_back(served):
     served.run()
     served.assert_each_answered_once()
     assert steps_by_offset(served)[400] == older.model_step
+
+
+def test_a_corrupt_snapshot_is_replaced_by_a_copy_of_the_same_model(served):
+    """A frozen worker may have nothing but such copies."""
+    step = served.progress()[0].model_step
+    served.feed(10).run("--frozen")
+    spoil_snapshot(served, lambda chunk: chunk[:-1])
+    served.follow(refusal(served))
+    assert served.progress()[0].model_step == step
 
 
 def test_a_corrupt_progress_record_is_left_by_a_reset(served):
@@ -181,12 +191,34 @@ def test_a_recreated_input_is_not_taken_for_the_old_one(served, refill):
     served.delete_topic(served.names.events)
     served.create_topic(served.names.events)
     message = refusal(served.feed(refill))
-    assert "created again" in message and "reset --keep-model --to earliest" in message
+    assert "created again" in message
     assert "created again" in bodl("state", "reset", *served.target, "--yes").err
-    served.state("reset", "--keep-model", "--to", "earliest", "--yes")
+    served.follow(message)
     served.run()
     assert len(served.emitted()[0]) == before + len(served.undisturbed()[0])
     assert steps_by_offset(served)[0] == step
+
+
+def test_partitions_that_the_input_no_longer_has_are_left_out(rig, tmp_path):
+    """If they come back, the remedy for them rewinds no other."""
+    events = rig.create(2).names.events
+    rig.feed(100).run()
+    rig.feed(100).run()
+    rig.delete_topic(events)
+    message = refusal(rig.create(1).feed(100))
+    assert "created again" in bodl("state", "rollback", *rig.target, "--yes").err
+    rig.follow(message)
+    rig.run()
+    for command in (("status",), ("state", "list")):
+        rows = json.loads(bodl(*command, *rig.target, "--json").out)
+        assert {row["partition"] for row in rows} == {0}
+    rig.state("rollback", "--yes")
+    assert "partition 0" in rig.state("export", tmp_path / "served.bodl").out
+    rig.state("export", tmp_path / "left.bodl", "--partition", 1)
+    rig.admin.create_partitions([NewPartitions(events, 2)])[events].result()
+    eventually(lambda: len(rig.admin.list_topics(events, 5).topics[events].partitions) == 2, "both")
+    rig.follow(refusal(rig, "--accept-partitions", 2))
+    assert [it.position for it in rig.progress().values()] == [(100, 0), (0, 0)]
 
 
 def test_a_running_worker_notices_a_recreated_input(rig):
@@ -210,6 +242,7 @@ def test_a_changed_partition_count_must_be_accepted(rig):
     assert worker.wait() == 1
     assert "--accept-partitions 2" in worker.text
     assert "--accept-partitions 2" in refusal(rig)
+    assert "`bodl run --accept-partitions 2`" in bodl("state", "reset", *rig.target, "--yes").err
     assert "--accept-partitions 2" in refusal(rig, "--accept-partitions", 3)
     rig.partitions = 2
     eventually(
@@ -253,10 +286,22 @@ def test_another_apps_state_topic_is_refused(served):
 def test_another_input_topic_is_refused(served):
     other = f"{served.names.app}.other"
     served.create_topic(other)
-    assert "--keep-model --to earliest" in refusal(served, "--events-topic", other)
-    served.state("reset", "--events-topic", other, "--keep-model", "--to", "earliest", "--yes")
+    served.follow(refusal(served, "--events-topic", other))
     served.run("--events-topic", other)
     assert served.progress()[0].inputs[0].topic == other
+
+
+def test_a_frozen_worker_does_not_start_without_a_model(rig, tmp_path):
+    """At first or after a reset. It stores nothing, so --init still applies."""
+    file = tmp_path / "model.bodl"
+    assert bodl("evaluate", "sea", "--limit", 50, "--save", file).code == 0
+    rig.create()
+    for stored in (0, 1):
+        assert "Add --init FILE" in refusal(rig.feed(10), "--frozen")
+        assert [it.snapshot for it in rig.progress().values()] == [None] * stored
+        assert '"model_from": "init"' in rig.run("--frozen", "--init", file).err
+        assert rig.progress()[0].model_step == 50
+        rig.state("reset", "--yes")
 
 
 def test_settings_that_do_not_fit_the_model_are_refused(served):

@@ -1,7 +1,10 @@
 """`bodl state` and `--init` give people their models, and never emit or lose a record."""
 
 import json
-from datetime import UTC, datetime
+import random
+import re
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -60,6 +63,52 @@ def test_a_rollback_and_a_reset_can_be_undone(rig):
     assert rig.progress()[0].position == (400, 0)
 
 
+def test_each_rollback_goes_further_back(rig):
+    """Also when the ring is full, and when a worker has run in between."""
+    ring = ("--snapshots-kept", 5, "--snapshot-spacing-s", 0)
+    rig.create()
+    for _ in range(5):
+        rig.feed(20).run(*ring)
+    snapshots = listed(rig)
+
+    def roll_back(*arguments):
+        rig.state("rollback", *arguments, "--yes")
+        return rig.progress()[0].model_step
+
+    assert roll_back(*ring) == snapshots[1]["model_step"]
+    rig.feed(5).run()
+    assert roll_back() == snapshots[1]["model_step"]
+    assert roll_back() == snapshots[2]["model_step"]
+    assert roll_back("--snapshot", snapshots[0]["snapshot"]) == snapshots[0]["model_step"]
+
+
+def test_a_rollback_to_the_oldest_snapshot_of_a_full_ring_is_not_undone_by_the_next(rig):
+    """The original stays in the ring, and shows where the first one went."""
+    rig.create()
+    for _ in range(2):
+        rig.feed(20).run("--snapshots-kept", 2)
+    arguments = ("state", "rollback", *rig.target, "--snapshots-kept", 2, "--yes")
+    assert bodl(*arguments).code == 0
+    assert "no snapshot that old" in bodl(*arguments).err
+
+
+def test_a_time_from_the_list_chooses_that_snapshot(rig, monkeypatch):
+    """Though it is shown in whole seconds, and whatever the local zone."""
+    rig.create().feed(20).run()
+    step = rig.progress()[0].model_step
+    shown = re.search(r"\S+Z", rig.state("list").out)[0]
+    time.sleep(1)
+    rig.feed(20).run()
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "EAST-9")
+            time.tzset()
+            for moment in (shown, shown.removesuffix("Z")):
+                assert f"step {step}." in rig.state("rollback", "--before", moment, "--yes").out
+    finally:
+        time.tzset()
+
+
 def test_an_edit_keeps_as_many_snapshots_as_the_workers_did(rig):
     """Though the command was told of a smaller ring."""
     rig.create()
@@ -96,8 +145,26 @@ def test_a_warm_start_applies_only_to_partitions_without_state(rig, tmp_path):
     step = rig.progress()[0].model_step
     rig.feed(1)
     assert "seed is 3, but the model has 0" in rig.attempt("--init", file, "--seed", 3).err
-    rig.run("--init", file)
+    log = [json.loads(line) for line in rig.run("--init", file).err.splitlines()]
+    assert [it["model_from"] for it in log if it["event"] == "serving"] == ["snapshot", "init"]
+    assert [it["partition"] for it in log if "--init is not used" in it["event"]] == [0]
     assert [predictions(rig, n)[-1]["model_step"] for n in (0, 1)] == [step, 700]
+
+
+def test_a_model_trained_on_a_files_dates_is_served_with_numeric(rig, tmp_path):
+    """`evaluate` reads an ISO date as a number, and the worker does when it is told to."""
+    rng = random.Random(0)
+    days = [rng.randrange(1000) for _ in range(1200)]
+    rows = [((datetime(2020, 1, 1) + timedelta(day)).isoformat(), day < 500) for day in days]
+    history, file = tmp_path / "history.csv", tmp_path / "model.bodl"
+    history.write_text("time,label\n" + "".join(f"{at},{int(old)}\n" for at, old in rows[200:]))
+    assert bodl("evaluate", history, "--save", file).code == 0
+    rig.create()
+    for at, old in rows[:200]:
+        event = {"features": {"time": at}, "label": int(old)}
+        rig.producer.produce(rig.names.events, json.dumps(event))
+    rig.feed(0).run("--init", file, "--frozen", "--numeric", "time")
+    assert accuracy(predictions(rig)) > 0.9
 
 
 @pytest.mark.parametrize("command", ["reset", "rollback", "import"])
@@ -141,8 +208,10 @@ def test_keeping_the_model_after_a_crash_keeps_what_no_snapshot_held(rig):
 
 
 def test_a_reset_to_latest_lets_a_new_app_skip_the_backlog(rig):
-    """No worker need have run before."""
+    """No worker need have run before, and no topic is made but the state's."""
     rig.create().feed(100).state("reset", "--to", "latest", "--yes")
+    rig.state("reset", "--keep-model", "--no-manage-topics", "--yes")
+    assert not rig.admin.list_topics(timeout=10).topics.keys() & set(rig.names.outputs)
     rig.feed(1).run()
     assert [it["offset"] for it in predictions(rig)] == [100]
 
@@ -159,6 +228,8 @@ def test_mistakes_get_a_cause_and_a_remedy(rig, tmp_path):
         (("rollback", "--before", "yesterday"), "such as 90m"),
         (("rollback", "--before", "2h"), "no snapshot that old"),
         (("rollback", "--snapshot", 99), "keeps no snapshot 99"),
+        (("reset", "--to", "earliest", "--input", "labels"), "has no labels topic"),
+        (("reset", "--to", "earliest", "--input", "replaced"), "known to have been replaced"),
         (("reset", "--partition", 4), "has no partition 4"),
     ]:
         outcome = bodl("state", *arguments, *rig.target, "--yes")

@@ -1,5 +1,6 @@
 """Labels on a topic of their own are joined in a repeatable order, and survive every handover."""
 
+import dataclasses
 import json
 import random
 from signal import SIGKILL
@@ -122,3 +123,35 @@ def test_a_labels_topic_may_be_added_and_left_out_again(rig):
     rig.run("--labels-topic", labels)
     assert rig.progress()[0].position == (100, 100)
     assert counters(rig)["joined_labels"] == 100 and counters(rig)["duplicate_labels"] == 0
+
+
+@pytest.mark.parametrize("options", [(), ("--no-manage-topics",)], ids=["by id", "by length"])
+@pytest.mark.parametrize("side", [0, 1], ids=["events", "labels"])
+def test_the_remedy_for_a_recreated_input_leaves_the_other_where_it_is(rig, side, options):
+    """No event is predicted twice, and no label is read twice."""
+    events, labels = inputs = rig.create(labels=True).names.inputs
+    send(send(rig, events, range(100)), labels, range(80)).run()
+    rig.delete_topic(inputs[side])
+    rig.create_topic(inputs[side])
+    send(send(rig, events, range(100, 110)), labels, range(80, 110))
+    rig.follow(rig.attempt(*options).err.splitlines()[-1], *options)
+    assert rig.progress()[0].position == [(0, 80), (100, 0)][side]
+    rig.run(*options)
+    assert [int(it.key()) for it in rig.read(rig.names.predictions)] == list(range(110))
+    assert rig.progress()[0].model_step == 110 and counters(rig)["duplicate_labels"] == 0
+
+
+def test_another_labels_topic_brings_labels_for_events_that_no_snapshot_held(rig):
+    """After a crash, the journal is replayed in the input that is intact."""
+    events, labels = rig.create(labels=True).names.inputs
+    worker = rig.spawn()
+    for topic, rows in ((events, range(50)), (events, range(50, 100)), (labels, range(10))):
+        send(rig, topic, rows).await_end()
+    worker.kill()
+    rig.names = dataclasses.replace(rig.names, labels=f"{labels}-2")
+    rig.create_topic(rig.names.labels)
+    send(rig, rig.names.labels, range(10, 100)).await_empty_group()
+    rig.follow(rig.attempt().err.splitlines()[-1])
+    rig.run()
+    assert len(rig.read(rig.names.predictions)) == 100
+    assert rig.progress()[0].model_step == 90

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -25,7 +26,7 @@ from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
 from bodl.kafka.progress import Progress, SnapshotRef
 from bodl.kafka.registry import Registry, RegistrySettings
-from bodl.kafka.settings import ResetTarget, WorkerSettings
+from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
 from bodl.kafka.state_log import read_progress
 from bodl.text import printable
 
@@ -167,14 +168,17 @@ def rollback(
     *,
     before: Annotated[
         str | None,
-        Option(metavar="WHEN", help="A time (2026-03-01T14:00Z), or an age (90m, 2h, 1d)."),
+        Option(
+            metavar="WHEN",
+            help="A time (2026-03-01T14:00, UTC by default), or an age (90m, 2h, 1d).",
+        ),
     ] = None,
     snapshot: SnapshotOption = None,
     partition: PartitionsOption = None,
     editing: EditingOptions,
 ) -> None:
-    """Go back to an older model, by default the previous snapshot's. Nothing is emitted again."""
-    from bodl.kafka.archive import no_state, numbered, previous
+    """Go back to an older model, one further back each time. Nothing is emitted again."""
+    from bodl.kafka.archive import newest_before, newest_is_sound, no_state, numbered, previous
 
     if before is not None and snapshot is not None:
         raise SettingsError("--before and --snapshot both choose the snapshot. Give one of them.")
@@ -183,10 +187,13 @@ def rollback(
     chosen = partition or list(stored)
     for missing in set(chosen) - stored.keys():
         raise no_state(editing.names, missing)
-    if snapshot is None:
-        targets = {number: previous(stored[number], before_ms) for number in chosen}
-    else:
+    if snapshot is not None:
         targets = {_only(chosen): numbered(stored[chosen[0]], snapshot)}
+    elif before_ms is not None:
+        targets = {number: newest_before(stored[number], before_ms) for number in chosen}
+    else:
+        is_sound = partial(newest_is_sound, editing.connection, editing.names)
+        targets = {number: previous(stored[number], is_sound) for number in chosen}
     plan = "".join(f"  {_describe(number, ref)}\n" for number, ref in targets.items())
     question = (
         f"{plan}Go back to the above, and discard what {editing.names.app} has learned since?"
@@ -204,21 +211,26 @@ def reset(
             help="Go on from the state's position, the group's offsets, or an end of the input."
         ),
     ] = "state",
+    inputs: Annotated[
+        ResetInput,
+        Option("--input", help="Where --to applies; replaced is any that is not the topic it was."),
+    ] = "all",
     keep_model: Annotated[bool, Option("--keep-model", help="Change only the position.")] = False,
     partition: PartitionsOption = None,
     editing: EditingOptions,
 ) -> None:
     """Start new models, or move the position in the input, or both."""
+    which = {"all": "every input", "replaced": "each replaced input"}.get(inputs, f"the {inputs}")
     consequence = {
         "state": "from where it stands",
-        "group": "from the group's offsets, which may repeat or skip input",
-        "earliest": "from the start of the input, predicting all of it again",
-        "latest": "from the end of the input, skipping what is unread",
+        "group": f"from the group's offsets in {which}, which may repeat or skip records",
+        "earliest": f"from the start of {which}, even what was answered before",
+        "latest": f"from the end of {which}, skipping what is unread",
     }[to]
     action = "Keep" if keep_model else "Discard"
     question = f"{action} the model of {_whose(editing.names, partition)}, and go on {consequence}?"
     with editing.after_asking(question) as editor:
-        _print_outcome(editor.reset(partition, to, keep_model=keep_model))
+        _print_outcome(editor.reset(partition, to, keep_model=keep_model, inputs=inputs))
 
 
 def _stored(connection: Connection, names: TopicNames) -> dict[int, Progress]:
@@ -247,7 +259,10 @@ def _moment_ms(text: str) -> float:
     if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text.strip()):
         return (time.time() - float(age[1]) * _SECONDS[age[2]]) * 1000
     try:
-        return datetime.fromisoformat(text.strip()).timestamp() * 1000
+        moment = datetime.fromisoformat(text.strip())
+        # `list` shows whole seconds of UTC, and a time copied from it must reach that snapshot.
+        rest_of_second_ms = 0 if moment.microsecond else 999
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000 + rest_of_second_ms
     except (ValueError, OverflowError):
         raise SettingsError(
             f"--before is {text!r}. Give a time such as 2026-03-01T14:00Z, or an age such as 90m."
@@ -273,5 +288,6 @@ def _whose(names: TopicNames, partitions: list[int] | None) -> str:
 def _print_outcome(records: Iterable[Progress]) -> None:
     for progress in records:
         model = f"the model at step {progress.model_step}" if progress.snapshot else "a new model"
-        offset = progress.position[0]
-        print(f"Partition {progress.partition} goes on from offset {offset} with {model}.")
+        events, labels = progress.position
+        place = f"offset {events}" + (f" (labels: {labels})" if progress.inputs[1:] else "")
+        print(f"Partition {progress.partition} goes on from {place} with {model}.")

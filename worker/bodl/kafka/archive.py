@@ -1,10 +1,12 @@
 """Choosing and fetching kept snapshots. This only reads, and so is safe beside a running worker."""
 
+from collections.abc import Callable
+
 from bodl.errors import BodlError, SnapshotError
 from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import Patience
-from bodl.kafka.progress import Progress, SnapshotRef
+from bodl.kafka.progress import EDITOR, Progress, SnapshotRef
 from bodl.kafka.reader import LogReader, OutOfRange
 from bodl.kafka.state_log import open_state_logs
 from bodl.snapshot import unpack
@@ -28,18 +30,55 @@ def numbered(progress: Progress, number: int) -> SnapshotRef:
     )
 
 
-def previous(progress: Progress, before_ms: float | None = None) -> SnapshotRef:
-    """The newest snapshot from before that time or, without one, the one before the present."""
-    if before_ms is None:
-        candidates = progress.older_snapshots
-    else:
-        candidates = tuple(ref for ref in progress.snapshots if ref.taken_at_ms <= before_ms)
-    if not candidates:
+def newest_before(progress: Progress, time_ms: float) -> SnapshotRef:
+    for ref in progress.snapshots:
+        if ref.taken_at_ms <= time_ms:
+            return ref
+    raise _none_that_old(progress)
+
+
+def original(progress: Progress, ref: SnapshotRef) -> SnapshotRef:
+    """The oldest kept snapshot of the same model. A rollback stores a copy, with the same step."""
+    return [it for it in progress.snapshots if it.model_step == ref.model_step][-1]
+
+
+def previous(progress: Progress, is_sound: Callable[[Progress], bool]) -> SnapshotRef:
+    """The model from before the present one, passing over those that a rollback has discarded.
+
+    `is_sound` tells whether the snapshot in use can be read. If not, a copy of it comes first.
+    """
+    present, older = progress.snapshot, progress.older_snapshots
+    copies = [it for it in older if present and it.model_step == present.model_step]
+    if copies and not is_sound(progress):
+        return copies[0]
+    if copies:
+        older = older[older.index(copies[-1]) + 1 :]
+    if not older:
+        raise _none_that_old(progress)
+    just_imported = progress.owner == EDITOR and not copies
+    # Steps only rise as a model learns, so one with more did not lead to the present one.
+    if present and older[0].model_step > present.model_step and not just_imported:
         raise BodlError(
-            f"Partition {progress.partition} keeps no snapshot that old. See `bodl state list`, "
-            "or use `bodl state import` or `bodl state reset`."
+            f"The previous model of partition {progress.partition}, in snapshot {older[0].number}, "
+            "was discarded by a rollback, an import or a reset. Choose it or another from "
+            "`bodl state list`, and give rollback --snapshot or --before."
         )
-    return candidates[0]
+    return older[0]
+
+
+def _none_that_old(progress: Progress) -> BodlError:
+    return BodlError(
+        f"Partition {progress.partition} keeps no snapshot that old. See `bodl state list`, "
+        "or use `bodl state import` or `bodl state reset`."
+    )
+
+
+def newest_is_sound(connection: Connection, names: TopicNames, progress: Progress) -> bool:
+    try:
+        fetch_snapshot(connection, names, progress.partition)
+    except SnapshotError:
+        return False
+    return True
 
 
 def fetch_snapshot(
@@ -63,5 +102,5 @@ def fetch_snapshot(
                 return ref, snapshot
     raise SnapshotError(
         f"Cannot read that snapshot of partition {partition}: {trouble}. "
-        "Choose another from `bodl state list` with --snapshot."
+        "Give --snapshot another number from `bodl state list`."
     )

@@ -150,15 +150,20 @@ def _detail(error: KafkaError) -> str:
     return re.sub(r" \(after \d+ms in state.*", "", text).rstrip(". ")
 
 
-def explain(error: KafkaError | Exception, topics: TopicNames | None = None) -> str:
-    """A client error as cause and remedy. With `topics`, a missing ACL is named in full."""
+def explain(
+    error: KafkaError | Exception, topics: TopicNames | None = None, *, outputs: bool = True
+) -> str:
+    """A client error as cause and remedy. With `topics`, a missing ACL is named in full.
+
+    `outputs` says whether the command writes to the output topics.
+    """
     if isinstance(error, KafkaException) and error.args and isinstance(error.args[0], KafkaError):
         error = error.args[0]
     if not isinstance(error, KafkaError):
         return logs.redact(f"The Kafka client failed: {error}.")
     cause = logs.redact(_detail(error))
     code = error.code()
-    if acl := _missing_acl(code, topics):
+    if acl := _missing_acl(code, topics, outputs):
         return f"An ACL is missing ({cause}). Grant {acl}."
     if code in (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED):
         return f"The login failed ({cause}). Check sasl.username, sasl.password and sasl.mechanism."
@@ -169,7 +174,7 @@ def explain(error: KafkaError | Exception, topics: TopicNames | None = None) -> 
     return f"Kafka reports an error: {cause}."
 
 
-def _missing_acl(code: int, topics: TopicNames | None) -> str | None:
+def _missing_acl(code: int, topics: TopicNames | None, writes_outputs: bool) -> str | None:
     app = topics.app if topics else "APP"
     if code == KafkaError.GROUP_AUTHORIZATION_FAILED:
         return f"Read on the consumer groups whose names begin with {app}"
@@ -181,8 +186,9 @@ def _missing_acl(code: int, topics: TopicNames | None) -> str | None:
         inputs = ", ".join(topics.inputs) if topics else "the input topics"
         outputs = ", ".join(topics.outputs) if topics else "the output topics"
         state = topics.state if topics else "the state topic"
+        writing = f"Write on {outputs}, both" if writes_outputs else "Read and Write"
         return (
-            f"Read on {inputs}, Write on {outputs}, both on {state}, DescribeConfigs on all of "
-            "them, and Create on those that do not exist yet"
+            f"Read on {inputs}, {writing} on {state}, DescribeConfigs on all of them, "
+            "and Create on those that do not exist yet"
         )
     return None

@@ -13,23 +13,24 @@ from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
+from bodl.kafka.archive import original
 from bodl.kafka.connection import Connection, explain
 from bodl.kafka.ledger import Ledger, now_ms
 from bodl.kafka.member import Member
+from bodl.kafka.moves import chosen_sides, position_after, readable_journal
 from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience
-from bodl.kafka.progress import Position, Progress
+from bodl.kafka.progress import EDITOR, Position, Progress, in_service
 from bodl.kafka.reader import LogReader
 from bodl.kafka.recipe import TaskRecipe
-from bodl.kafka.recovery import Recovery, as_position
-from bodl.kafka.settings import ResetTarget, WorkerSettings
+from bodl.kafka.recovery import Recovery
+from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
 from bodl.kafka.state_log import open_state_logs, unreadable
 from bodl.kafka.survey import StateMismatch, Survey, check_offsets, check_same_topics, survey
 from bodl.kafka.topics import TopicKeeper
 from bodl.kafka.transactions import Checkpoint, CommitFailed, Transactions
 from bodl.snapshot import Section, unpack
 
-_IDENTITY = "bodl-state"
 _PATIENCE_S = 60.0
 
 log = structlog.get_logger()
@@ -64,27 +65,39 @@ class Editor:
 
     def roll_back(self, numbers: Mapping[int, int]) -> list[Progress]:
         """Give each partition the model of one of its snapshots. Its position stays."""
+        if max(numbers) >= self._layout.partition_count:  # Tell why the input has fewer.
+            [first] = self._survey([0])
+            if progress := self._progress(first):
+                check_same_topics(progress, self._layout, None)
         checkpoints = []
         for found in self._survey(list(numbers)):
             progress, number = self._progress(found), numbers[found.partition]
             kept = {ref.number: ref for ref in progress.snapshots} if progress else {}
             state = found.state_log(self._recovery.reader, self._names)
             try:
-                if number not in kept:
+                if progress is None or number not in kept:
                     raise SnapshotError("it is no longer kept")
                 model = unpack(state.snapshot(kept[number], self._recovery.patience))
             except SnapshotError as error:
                 raise type(error)(
                     f"Cannot use snapshot {number} of partition {found.partition}: {error}. "
-                    "Choose another from `bodl state list` with --snapshot."
+                    "Give --snapshot another number from `bodl state list`."
                 ) from error
-            checkpoints.append(self._with_model(found, progress, model))
+            # The original stays, so that the next rollback can tell where this one went.
+            spare = [original(progress, kept[number]).number]
+            checkpoints.append(self._with_model(found, progress, model, spare))
         return self._commit(checkpoints)
 
     def reset(
-        self, partitions: Sequence[int] | None, to: ResetTarget, *, keep_model: bool
+        self,
+        partitions: Sequence[int] | None,
+        to: ResetTarget,
+        *,
+        keep_model: bool,
+        inputs: ResetInput = "all",
     ) -> list[Progress]:
-        checkpoints = []
+        """Only the chosen `inputs` move: to read an intact one again would repeat its outputs."""
+        checkpoints, any_chosen = [], False
         for found in self._survey(partitions):
             try:
                 progress = self._progress(found)
@@ -92,7 +105,9 @@ class Editor:
                 if keep_model:
                     raise
                 progress = None
-            position = self._target(found, progress, to)
+            moving = chosen_sides(inputs, progress, self._layout)
+            any_chosen |= bool(moving)
+            position = position_after(self._recovery, found, progress, to, moving)
             if keep_model and progress and progress.snapshot:
                 checkpoints.append(self._checkpoint(self._load(found, progress), position))
             elif keep_model and progress is None and any(found.group_offsets):
@@ -102,6 +117,12 @@ class Editor:
                 )
             else:
                 checkpoints.append(Checkpoint(self._blank(found, progress, position)))
+        if not any_chosen:
+            raise StateMismatch(
+                f"No input of {self._names.app} is known to have been replaced, and nothing was "
+                "changed. Give the worker's topic options or, if one was, name it with --input "
+                "events or --input labels."
+            )
         return self._commit(checkpoints)
 
     def _survey(self, partitions: Sequence[int] | None) -> list[Survey]:
@@ -126,13 +147,8 @@ class Editor:
             return None
 
     def _load(self, found: Survey, progress: Progress) -> Ledger:
-        """The model as it was last committed or, if that input is gone, as its snapshot has it."""
-        gone = any(end < at for end, at in zip(found.ends, progress.position, strict=False))
-        try:
-            check_same_topics(progress, self._layout, self._layout.partition_count)
-        except BodlError:
-            gone = True
-        journal = progress.journal[:1] if gone else progress.journal
+        """The model as it was last committed, less what only an input that is gone could tell."""
+        journal = tuple(readable_journal(progress, found, self._layout))
         try:
             ledger = self._recovery.load(replace(progress, journal=journal), found)
         except SnapshotError as error:
@@ -145,9 +161,13 @@ class Editor:
         return ledger
 
     def _with_model(
-        self, found: Survey, progress: Progress | None, model: dict[str, Section]
+        self,
+        found: Survey,
+        progress: Progress | None,
+        model: dict[str, Section],
+        spare: Sequence[int] = (),
     ) -> Checkpoint:
-        position = self._target(found, progress, "state")
+        position = position_after(self._recovery, found, progress)
         ledger = None
         if progress:
             check_same_topics(progress, self._layout, None)
@@ -164,38 +184,19 @@ class Editor:
             ledger = Ledger(found.partition, task, [position], progress)
         else:
             ledger.task.adopt_model(model)
-        return self._checkpoint(ledger, position)
+        return self._checkpoint(ledger, position, spare)
 
-    def _target(self, found: Survey, progress: Progress | None, to: ResetTarget) -> Position:
-        if to == "earliest":
-            return as_position(found.starts)
-        if to == "latest":
-            places = [(topic, found.partition) for topic in self._names.inputs]
-            ends = self._recovery.reader.stable_ends(places, self._recovery.patience)
-            return as_position([ends[place] for place in places])
-        offsets = [
-            start if offset is None else offset
-            for offset, start in zip(found.group_offsets, found.starts, strict=True)
-        ]
-        if to == "state" and progress:
-            check_same_topics(progress, self._layout, self._layout.partition_count)
-            shared = min(len(offsets), len(progress.inputs))
-            offsets[:shared] = progress.position[:shared]
-        elif to == "group" and progress and found.group_offsets[0] is None:
-            raise StateMismatch(
-                f"The group {self._names.app} has no offset in {self._names.events}"
-                f"[{found.partition}]. Choose --to state, earliest or latest."
-            )
-        return as_position(offsets)
-
-    def _checkpoint(self, ledger: Ledger, position: Position) -> Checkpoint:
+    def _checkpoint(
+        self, ledger: Ledger, position: Position, spare: Sequence[int] = ()
+    ) -> Checkpoint:
         ledger.break_with_snapshot(position)
         settings = self._recovery.settings.snapshots
         # The workers may keep more snapshots than this command was told of.
-        stored = len(ledger.stored.snapshots) if ledger.stored else 0
-        settings = dataclasses.replace(settings, kept=max(settings.kept, stored))
+        stored = [ref.number for ref in ledger.stored.snapshots] if ledger.stored else []
+        settings = dataclasses.replace(settings, kept=max(settings.kept, len(stored)))
         # The snapshot that is being replaced stays, so that the edit can be undone.
-        return ledger.checkpoint(self._layout, _IDENTITY, settings, snapshot=True, spare=1)
+        spare = [*stored[:1], *spare]
+        return ledger.checkpoint(self._layout, EDITOR, settings, snapshot=True, spare=spare)
 
     def _blank(self, found: Survey, before: Progress | None, position: Position) -> Progress:
         return Progress(
@@ -204,7 +205,7 @@ class Editor:
             partition_count=self._layout.partition_count,
             sequence=before.sequence + 1 if before else 1,
             committed_at_ms=now_ms(),
-            owner=_IDENTITY,
+            owner=EDITOR,
             inputs=self._layout.inputs,
             journal=(position,),
             digest=0,
@@ -247,13 +248,14 @@ def open_editor(
             reader = stack.enter_context(LogReader(connection, names.app))
             refuse_if_running(connection, names.app)
             names = _with_stored_labels_topic(reader, names, patience)
-            layout = TopicKeeper(connection, names, settings).prepare(patience, wait=False)
-            transactions = Transactions(connection, layout, _IDENTITY)
+            keeper = TopicKeeper(connection, names, settings)
+            layout = keeper.prepare(patience, wait=False, outputs=False)
+            transactions = Transactions(connection, layout, EDITOR)
             stack.callback(transactions.close)
             transactions.open(patience)
 
             assignment = _Assignment()
-            member = Member(connection, names, _IDENTITY, assignment)
+            member = Member(connection, names, EDITOR, assignment)
             stack.callback(member.leave)
             member.join()
 
@@ -266,7 +268,7 @@ def open_editor(
             recovery = Recovery(reader, layout, recipe, settings, patience)
             yield Editor(recovery, transactions, member.membership)
     except KafkaException as error:
-        raise BodlError(explain(error, names)) from error
+        raise BodlError(explain(error, names, outputs=False)) from error
 
 
 def refuse_if_running(connection: Connection, app: str) -> None:
@@ -284,10 +286,12 @@ def _with_stored_labels_topic(
     reader: LogReader, names: TopicNames, patience: Patience
 ) -> TopicNames:
     """Leaving out --labels-topic must not make the state forget its place in that topic."""
-    if names.labels is None:
-        for state in open_state_logs(reader, names, patience).values():
-            with contextlib.suppress(SnapshotError):
-                progress = state.latest_progress(patience)
-                if progress and progress.inputs[1:]:
-                    return dataclasses.replace(names, labels=progress.inputs[1].topic)
-    return names
+    if names.labels is not None:
+        return names
+    records = []
+    for state in open_state_logs(reader, names, patience).values():
+        with contextlib.suppress(SnapshotError):
+            if progress := state.latest_progress(patience):
+                records.append(progress)
+    stored = (it.inputs[1].topic for it in in_service(records) if it.inputs[1:])
+    return dataclasses.replace(names, labels=next(stored, None))

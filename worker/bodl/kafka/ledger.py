@@ -1,6 +1,7 @@
 """A partition's task, and the account of what it has done since its last commit and snapshot."""
 
 import time
+from collections.abc import Collection
 
 from bodl.kafka.progress import LastAlert, Position, Progress, SnapshotRef, extend_journal
 from bodl.kafka.ring import make_room
@@ -86,7 +87,7 @@ class Ledger:
         settings: SnapshotSettings,
         *,
         snapshot: bool,
-        spare: int = 0,
+        spare: Collection[int] = (),
     ) -> Checkpoint:
         """Hand over all that is uncommitted. `stored` must be told the result before the next."""
         sequence = self.stored.sequence + 1 if self.stored else 1

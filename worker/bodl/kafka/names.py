@@ -7,6 +7,8 @@ from bodl.errors import SettingsError
 
 _LEGAL = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]{1,249}")
 
+INPUT_ROLES = ("events", "labels")  # In the order of `TopicNames.inputs`.
+
 
 @dataclass(frozen=True, kw_only=True)
 class TopicNames:

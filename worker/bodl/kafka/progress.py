@@ -4,11 +4,14 @@ It is a small JSON object, and the only way in to the rest of the state: it says
 are, and its journal says which input to replay on top of the newest.
 """
 
+from collections.abc import Sequence
+
 import msgspec
 
 from bodl.errors import NewerFormatError, SnapshotError
 
 PROGRESS_VERSION = 1
+EDITOR = "bodl-state"  # The owner of the records that the state commands write.
 
 Position = tuple[int, int]
 """The next offset to read from the events and from the labels (0 without a labels topic)."""
@@ -17,6 +20,11 @@ Position = tuple[int, int]
 class Input(msgspec.Struct, frozen=True):
     topic: str
     topic_id: str | None  # None where the topic could not be described.
+
+    def differs_from(self, other: "Input") -> bool:
+        """Whether it is known to be another topic, if only under the same name."""
+        ids = (self.topic_id, other.topic_id)
+        return self.topic != other.topic or (all(ids) and ids[0] != ids[1])
 
 
 class SnapshotRef(msgspec.Struct, frozen=True):
@@ -88,6 +96,14 @@ def decode_progress(value: bytes) -> Progress:
     if not progress.journal or len(progress.inputs) not in (1, 2):
         raise SnapshotError("its progress record is damaged (it names no input or no position)")
     return progress
+
+
+def in_service(records: Sequence[Progress]) -> list[Progress]:
+    """Without the partitions that the app left behind when it moved to an input with fewer."""
+    if not records:
+        return []
+    count = max(records, key=lambda it: it.committed_at_ms).partition_count
+    return [it for it in records if it.partition < count]
 
 
 def extend_journal(journal: list[Position], position: Position) -> None:

@@ -6,7 +6,7 @@ Once that would leave a gap wider than the spacing, the oldest does.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from bodl.kafka.progress import SnapshotRef
@@ -20,16 +20,23 @@ class Room(NamedTuple):
 
 
 def make_room(
-    snapshots: Sequence[SnapshotRef], now_ms: int, settings: SnapshotSettings, *, spare: int = 0
+    snapshots: Sequence[SnapshotRef],
+    now_ms: int,
+    settings: SnapshotSettings,
+    *,
+    spare: Collection[int] = (),
 ) -> Room:
-    """Find a slot for a new snapshot. `snapshots` come newest first; the first `spare` stay."""
+    """Find a slot for a new snapshot. `snapshots` come newest first; the `spare` numbers stay."""
     kept = list(snapshots)
     dropped = []
     while len(kept) >= settings.kept:
+        free = [i for i, snapshot in enumerate(kept) if snapshot.number not in spare]
+        if not free:
+            break
         times = [now_ms, *(snapshot.taken_at_ms for snapshot in kept)]
-        gaps = [(times[i] - times[i + 2], i) for i in range(spare, len(kept) - 1)]
+        gaps = [(times[i] - times[i + 2], i) for i in free if i < len(kept) - 1]
         narrow = [gap for gap in gaps if gap[0] < settings.spacing_s * 1000]
-        dropped.append(kept.pop(min(narrow)[1] if narrow else -1))
+        dropped.append(kept.pop(min(narrow)[1] if narrow else free[-1]))
     taken = {snapshot.slot for snapshot in kept}
     slot = next(slot for slot in itertools.count() if slot not in taken)
     return Room(slot, tuple(kept), tuple(dropped))

@@ -7,6 +7,8 @@ from typing import Literal
 from bodl.errors import SettingsError
 
 ResetTarget = Literal["state", "group", "earliest", "latest"]
+# Which inputs a reset moves in. "replaced" are those that a partition's state was not made from.
+ResetInput = Literal["all", "events", "labels", "replaced"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from bodl.errors import BodlError, NewerFormatError, SnapshotError
 from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience
-from bodl.kafka.progress import Progress, SnapshotRef, decode_progress
+from bodl.kafka.progress import Progress, SnapshotRef, decode_progress, in_service
 from bodl.kafka.reader import LogReader, OutOfRange
 
 CHUNK_BYTES = 512 << 10
@@ -104,9 +104,9 @@ def open_state_logs(
 
 
 def read_progress(connection: Connection, names: TopicNames) -> dict[int, Progress]:
-    """The latest progress of each partition that has any."""
+    """The latest progress of each partition that has any and is still in service."""
     patience = Patience(limit_s=30)
-    found = {}
+    found = []
     with LogReader(connection, names.app) as reader:
         for partition, state in open_state_logs(reader, names, patience).items():
             try:
@@ -118,8 +118,8 @@ def read_progress(connection: Connection, names: TopicNames) -> dict[int, Progre
             except SnapshotError as error:
                 raise unreadable(names, partition, error) from error
             if progress:
-                found[partition] = progress
-    return found
+                found.append(progress)
+    return {progress.partition: progress for progress in in_service(found)}
 
 
 def unreadable(names: TopicNames, partition: int, error: SnapshotError) -> SnapshotError:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bodl.errors import BodlError
-from bodl.kafka.names import TopicNames
+from bodl.kafka.names import INPUT_ROLES, TopicNames
 from bodl.kafka.patience import Patience
-from bodl.kafka.progress import Progress
+from bodl.kafka.progress import Input, Progress
 from bodl.kafka.reader import LogReader
 from bodl.kafka.state_log import StateLog
 from bodl.kafka.topics import Layout, recreated, repartitioned
@@ -73,29 +73,40 @@ def check_no_history(found: Survey, names: TopicNames) -> None:
 
 
 def check_same_topics(progress: Progress, layout: Layout, accepted_count: int | None) -> None:
-    for before, now in zip(progress.inputs, layout.inputs, strict=False):
-        if before.topic != now.topic:
-            raise StateMismatch(
-                f"The state of {progress.app} was made from the topic {before.topic}, not from "
-                f"{now.topic}. Name that topic, or move the model over to this one with "
-                "`bodl state reset --keep-model --to earliest`."
-            )
-        if before.topic_id and now.topic_id and before.topic_id != now.topic_id:
-            raise recreated(now.topic)
+    for side, (before, now) in enumerate(zip(progress.inputs, layout.inputs, strict=False)):
+        check_same_topic(progress.app, side, before, now)
     if layout.partition_count not in (progress.partition_count, accepted_count):
         raise repartitioned(layout.names.events, progress.partition_count, layout.partition_count)
 
 
+def check_same_topic(app: str, side: int, before: Input, now: Input) -> None:
+    if before.topic != now.topic:
+        option = f"--{INPUT_ROLES[side]}-topic"
+        raise StateMismatch(
+            f"The state of {app} was made from the topic {before.topic}, not from {now.topic}. "
+            f"Name that topic with {option}, or move the model over to this one with `bodl state "
+            f"reset --keep-model --to earliest --input replaced {option} {now.topic}`."
+        )
+    if before.differs_from(now):
+        raise recreated(now.topic)
+
+
+def check_long_enough(progress: Progress, found: Survey, side: int) -> None:
+    stored, end, role = progress.position[side], found.ends[side], INPUT_ROLES[side]
+    if end < stored:
+        raise StateMismatch(
+            f"The state has read {progress.inputs[side].topic}[{found.partition}] up to offset "
+            f"{stored}, but it ends at {end}. If the topic was created again, run `bodl state "
+            f"reset --keep-model --to earliest --input {role}`; if it has lost data, `bodl state "
+            f"reset --keep-model --to latest --input {role} --partition {found.partition}`."
+        )
+
+
 def check_offsets(progress: Progress, found: Survey) -> None:
-    sides = zip(progress.inputs, progress.position, found.group_offsets, found.ends, strict=False)
-    for source, stored, of_group, end in sides:
+    sides = zip(progress.inputs, progress.position, found.group_offsets, strict=False)
+    for side, (source, stored, of_group) in enumerate(sides):
         place = f"{source.topic}[{found.partition}]"
-        if end < stored:
-            raise StateMismatch(
-                f"The state has read {place} up to offset {stored}, but it ends at {end}: the "
-                "topic was created again or has lost data. Go on with `bodl state reset "
-                "--keep-model` and --to earliest or --to latest."
-            )
+        check_long_enough(progress, found, side)
         # Offsets that have expired are no loss: the state topic is the authority.
         if of_group not in (None, stored):
             raise StateMismatch(
@@ -108,6 +119,6 @@ def check_offsets(progress: Progress, found: Survey) -> None:
 def input_gap(topic: str, partition: int, needed: int, earliest: int) -> InputGap:
     return InputGap(
         f"Cannot recover {topic}[{partition}]: its state needs offset {needed}, but retention has "
-        f"removed everything before {earliest}. Run with --on-gap skip to go on without those "
-        f"{earliest - needed} offsets."
+        f"removed everything before {earliest}. Use `bodl run --on-gap skip` to go on without "
+        f"those {earliest - needed} offsets."
     )

@@ -48,11 +48,17 @@ class Layout:
     def inputs(self) -> tuple[Input, ...]:
         return tuple(Input(name, self.topics[name].id) for name in self.names.inputs)
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """All of them for a worker, and none for a command that only edits the state."""
+        return tuple(name for name in self.names.outputs if name in self.topics)
+
 
 def recreated(topic: str) -> TopicError:
     return TopicError(
         f"The topic {topic} was deleted and created again, so the stored offsets mean nothing in "
-        "it. Run `bodl state reset --keep-model --to earliest` to read it from its start."
+        "it. Run `bodl state reset --keep-model --to earliest --input replaced` to read it from "
+        "its start."
     )
 
 
@@ -60,7 +66,7 @@ def repartitioned(topic: str, before: int, now: int) -> TopicError:
     return TopicError(
         f"The topic {topic} has {now} partitions, but the state was made for {before}. Keys have "
         "moved, while models and records that wait for labels have not. To go on all the same, "
-        f"with new models for new partitions, run with --accept-partitions {now}."
+        f"with new models for new partitions, use `bodl run --accept-partitions {now}`."
     )
 
 
@@ -71,8 +77,11 @@ class TopicKeeper:
         self._names = names
         self._settings = settings
 
-    def prepare(self, patience: Patience, *, wait: bool) -> Layout:
-        """Find or `wait` for the inputs, create what else is missing, and check everything."""
+    def prepare(self, patience: Patience, *, wait: bool, outputs: bool = True) -> Layout:
+        """Find or `wait` for the inputs, create what else is missing, and check everything.
+
+        Without `outputs`, the output topics are left alone and need not exist.
+        """
         names = self._names
         inputs = self._find_inputs(patience, wait)
         count = inputs[names.events].partitions
@@ -82,7 +91,7 @@ class TopicKeeper:
                 f"{inputs[names.labels].partitions}, so labels would not meet their events. "
                 "Give both topics the same number."
             )
-        ours = (*names.outputs, names.state)
+        ours = (*names.outputs, names.state) if outputs else (names.state,)
         found = self._describe(ours, patience)
         if missing := [name for name in ours if name not in found]:
             self._create(missing, inputs[names.events], patience)

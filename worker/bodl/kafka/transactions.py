@@ -82,7 +82,7 @@ class Transactions:
                 self._producer = Producer(self._config)
             producer = self._producer
             # Without a connection and the topics' leaders, the client would wait for its timers.
-            for topic in (*self._layout.names.outputs, self._layout.names.state):
+            for topic in (*self._layout.outputs, self._layout.names.state):
                 producer.list_topics(topic, REQUEST_TIMEOUT_S)
             try:
                 producer.init_transactions(REQUEST_TIMEOUT_S)
@@ -146,7 +146,7 @@ class Transactions:
         self._trusted = False
 
     def _send_outputs(self, producer: Producer, checkpoint: Checkpoint) -> None:
-        for kind, topic in enumerate(self._layout.names.outputs):
+        for kind, topic in enumerate(self._layout.outputs):
             partition = checkpoint.progress.partition % self._layout.topics[topic].partitions
             for outputs in checkpoint.outputs:
                 _send(producer, topic, partition, outputs[kind])
@@ -198,7 +198,7 @@ class Transactions:
             outputs = ", ".join(self._layout.names.outputs)
             return BodlError(f"The broker refuses an output ({cause.str()}). {remedy} {outputs}.")
         if is_refusal(cause):
-            return BodlError(explain(cause, self._layout.names))
+            return BodlError(explain(cause, self._layout.names, outputs=bool(self._layout.outputs)))
         size = sum(len(chunk) for checkpoint in checkpoints for chunk in checkpoint.chunks)
         if size and cause.code() in _TIMEOUTS:
             return CommitFailed(
