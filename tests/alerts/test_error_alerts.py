@@ -159,3 +159,20 @@ def test_no_small_rise_is_missed(before, after):
     for seed in range(150):
         rows = rows_of(errors(seed, (20_000, before), (6000, after)))
         assert any(row >= 20_000 for row in rows), seed
+
+
+def test_a_slow_rise_is_not_pinned_on_its_last_few_errors():
+    """Even if it began before all the labels that the monitor still holds."""
+    runs = [errors(seed, (25_000, 0.01), (25_000, 0.018)) for seed in range(30)]
+    alerts = [alert for run in runs for _, alert in Stream(wrong=run).alerts()]
+    assert all(0.005 < it.error_before < 0.015 and it.error_after < 0.05 for it in alerts)
+    assert sum(alert.records_since_onset > 4096 for alert in alerts) >= 3
+
+
+def test_a_feature_that_leaps_within_the_open_block_is_named():
+    """The leap widens the block, and the errors rise before the block ends."""
+    table = np.random.default_rng(0).normal(size=(6000, 2))
+    table[64 * 80 + 30 :, 0] += 500
+    wrong = errors(0, (64 * 80 + 30, 0.05), (6000 - 64 * 80 - 30, 1.0))
+    (_, alert), *_ = Stream(features_from_matrix(table, ["a", "b"]), wrong).alerts()
+    assert (alert.kind, [shift.name for shift in alert.features]) == ("error", ["a"])

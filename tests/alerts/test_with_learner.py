@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.scoring import score
+from benchmarks.scoring import prequential, score
 from benchmarks.streams import Stream
+from bodl.learner.learner import Learner
 
 ROWS, ONSET = 9000, 6000
 
@@ -20,6 +21,7 @@ def test_a_reversed_concept_raises_one_error_alert(delay):
     assert row - delay - alert.records_since_onset == pytest.approx(ONSET, abs=15)
     assert alert.error_before < 0.15 < 0.5 < alert.error_after
     assert alert.features == ()
+    assert alert.action == "bilevel_step"
 
 
 def test_late_labels_still_name_the_feature_that_moved():
@@ -31,3 +33,16 @@ def test_late_labels_still_name_the_feature_that_moved():
     alerts = score(Stream.of_numbers("offset", numbers, labels), 1500).alerts
     assert [alert.kind for _, alert in alerts] == ["feature", "error"]
     assert [alert.features[0].name for _, alert in alerts] == ["x0", "x0"]
+
+
+def test_a_frozen_model_is_not_said_to_have_learned():
+    """Not even if the features shift at the very record where it is frozen."""
+    numbers = np.random.default_rng(0).normal(size=(64 * 60, 2))
+    labels = numbers[:, 0] > 0
+    numbers[64 * 50 :, 1] += 5
+    stream, learner = Stream.of_numbers("frozen", numbers, labels), Learner()
+    prequential(learner, stream[: 64 * 50])
+    [steps] = stream[64 * 50 :].batches()
+    alerts = learner.process(steps, frozen=True)[1]
+    assert "feature" in [alert.kind for alert in alerts]
+    assert {alert.action for alert in alerts} == {"none"}

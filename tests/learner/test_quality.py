@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.scoring import no_change, prequential, score
+from benchmarks.streams import Stream
 from bodl.learner.recipes import RECIPES
 from tests.learner.helpers import delayed, learner_of, plane, right, run, take
 
@@ -19,6 +21,36 @@ def test_never_below_repeating_the_last_label(stay, delay):
     hits = (results.predicted == results.labels)[results.labels >= 0]
     repeats = truth[delay + 1 : len(hits)] == truth[: len(hits) - delay - 1]
     assert hits.sum() >= repeats.sum() - 0.0005 * len(hits)
+
+
+@pytest.mark.parametrize(("change", "delay"), [(0.005, 100), (0.001, 500)])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_lucky_runs_do_not_lift_the_guard(change, delay, seed):
+    """Where a label outlasts its delay, whole runs are won or lost by chance."""
+    random = np.random.default_rng(seed)
+    labels = (random.random(10_000) < change).cumsum() % 2
+    stream = Stream.of_numbers("runs", random.normal(size=(10_000, 4)), labels)
+    assert score(stream, delay).accuracy >= no_change(stream, delay).accuracy - 0.0005
+
+
+def test_the_guard_lets_go_where_features_tell_the_label():
+    """Although the label outlasts its delay."""
+    random = np.random.default_rng(0)
+    labels = (random.random(20_000) < 0.005).cumsum() % 2
+    stream = Stream.of_numbers("runs", (labels + 0.1 * random.normal(size=20_000))[:, None], labels)
+    assert score(stream, 100).wrong[3000:].mean() < 0.001
+
+
+def test_a_chance_run_of_errors_is_not_taken_for_a_new_concept():
+    """It gets the cautious step. The bold one would forget a model that is right."""
+    random = np.random.default_rng(0)
+    points = random.normal(size=(150_000, 3))
+    labels = (points[:, 0] + points[:, 1] > 0) != (random.random(len(points)) < 0.3)
+    learner = learner_of()
+    scores = prequential(learner, Stream.of_numbers("steady", points, labels))
+    assert scores.bilevel_steps > 0
+    assert learner.parts.memory.marks["concept_step"] == 0
+    assert scores.alerts == ()
 
 
 def test_probabilities_are_calibrated():

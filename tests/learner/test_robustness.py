@@ -54,6 +54,43 @@ def test_a_wild_value_does_not_flatten_a_flag():
     assert _later_accuracy(rows, ["False", *map(str, flags)]) == 1
 
 
+_STEADY_START = [20.0] * 300 + [20 + row["a"] for row in ROWS[300:]]
+_FLAGS = [float(row["a"] > 0) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("column", "faults"),
+    [
+        (_FLAGS, {0: 999.0}),
+        (_FLAGS, {500: 999.0}),
+        (_STEADY_START, {200: 9999.0}),
+        ([1e12 + value for value in _STEADY_START], {200: 1e10}),
+        ([row["a"] for row in ROWS], {place: 1e9 * (place + 1) for place in range(5)}),
+        ([20 + row["a"] for row in ROWS], dict.fromkeys(range(10), -9999.0)),
+    ],
+)
+def test_wild_values_that_come_before_a_column_has_a_spread_cost_nothing(column, faults):
+    """There is nothing yet to measure them by, so they are held back or later thrown out."""
+    clean = [row | {"a": value} for row, value in zip(ROWS, column, strict=True)]
+    rows = [row | {"a": faults.get(place, row["a"])} for place, row in enumerate(clean)]
+    assert _later_accuracy(rows) > _later_accuracy(clean) - 0.005
+
+
+@pytest.mark.parametrize("values", [(1.0, 2.0), (1.0, 5000.0), (1e12, 1e12 + 1)])
+def test_a_column_of_two_values_is_learned_whatever_they_are(values):
+    """The second may lie as far off as a sentinel would."""
+    rows = [{"a": values[int(flag)], "d": row["d"]} for row, flag in zip(ROWS, _FLAGS, strict=True)]
+    assert _later_accuracy(rows, list(map(str, _FLAGS))) == 1
+
+
+def test_a_rarely_set_column_with_a_long_tail_shows_that_it_is_set():
+    """Most of its values are tiny beside its spread."""
+    random = np.random.default_rng(0)
+    amounts = np.exp(2.5 * random.normal(size=3000)) * (random.random(3000) < 0.2)
+    rows = [{"amount": amount} for amount in amounts.tolist()]
+    assert _later_accuracy(rows, list(map(str, amounts > 0))) > 0.995
+
+
 def test_a_constant_column_costs_nothing():
     """Whatever its value."""
     rows = [row | {"constant": 7.0, "zero": 0.0, "huge": 1e18} for row in ROWS]

@@ -18,7 +18,7 @@ from bodl.arrays import Floats, Int64s
 from bodl.jit import python_or_compiled
 from bodl.learner.chance import shuffle
 from bodl.learner.engine import Engine
-from bodl.learner.loop import rate_of, rehearse
+from bodl.learner.loop import rehearse
 from bodl.learner.memory import episodic_rows, latest_rows, start_concept
 from bodl.learner.neighbours import forget_before
 from bodl.learner.network import Network, blend, copy_of
@@ -51,19 +51,19 @@ class _Step:
     engine: Engine | None
     parts: Parts
 
-    def _rehearse(self, network: Network, rows: Int64s, rate: float) -> Floats:
+    def _rehearse(self, network: Network, rows: Int64s, *, learn: bool) -> Floats:
         out = np.empty(len(rows), np.float32)
         run = python_or_compiled(rehearse, self.engine is None)
-        run(self.engine, network, self.parts, rows, rate, out)
+        run(self.engine, network, self.parts, rows, learn, out)
         return out
 
     def score(self, network: Network, rows: Int64s) -> Floats:
         """The probability that the network gives to each record's label."""
-        return self._rehearse(network, rows, 0.0)
+        return self._rehearse(network, rows, learn=False)
 
     def train(self, network: Network, rows: Int64s) -> Floats:
         """Returns each record's score from just before it was learned."""
-        return self._rehearse(network, rows, rate_of(network, int(self.parts.tally[0]["step"])))
+        return self._rehearse(network, rows, learn=True)
 
     def shuffled(self, rows: Int64s, passes: int = 1) -> Int64s:
         rows = np.tile(rows, passes)
@@ -152,13 +152,14 @@ class _Step:
         forget_before(parts.neighbours, onset, step)
 
 
-def adapt(engine: Engine | None, parts: Parts, drifted_records: int) -> None:
+def adapt(engine: Engine | None, parts: Parts, drifted_records: int, *, sure: bool = False) -> None:
     tally, step = parts.tally[0], _Step(engine, parts)
     drifted = latest_rows(parts.memory, min(drifted_records, MOST_DRIFTED), int(tally["step"]))
-    calm = tally["step"] - tally["adapted_step"] > CALM_RECORDS
+    calm = sure and tally["step"] - tally["sure_step"] > CALM_RECORDS
     # With late labels a passing spell is over before it is known, and forgetting would do harm.
     prompt = tally["lag"] < PROMPT_LAG
-    tally["adapted_step"] = tally["step"]
+    if sure:
+        tally["sure_step"] = tally["step"]
     if parts.recipe.recall and calm and prompt and len(contradicting := step.contradicting()):
         step.move_to_new_concept(contradicting)
     else:

@@ -125,7 +125,7 @@ def learn_scales(
     vocabulary: Vocabulary, slots: Int32s, values: Doubles, step: int, lag: int, sparse_zeros: bool
 ) -> None:
     # With late labels the trend is stale when it is used, so only a slow one says anything.
-    trend_rate = _TREND_RATE / (1 + 2.5 * lag)
+    trend_rate = _TREND_RATE / (1 + 1.5 * lag)
     for entry in range(len(values)):
         value = values[entry]
         if slots[entry] == UNKNOWN or not is_usable(value):

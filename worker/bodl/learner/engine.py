@@ -10,7 +10,7 @@ from bodl.arrays import Records
 from bodl.learner.adam import adam_step
 from bodl.learner.forward import forward
 from bodl.learner.gradients import next_hedge
-from bodl.learner.network import Network
+from bodl.learner.network import Network, Rates
 from bodl.learner.rank_one import rank_one_step
 from bodl.learner.simd import store
 from bodl.linking import register
@@ -19,7 +19,7 @@ from bodl.linking import register
 class Engine(Protocol):
     def predict(self, network: Network, inputs: Records, classes: int) -> None: ...
 
-    def train(self, network: Network, label: int, rate: float, hedge: bool) -> None: ...
+    def train(self, network: Network, label: int, rates: Rates, hedge: bool) -> None: ...
 
 
 def predict(engine: Engine | None, network: Network, inputs: Records, classes: int) -> None:
@@ -35,12 +35,12 @@ def train(
     label: int,
     classes: int,
     slots: int,
-    rate: float,
+    rates: Rates,
     hedge: bool,
 ) -> None:
     """Learn the record that the network last predicted, and update the hedge if asked to."""
     assert engine is not None
-    engine.train(network, label, rate, hedge)
+    engine.train(network, label, rates, hedge)
 
 
 def _train_compiled(
@@ -50,14 +50,14 @@ def _train_compiled(
     label: int,
     classes: int,
     slots: int,
-    rate: float,
+    rates: Rates,
     hedge: bool,
 ) -> None:
     discounted = next_hedge(network, label)
     if network.design.adam:
-        adam_step(network, inputs, label, classes, slots, rate)
+        adam_step(network, inputs, label, classes, slots, rates.layers)
     else:
-        rank_one_step(network, inputs, label, classes, rate)
+        rank_one_step(network, inputs, label, classes, rates)
     if hedge:
         store(network.hedge, 0, discounted)
 

@@ -15,7 +15,7 @@ from bodl.learner.decision import decide
 from bodl.learner.encoding import dense_inputs
 from bodl.learner.engine import Engine
 from bodl.learner.features import Features, features_from_rows
-from bodl.learner.loop import DRIFTED, NEEDS_ROOM, Batch, take_steps
+from bodl.learner.loop import DONE, NEEDS_ROOM, SURELY_DRIFTED, Batch, take_steps
 from bodl.learner.mixer import VOTERS
 from bodl.learner.parts import new_parts, steadiest, trimmed, voters_of
 from bodl.learner.recipes import RECIPES, Recipe, recipe_for, with_rate
@@ -106,8 +106,8 @@ class Learner:
             index, reason, amount, unknown = take(self._engine, self.parts, batch, results, index)
             if reason == NEEDS_ROOM:
                 self.parts = with_room_for_record(self.parts, amount, unknown)
-            elif reason == DRIFTED and self.parts.recipe.bilevel:
-                bilevel.adapt(self._engine, self.parts, amount)
+            elif reason != DONE and self.parts.recipe.bilevel:
+                bilevel.adapt(self._engine, self.parts, amount, sure=reason == SURELY_DRIFTED)
                 results.adapted[index - 1] = True
         if self.settings.class_weights or self.settings.thresholds:
             chosen = decide(

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bodl.arrays import Doubles, Flags, Floats, Int64s, Keys, Records
+from bodl.arrays import Doubles, Flags, Floats, Int64s, Keys, Record, Records
 from bodl.jit import inlined, kernel
 from bodl.learner.alerts.triggers import ddm_fires, rise_length
 from bodl.learner.chance import fill_uniform
@@ -24,7 +24,7 @@ from bodl.learner.mixer import (
     train_mixer,
 )
 from bodl.learner.neighbours import add_neighbour, poll_neighbours
-from bodl.learner.network import Network, blend
+from bodl.learner.network import Network, Rates, blend
 from bodl.learner.parts import Parts
 from bodl.learner.rows import has_room, row_items
 from bodl.learner.scaling import is_usable
@@ -32,9 +32,10 @@ from bodl.learner.simd import LANES
 from bodl.learner.steps import NONE, Results
 from bodl.learner.vocabulary import EXTRA_SLOTS, UNKNOWN, admit, slots_needed
 
-DONE, NEEDS_ROOM, DRIFTED = range(3)  # Why `take_steps` stopped.
+DONE, NEEDS_ROOM, DRIFTED, SURELY_DRIFTED = range(4)  # Why `take_steps` stopped.
 _RANDOM_START_STEPS = 32  # Later inputs start at zero, and so disturb nothing that was learned.
 _BOOST_RECORDS = 100
+_LATE_RECORDS = 100
 
 
 class Batch(NamedTuple):
@@ -50,9 +51,12 @@ class Batch(NamedTuple):
 
 
 @inlined
-def rate_of(network: Network, step: int) -> float:
-    boost = network.design.early_boost / math.sqrt(1 + step / _BOOST_RECORDS)
-    return network.design.rate * (1 + boost)
+def _rates(network: Network, tally: Record) -> Rates:
+    """They ease down with age. Late labels lower them, as what is learned fast is stale by then."""
+    design, lateness = network.design, min(tally["lag"] / _LATE_RECORDS, 1.0)
+    boost = design.early_boost / math.sqrt(1 + tally["step"] / _BOOST_RECORDS)
+    rate = design.rate * (1 + boost) / (1 + design.late_slowing * lateness)
+    return Rates(rate, rate * design.head_gain / (1 + design.late_head_slowing * lateness))
 
 
 @inlined
@@ -112,19 +116,19 @@ def _train_networks(
     step, classes, slots = tally["step"], tally["classes"], parts.vocabulary.census[0]["slots"]
     if not just_predicted:
         predict(engine, parts.lead, inputs, classes)
-    train(engine, parts.lead, inputs, label, classes, slots, rate_of(parts.lead, step), True)
+    train(engine, parts.lead, inputs, label, classes, slots, _rates(parts.lead, tally), True)
     if not recipe.steady.depth:
         return
-    rate = rate_of(parts.steady, step)
+    rates = _rates(parts.steady, tally)
     if not just_predicted:
         predict(engine, parts.steady, inputs, classes)
-    train(engine, parts.steady, inputs, label, classes, slots, rate, True)
+    train(engine, parts.steady, inputs, label, classes, slots, rates, True)
     for _ in range(recipe.replays):
         row = row_to_replay(memory, classes, step, recipe.rare_replay, parts.generator)
         replayed = parts.scratch.replayed[: read_inputs(memory, row, parts.scratch.replayed)]
         its_label = memory.kept[row]["label"]
         predict(engine, parts.steady, replayed, classes)
-        train(engine, parts.steady, replayed, its_label, classes, slots, rate, False)
+        train(engine, parts.steady, replayed, its_label, classes, slots, rates, False)
 
 
 @inlined
@@ -197,22 +201,18 @@ def _learn(engine: Engine | None, parts: Parts, inputs: Records, label: int, hel
     _train_networks(engine, parts, inputs, label, just_predicted)
     if recipe.neighbours:
         add_neighbour(parts.neighbours, parts.vocabulary.columns, inputs, label, step)
-    note_label(parts.history, label, classes, step, ticket["mixer_choice"], ticket["last_label"])
+    note_label(parts.history, label, classes, step, ticket)
 
 
 @inlined
-def _drifted_records(parts: Parts, label: int) -> int:
-    """0, or how many of the latest records the trigger takes to be of a new concept."""
-    recipe, tally = parts.recipe, parts.tally[0]
-    wrong, step = parts.scratch.ticket[0]["choice"] != label, tally["step"]
+def _drift(parts: Parts, label: int) -> tuple[int, int]:
+    """How sure the triggers are, and 0 or how many of the latest records have drifted."""
+    recipe, wrong = parts.recipe, parts.scratch.ticket[0]["choice"] != label
     if recipe.ddm:
-        return recipe.recent_records if ddm_fires(parts.trigger, wrong) else 0
-    length = rise_length(parts.trigger, wrong, recipe.trigger_threshold)
-    if length and step > tally["due_step"]:
-        # A sharp change is seen within a few records: too few to tell what the new concept is.
-        tally["onset_step"] = step - length
-        tally["due_step"] = step + recipe.patience
-    return int(step - tally["onset_step"]) if step == tally["due_step"] else 0
+        return DRIFTED, recipe.recent_records if ddm_fires(parts.trigger, wrong) else 0
+    suspected = rise_length(parts.trigger, wrong, recipe.trigger_threshold)
+    sure = rise_length(parts.sure_trigger, wrong, recipe.sure_threshold)
+    return (SURELY_DRIFTED, sure) if sure else (DRIFTED, suspected)
 
 
 @inlined
@@ -273,23 +273,24 @@ def take_steps(
             tally["step"] += 1
             if recipe.average_span:
                 _average(parts)
-            drifted = _drifted_records(parts, label)
+            reason, drifted = _drift(parts, label)
             if drifted:
                 batch.drifted[index] = True
-                return index + 1, DRIFTED, drifted, 0
+                return index + 1, reason, drifted, 0
     return len(batch.rows), DONE, 0, 0
 
 
 @kernel
 def rehearse(
-    engine: Engine | None, network: Network, parts: Parts, rows: Int64s, rate: float, out: Floats
+    engine: Engine | None, network: Network, parts: Parts, rows: Int64s, learn: bool, out: Floats
 ) -> None:
-    """Note the probability of each remembered record's label, then train on it if rate > 0."""
+    """Note the probability of each remembered record's label, then learn it if asked to."""
     classes, slots = parts.tally[0]["classes"], parts.vocabulary.census[0]["slots"]
+    rates = _rates(network, parts.tally[0])
     for index, row in enumerate(rows):
         inputs = parts.scratch.replayed[: read_inputs(parts.memory, row, parts.scratch.replayed)]
         label = parts.memory.kept[row]["label"]
         predict(engine, network, inputs, classes)
         out[index] = hedged_probability(network, label)
-        if rate > 0:
-            train(engine, network, inputs, label, classes, slots, rate, False)
+        if learn:
+            train(engine, network, inputs, label, classes, slots, rates, False)

@@ -25,6 +25,11 @@ STEPS, MEAN_DECAYED, SQUARE_DECAYED = range(3)  # Places in `Network.clock`.
 _RESIDUAL_START = 0.3  # Residual layers start near the identity.
 
 
+class Rates(NamedTuple):
+    layers: float
+    heads: float  # For the rank-one rule. Adam steps the heads as it does the layers.
+
+
 class Network(NamedTuple):
     design: Architecture
     width: int

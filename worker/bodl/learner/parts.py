@@ -25,9 +25,7 @@ TALLY = np.dtype(
             "step",  # Labels learned.
             "classes",
             "lag",  # Labels learned between the last label's prediction and itself.
-            "onset_step",  # Of the drift that the trigger last found.
-            "due_step",  # When the bilevel step for it is taken.
-            "adapted_step",
+            "sure_step",  # When the sure trigger last fired.
             "averaged_step",
         )
     ]
@@ -49,6 +47,7 @@ class Parts(NamedTuple):
     tally: Records  # One record.
     generator: Keys
     trigger: Doubles
+    sure_trigger: Doubles
     vocabulary: Vocabulary
     lead: Network
     lead_average: Network
@@ -87,6 +86,7 @@ def new_parts(recipe: Recipe, seed: int, max_inputs: int) -> Parts:
         np.zeros(1, TALLY),
         generator,
         new_ddm() if recipe.ddm else new_rise(),
+        new_rise(),
         new_vocabulary(max_inputs, expands=any(recipe.gains)),
         lead,
         _average_of(lead, recipe),

@@ -20,7 +20,7 @@ from bodl.learner.gradients import (
     start_backward,
     start_passing_down,
 )
-from bodl.learner.network import BLOCK, STEPS, Network, active_outputs, bias_row, class_row
+from bodl.learner.network import BLOCK, STEPS, Network, Rates, active_outputs, bias_row, class_row
 from bodl.learner.simd import LANES, fma, load, splat, sqrt, store, total, totals
 
 SQUARE_RATE = 0.001  # How fast the running squares move.
@@ -136,15 +136,17 @@ def _step_first_layer(network: Network, inputs: Records) -> None:
 
 
 @subroutine
-def rank_one_step(network: Network, inputs: Records, label: int, classes: int, rate: float) -> None:
+def rank_one_step(
+    network: Network, inputs: Records, label: int, classes: int, rates: Rates
+) -> None:
     """Backpropagate from the last forward pass, and update the weights on the way."""
     network.clock[STEPS] += 1
     square_rate = max(1 / network.clock[STEPS], SQUARE_RATE)
     start_backward(network, label, classes)
     for layer in range(network.design.depth - 1, -1, -1):
         find_deltas(network, layer, classes)
-        _unit_steps(network, layer, rate, square_rate)
+        _unit_steps(network, layer, rates.layers, square_rate)
         if layer:
             _step_layer(network, layer)
     _step_first_layer(network, inputs)
-    _step_heads(network, classes, rate * network.design.head_gain, square_rate)
+    _step_heads(network, classes, rates.heads, square_rate)

@@ -11,6 +11,8 @@ class Architecture(NamedTuple):
     rate: float
     head_gain: float = 1.0  # The heads' rate, as a multiple.
     early_boost: float = 0.0  # The rate starts at 1 + this multiple, and eases down.
+    late_slowing: float = 0.0  # Late labels divide the rate by up to 1 + this,
+    late_head_slowing: float = 0.0  # and the heads' by up to 1 + this again.
     similarity: float = 0.1  # The paper's lambda.
     hedge_rate: float = 0.01  # The paper's eta.
     hedge_floor: float = 0.2  # Shared among the heads.
@@ -40,7 +42,7 @@ class Recipe(NamedTuple):
     balanced_memory: bool = False
     ddm: bool = True  # The trigger: DDM, or the likelihood ratio at `trigger_threshold`.
     trigger_threshold: float = 0.0
-    patience: int = 0  # Records from the likelihood ratio firing to the bilevel step.
+    sure_threshold: float = 0.0  # For a new concept. Taking a chance run for one does real harm.
     bilevel: bool = True
     recall: bool = False  # The bilevel step seeks out the episodes that fit the drifted records.
 
@@ -48,10 +50,11 @@ class Recipe(NamedTuple):
 ABSENT = Architecture(depth=0, units=32, residual=True, adam=False, rate=0.0)
 _PAPER_NETWORK = Architecture(depth=15, units=30, residual=False, adam=True, rate=0.01)
 _PAPER = Recipe(lead=_PAPER_NETWORK, steady=ABSENT, mixed=False)
+_FAST_NETWORK = Architecture(4, 32, True, False, rate=0.002, head_gain=1.2, early_boost=1.5)
 
 RECIPES = {
     "default": Recipe(
-        lead=Architecture(4, 32, True, False, rate=0.002, head_gain=1.2, early_boost=1.5),
+        lead=_FAST_NETWORK._replace(late_slowing=3.0, late_head_slowing=1.0),
         steady=Architecture(2, 128, True, False, rate=0.001),
         mixed=True,
         replays=2,
@@ -66,7 +69,7 @@ RECIPES = {
         balanced_memory=True,
         ddm=False,
         trigger_threshold=10.0,
-        patience=5,
+        sure_threshold=14.0,
         recall=True,
     ),
     "paper": _PAPER,

@@ -2,7 +2,8 @@
 
 The statistics cover the non-zero values, measured from an origin among them, so neither an offset
 nor a unit matters. Zeros are only counted. A value far from all the others is left out of the
-statistics, unless such values keep coming: then the column has changed, and they start again.
+statistics, unless such values keep coming: then the column has changed, and they start again. So
+they do if they prove far wider than the values, as when wild ones came before the true range did.
 """
 
 import math
@@ -18,6 +19,8 @@ _HORIZON = 100_000.0
 _FAR_DEVIATIONS = 30.0
 _FAR_RATIO = 1000.0  # What is far from a column that has no spread yet.
 _STREAK = 16
+_FIRST_AUDIT = 32
+_TOO_WIDE = 8.0  # A standard deviation of this many times the range of the latest values.
 _LARGEST = 1e150  # Beyond this, squares overflow.
 _LEAST_SPARSE_GAIN = 0.3
 
@@ -38,6 +41,8 @@ SCALE_FIELDS = [
     ("former_centre", np.float64),  # Before the statistics last started again.
     ("former_variance", np.float64),
     ("return_streak", np.int64),
+    ("lowest", np.float64),  # Since the count was last a power of two.
+    ("highest", np.float64),
     ("first_values", np.float64, _WARM_UP),
 ]
 
@@ -72,6 +77,17 @@ def _is_far(value: float, centre: float, variance: float) -> bool:
 
 
 @inlined
+def _is_wild(column: Record, value: float) -> bool:
+    centre = column["origin"] + column["mean"]
+    if column["variance"] > 0 or value == centre:
+        return _is_far(value, centre, column["variance"])
+    # With no spread to go by, the yardstick is zero, for a flag, or else the last value to differ.
+    other = 0.0 if column["non_zero"] < column["seen"] else column["last_far"] or centre
+    reach = _FAR_DEVIATIONS * abs(other - centre)
+    return _is_far(value, centre, 0.0) or bool(abs(value - centre) > reach)
+
+
+@inlined
 def _middle_by_distance(column: Record, count: int, centre: float) -> float:
     """Of the first values other than `centre`, the one at the (lower) median distance from it."""
     values = column["first_values"]
@@ -97,7 +113,7 @@ def _warm_up(column: Record, value: float) -> None:
     neighbour = _middle_by_distance(column, count, centre)
     variance = 0.0 if _is_far(neighbour, centre, 0.0) else (neighbour - centre) ** 2
     column["origin"] = centre
-    column["count"] = column["mean"] = column["variance"] = 0
+    column["count"] = column["mean"] = column["variance"] = column["last_far"] = 0
     for index in range(count):
         if not _is_far(column["first_values"][index], centre, variance):
             _add(column, column["first_values"][index])
@@ -118,11 +134,14 @@ def _refresh(column: Record, records: int, sparse_zeros: bool) -> None:
     if spread > 0:
         gain = density / spread
         lift, zero = gain * (1 - share) * mean, -gain * share * mean
+    elif column["last_far"] and column["last_far"] != mean:
+        gain = density / abs(column["last_far"] - mean)  # It may be the second of two values.
     size = math.sqrt(variance + mean * mean)
     if density < 1 and size > 0:
         least = _LEAST_SPARSE_GAIN / math.sqrt(variance) if variance > 0 else 0.0
         gain += (1 - density) * max(1 / size, least)
-        lift += (1 - density) * mean / size
+        # Being set at all must show, even where a long tail makes most values look like zero.
+        lift += 1 - density
     column["gain"], column["lift"], column["density"] = gain, lift, density
     column["scaled_zero"] = min(max(zero, -CLIP), CLIP)
 
@@ -148,6 +167,22 @@ def _watch_for_return(column: Record, value: float) -> None:
 
 
 @inlined
+def _audit(column: Record, value: float) -> None:
+    """Whenever the count has doubled, hold the statistics against the latter half of the values."""
+    column["lowest"] = min(column["lowest"], value)
+    column["highest"] = max(column["highest"], value)
+    count = column["count"]
+    if count & (count - 1):
+        return
+    width = column["highest"] - column["lowest"]
+    if column["non_zero"] < column["seen"]:
+        width = max(column["highest"], 0.0) - min(column["lowest"], 0.0)
+    column["lowest"] = column["highest"] = value
+    if count >= _FIRST_AUDIT and 0 < _TOO_WIDE * width < math.sqrt(column["variance"]):
+        column["count"] = column["former_variance"] = 0
+
+
+@inlined
 def observe(column: Record, value: float, records: int, sparse_zeros: bool) -> None:
     column["seen"] += 1
     if value != 0:
@@ -156,11 +191,12 @@ def observe(column: Record, value: float, records: int, sparse_zeros: bool) -> N
             _watch_for_return(column, value)
         if column["count"] < _WARM_UP:
             _warm_up(column, value)
-        elif _is_far(value, column["origin"] + column["mean"], column["variance"]):
+        elif _is_wild(column, value):
             _note_far(column, value)
         else:
             column["far_streak"] = 0
             _add(column, value)
+            _audit(column, value)
     settled = column["seen"] > 512 and (value == 0 or column["count"] > 128)
     if not settled or column["seen"] % 16 == 0:
         _refresh(column, records, sparse_zeros)

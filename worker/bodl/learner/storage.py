@@ -34,6 +34,7 @@ def _fixed_arrays(parts: Parts) -> Arrays:
         "tally": parts.tally,
         "generator": parts.generator,
         "trigger": parts.trigger,
+        "sure_trigger": parts.sure_trigger,
         "census": parts.vocabulary.census,
         "columns": parts.vocabulary.columns,
         "candidates": parts.vocabulary.candidates,

@@ -15,7 +15,15 @@ from torch import Tensor
 from bodl.arrays import Floats, Records
 from bodl.errors import SettingsError
 from bodl.learner import adam, rank_one
-from bodl.learner.network import MEAN_DECAYED, SQUARE_DECAYED, STEPS, Network, bias_row, class_row
+from bodl.learner.network import (
+    MEAN_DECAYED,
+    SQUARE_DECAYED,
+    STEPS,
+    Network,
+    Rates,
+    bias_row,
+    class_row,
+)
 from bodl.learner.simd import LANES
 from bodl.learner.torch_network import HedgedNetwork
 
@@ -125,7 +133,7 @@ class TorchEngine:
         by_class = network.head_probabilities.reshape(-1, LANES)
         by_class[:classes, : network.design.depth] = log_probabilities.detach().exp().cpu().numpy()
 
-    def train(self, network: Network, label: int, rate: float, hedge: bool) -> None:
+    def train(self, network: Network, label: int, rates: Rates, hedge: bool) -> None:
         bound, x, hidden, log_probabilities = self._passes.pop(id(network.weights))
         with torch.enable_grad():  # type: ignore[no-untyped-call, unused-ignore]
             head_losses = -log_probabilities[label]
@@ -134,9 +142,9 @@ class TorchEngine:
         with torch.no_grad():
             network.clock[STEPS] += 1
             if network.design.adam:
-                _adam_step(network, bound, gradients, rate)
+                _adam_step(network, bound, gradients, rates.layers)
             else:
-                _rank_one_step(network, bound, gradients, [h.cpu() for h in (x, *hidden)], rate)
+                _rank_one_step(network, bound, gradients, [h.cpu() for h in (x, *hidden)], rates)
             if hedge:
                 bound.hedge.copy_(bound.module.next_hedge(head_losses))
 
@@ -159,7 +167,7 @@ def _adam_step(network: Network, bound: _Bound, gradients: list[Tensor], rate: f
 
 
 def _rank_one_step(
-    network: Network, bound: _Bound, gradients: list[Tensor], signals: list[Tensor], rate: float
+    network: Network, bound: _Bound, gradients: list[Tensor], signals: list[Tensor], rates: Rates
 ) -> None:
     """`signals` are the input and each layer's output. A bias's gradient is its unit's delta."""
     depth = network.design.depth
@@ -172,10 +180,10 @@ def _rank_one_step(
         square = bound.squares[2 * index + 1].lerp_(deltas.square() + rank_one.TINY, square_rate)
         if index < depth:
             shared = rank_one.SHARED_SCALE * square.mean() + rank_one.UNIT_FLOOR
-            unit_rates, scale = rate * (square + shared).rsqrt(), scales[index]
+            unit_rates, scale = rates.layers * (square + shared).rsqrt(), scales[index]
         else:
             shared = rank_one.HEAD_FLOOR * bound.hedge[index - depth] ** 2
-            unit_rates = rate * network.design.head_gain * (square + shared).rsqrt()
+            unit_rates = rates.heads * (square + shared).rsqrt()
             scale = scales[index - depth + 1]
         weights -= scale * unit_rates[:, None] * weights_gradient
         bias -= (scale if index == 0 else 1.0) * unit_rates * deltas

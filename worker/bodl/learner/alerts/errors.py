@@ -17,6 +17,7 @@ BURSTS = fields(
     "dispersion",  # The variance of errors per block, over what independent errors would give.
     "surplus",  # The part of it above 1 that chance does not explain.
     "baseline_records",  # Behind the test's error rate, up to and with the last record.
+    "baseline_errors",
     "quiet",  # Records left before another alert may fire.
 )
 
@@ -55,7 +56,8 @@ def _close_block(bursts: Row) -> None:
 @kernel
 def alerting_rise(rise: Doubles, bursts: Row, wrong: bool) -> int:
     """0, or the records since the onset of a rise that deserves an alert."""
-    bursts.baseline_records = rise[0] + 1.0  # The test's state opens with its count.
+    # The test's state opens with these two counts.
+    bursts.baseline_records, bursts.baseline_errors = rise[0] + 1.0, rise[1] + wrong
     length = rise_length(rise, wrong, _THRESHOLD * (1.0 + bursts.surplus))
     bursts.records += 1.0
     bursts.errors += wrong

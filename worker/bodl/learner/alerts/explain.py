@@ -24,9 +24,11 @@ from bodl.learner.alerts.tables import Row, Table
 
 MOST_SHIFTS = 5
 MOST_LABELS_AFTER = HISTORY_LABELS - 1024
+_BURST_SURPRISE = 12.0
 _CLASS_DEVIATIONS = 3.0
 _OPEN_BLOCK_DEVIATIONS = 4.5
 _LEAST_OPEN_RECORDS = 12
+_MOST_WIDENING = 16.0
 
 
 class Outcomes(NamedTuple):
@@ -42,8 +44,8 @@ class Outcomes(NamedTuple):
         cut = max(len(kept) - min(since_onset, MOST_LABELS_AFTER), 0)
         return cls(kept[:cut], kept[cut:])
 
-    def sharpened(self) -> "Outcomes":
-        """With the onset moved forward to where the errors stand out most from those before."""
+    def sharpened(self) -> "Outcomes | None":
+        """With the onset moved forward to a burst of errors, if one clearly stands out."""
         rate = (int(np.count_nonzero(self.before & WRONG)) + 0.5) / (len(self.before) + 1)
         lengths = (np.flatnonzero(self.after[::-1] & WRONG) + 1).tolist()
         surprises = [  # Poisson log likelihood ratios.
@@ -51,7 +53,10 @@ class Outcomes(NamedTuple):
             for errors, length in enumerate(lengths, 1)
             if errors > rate * length
         ]
-        cut = len(self.after) - max(surprises)[1] if surprises else 0
+        surprise, length = max(surprises, default=(0.0, 0))
+        if surprise < _BURST_SURPRISE:
+            return None
+        cut = len(self.after) - length
         return Outcomes(np.concatenate((self.before, self.after[:cut])), self.after[cut:])
 
     @property
@@ -67,6 +72,15 @@ class Outcomes(NamedTuple):
 
 def error_rate(outcomes: Int32s) -> float | None:
     return int(np.count_nonzero(outcomes & WRONG)) / len(outcomes) if len(outcomes) else None
+
+
+def rate_before(bursts: Row, since_onset: int, outcomes: Outcomes) -> float:
+    """The error rate of the test's baseline, less the part that came since the onset."""
+    records = float(bursts.baseline_records)
+    if records < 2 * since_onset:  # Too little would be left.
+        return float(bursts.baseline_errors) / records
+    errors = float(bursts.baseline_errors) - since_onset * (error_rate(outcomes.after) or 0.0)
+    return max(errors, 0.0) / (records - since_onset)
 
 
 def _deviations(before: tuple[int, int], after: tuple[int, int]) -> float:
@@ -145,7 +159,10 @@ def open_moves(columns: Table, series: Table, open_records: int) -> list[Move]:
     for row in np.flatnonzero(columns["count"] >= _LEAST_OPEN_RECORDS).tolist():
         if not is_counter(columns[row]):
             mean, spread = sample_moments(columns[row])
-            noise = max(spread, series[row, SPREAD].centre) / math.sqrt(columns[row].count)
+            # A leap within the block widens it, and must not hide behind that.
+            usual_spread = series[row, SPREAD].centre
+            spread = min(max(spread, usual_spread), _MOST_WIDENING * usual_spread or spread)
+            noise = spread / math.sqrt(columns[row].count)
             size = _open_move(series[row, MEAN], mean, 1e-14 * abs(mean), noise)
             moves.append(Move(size, row, MEAN, mean))
     return [move for move in moves if move.size > 1]

@@ -172,8 +172,8 @@ class Monitor:
     def _error_alerts(self, step: int, results: Results, classes: Sequence[str]) -> list[Alert]:
         counts, used = self._counts, int(self._counts.columns)
         outcomes = Outcomes.split(self._history, int(counts.labels), int(counts.rise_length))
-        if counts.rise_length > explain.MOST_LABELS_AFTER:
-            outcomes = outcomes.sharpened()
+        burst = outcomes.sharpened() if counts.rise_length > explain.MOST_LABELS_AFTER else outcomes
+        outcomes = burst or outcomes
         if self._detector == "default" and self._only_ends_a_lull(outcomes):
             return []
 
@@ -181,12 +181,17 @@ class Monitor:
         moves = explain.runs(series, _NAMED_EVIDENCE)
         moves += explain.open_moves(columns, series, int(counts.records) % BLOCK_RECORDS)
         shifts = self._feature_shifts(moves)
-        since_onset = len(outcomes.after)
+        since_onset = len(outcomes.after) if burst else int(counts.rise_length)
         if not shifts and counts.labels - since_onset < self._recalled_until:
             shifts = self._recalled
         self._recalled = []
         learning = results.model_steps[step] > counts.learned_before
-        return [_alert("error", step, results, since_onset, outcomes, shifts, classes, learning)]
+        alert = _alert("error", step, results, since_onset, outcomes, shifts, classes, learning)
+        if burst is None and self._detector == "default":
+            # The onset is older than most of the history, but not than the test's baseline.
+            before = explain.rate_before(self._bursts[0], since_onset, outcomes)
+            alert = replace(alert, error_before=before)
+        return [replace(alert, summary=summarise(alert))]
 
     def _class_alerts(
         self, step: int, steps: Steps, results: Results, classes: Sequence[str]

@@ -175,7 +175,8 @@ def scan(
             counts.records += 1.0
             if int(counts.records) % BLOCK_RECORDS == 0:
                 block = int(counts.records) // BLOCK_RECORDS % HISTORY_BLOCKS
-                block_ends[block, 0], block_ends[block, 1] = counts.labels, model_steps[step]
+                block_ends[block, 0] = counts.labels
+                block_ends[block, 1] = model_steps[step] + (labels[step] >= 0)
                 if _close_block(counts, index, keys, columns, series, names):
                     news |= FEATURE
 
