@@ -46,15 +46,15 @@ class Stream:
         )
         self.names = np.array([*classes, None], object)[labels]
 
-    def feed(self, monitor, start, end):
+    def feed(self, monitor, start, end, ddm=False):
         """The alerts of a stretch, each with its row in the whole stream."""
         steps = Steps.in_order(part_of(self.features, start, end), self.names[start:end])
         results = Results(*(array[start:end] for array in self.results))
-        alerts = monitor.observe(steps, results, self.classes, results.adapted)
+        alerts = monitor.observe(steps, results, self.classes, results.adapted & ddm)
         return [(start + alert.step, alert) for alert in alerts]
 
     def alerts(self, detector="default"):
-        return self.feed(Monitor(detector), 0, self.count)
+        return self.feed(Monitor(detector), 0, self.count, detector == "ddm")
 
 
 def errors(seed, *stretches):

@@ -176,3 +176,10 @@ def test_a_feature_that_leaps_within_the_open_block_is_named():
     wrong = errors(0, (64 * 80 + 30, 0.05), (6000 - 64 * 80 - 30, 1.0))
     (_, alert), *_ = Stream(features_from_matrix(table, ["a", "b"]), wrong).alerts()
     assert (alert.kind, [shift.name for shift in alert.features]) == ("error", ["a"])
+
+
+def test_a_rise_just_after_the_end_of_a_lull_is_still_reported():
+    """The firing that is dismissed starts no quiet spell, and sets no new baseline."""
+    for seed in range(10):
+        [row] = rows_of(errors(seed, (10_000, 0.3), (400, 0.02), (80, 0.3), (200, 1.0)))
+        assert 10_480 <= row < 10_520

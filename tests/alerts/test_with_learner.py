@@ -46,3 +46,12 @@ def test_a_frozen_model_is_not_said_to_have_learned():
     alerts = learner.process(steps, frozen=True)[1]
     assert "feature" in [alert.kind for alert in alerts]
     assert {alert.action for alert in alerts} == {"none"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_change_is_reported_however_quickly_the_learner_recovers(seed):
+    """Repeated changes look like bursts, for which the detector alone would want more errors."""
+    numbers = np.random.default_rng(seed).normal(size=(9000, 3))
+    labels = (numbers[:, 0] + numbers[:, 1] > 0) != (np.arange(9000) // 1500 % 2 == 1)
+    alerts = score(Stream.of_numbers("flips", numbers, labels)).alerts
+    assert [row // 100 for row, _ in alerts] == [15, 30, 45, 60, 75]

@@ -21,6 +21,7 @@ class Serving:
         self.ledger = ledger = recovered.ledger
         self.intake = Intake(member, ledger.partition, ledger.position, recovered.ends)
         self.stalled: Call | None = None  # The call that waits for the schema registry.
+        self._first_position = ledger.position
         self._retry_at = 0.0
         self._restore_s = restore_s
         self._warned_at: dict[str, float] = {}
@@ -43,7 +44,7 @@ class Serving:
 
     def report(self) -> PartitionReport:
         ledger, task = self.ledger, self.ledger.task
-        committed = ledger.stored.position if ledger.stored else ledger.position
+        committed = ledger.stored.position if ledger.stored else self._first_position
         snapshot = ledger.stored.snapshot if ledger.stored else None
         return PartitionReport(
             partition=ledger.partition,

@@ -152,7 +152,8 @@ class _Step:
         forget_before(parts.neighbours, onset, step)
 
 
-def adapt(engine: Engine | None, parts: Parts, drifted_records: int, *, sure: bool = False) -> None:
+def adapt(engine: Engine | None, parts: Parts, drifted_records: int, *, sure: bool = False) -> bool:
+    """Take a step, and say whether it was to a new concept."""
     tally, step = parts.tally[0], _Step(engine, parts)
     drifted = latest_rows(parts.memory, min(drifted_records, MOST_DRIFTED), int(tally["step"]))
     calm = sure and tally["step"] - tally["sure_step"] > CALM_RECORDS
@@ -162,5 +163,6 @@ def adapt(engine: Engine | None, parts: Parts, drifted_records: int, *, sure: bo
         tally["sure_step"] = tally["step"]
     if parts.recipe.recall and calm and prompt and len(contradicting := step.contradicting()):
         step.move_to_new_concept(contradicting)
-    else:
-        step.move_cautiously(parts.lead, drifted)
+        return True
+    step.move_cautiously(parts.lead, drifted)
+    return False

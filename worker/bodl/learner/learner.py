@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bodl.arrays import Floats, Int32s, Int64s
+from bodl.arrays import Flags, Floats, Int32s, Int64s
 from bodl.errors import BodlError, SettingsError, SnapshotError
 from bodl.jit import python_or_compiled
 from bodl.learner import alerts, bilevel, held
@@ -78,14 +78,15 @@ class Learner:
 
     def process(self, steps: Steps, *, frozen: bool = False) -> tuple[Results, list[Alert]]:
         """Take the steps in order. When frozen, labels are scored and free their slots, no more."""
-        results, batch = self._take(steps, frozen)
-        return results, self._monitor.observe(steps, results, self.classes, batch.drifted)
+        results, drifted = self._take(steps, frozen)
+        return results, self._monitor.observe(steps, results, self.classes, drifted)
 
     def predict(self, steps: Steps) -> Results:
         """Take steps without labels, unseen by the alerts."""
         return self._take(steps, frozen=True)[0]
 
-    def _take(self, steps: Steps, frozen: bool) -> tuple[Results, Batch]:
+    def _take(self, steps: Steps, frozen: bool) -> tuple[Results, Flags]:
+        """The results, and the steps at which the learner concluded that the stream has changed."""
         count, features = len(steps.rows), steps.features
         if not count == len(steps.labels) == len(steps.slots):
             raise ValueError("Steps need as many labels and slots as rows.")
@@ -98,7 +99,8 @@ class Learner:
             labels=labels,
             adapted=np.zeros(count, np.bool_),
         )
-        batch = Batch(*features[:3], steps.rows, steps.slots, frozen, np.zeros(count, np.bool_))
+        batch = Batch(*features[:3], steps.rows, steps.slots, frozen)
+        drifted = np.zeros(count, np.bool_)
         self.parts = with_room_for_batch(self.parts, len(self.classes), steps.slots)
         take = python_or_compiled(take_steps, self._engine is None)
         index = 0
@@ -106,15 +108,16 @@ class Learner:
             index, reason, amount, unknown = take(self._engine, self.parts, batch, results, index)
             if reason == NEEDS_ROOM:
                 self.parts = with_room_for_record(self.parts, amount, unknown)
-            elif reason != DONE and self.parts.recipe.bilevel:
-                bilevel.adapt(self._engine, self.parts, amount, sure=reason == SURELY_DRIFTED)
-                results.adapted[index - 1] = True
+            elif reason != DONE:
+                recipe, sure = self.parts.recipe, reason == SURELY_DRIFTED
+                bold = recipe.bilevel and bilevel.adapt(self._engine, self.parts, amount, sure=sure)
+                results.adapted[index - 1], drifted[index - 1] = recipe.bilevel, recipe.ddm or bold
         if self.settings.class_weights or self.settings.thresholds:
             chosen = decide(
                 results.probabilities, results.known_classes, self.classes, self.settings
             )
             results = results._replace(predicted=chosen)
-        return results, batch
+        return results, drifted
 
     def _class_indexes(self, labels: Sequence[str | None], frozen: bool) -> Int32s:
         indexes = self._indexes

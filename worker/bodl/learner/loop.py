@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bodl.arrays import Doubles, Flags, Floats, Int64s, Keys, Record, Records
+from bodl.arrays import Doubles, Floats, Int64s, Keys, Record, Records
 from bodl.jit import inlined, kernel
 from bodl.learner.alerts.triggers import ddm_fires, rise_length
 from bodl.learner.chance import fill_uniform
@@ -47,7 +47,6 @@ class Batch(NamedTuple):
     rows: Int64s
     slots: Int64s
     frozen: bool
-    drifted: Flags
 
 
 @inlined
@@ -211,8 +210,14 @@ def _drift(parts: Parts, label: int) -> tuple[int, int]:
     if recipe.ddm:
         return DRIFTED, recipe.recent_records if ddm_fires(parts.trigger, wrong) else 0
     suspected = rise_length(parts.trigger, wrong, recipe.trigger_threshold)
-    sure = rise_length(parts.sure_trigger, wrong, recipe.sure_threshold)
-    return (SURELY_DRIFTED, sure) if sure else (DRIFTED, suspected)
+    sure, tally = rise_length(parts.sure_trigger, wrong, recipe.sure_threshold), parts.tally[0]
+    if sure and tally["step"] > tally["due_step"]:
+        # A sharp change is seen within a few records: too few to tell it from a burst of one class.
+        tally["onset_step"] = tally["step"] - sure
+        tally["due_step"] = tally["step"] + recipe.patience
+    if tally["step"] == tally["due_step"]:
+        return SURELY_DRIFTED, int(tally["step"] - tally["onset_step"])
+    return DRIFTED, suspected
 
 
 @inlined
@@ -275,7 +280,6 @@ def take_steps(
                 _average(parts)
             reason, drifted = _drift(parts, label)
             if drifted:
-                batch.drifted[index] = True
                 return index + 1, reason, drifted, 0
     return len(batch.rows), DONE, 0, 0
 

@@ -25,7 +25,9 @@ TALLY = np.dtype(
             "step",  # Labels learned.
             "classes",
             "lag",  # Labels learned between the last label's prediction and itself.
-            "sure_step",  # When the sure trigger last fired.
+            "onset_step",  # Of the drift that the sure trigger last found.
+            "due_step",  # When the bilevel step for it is taken.
+            "sure_step",  # When the last such step was.
             "averaged_step",
         )
     ]

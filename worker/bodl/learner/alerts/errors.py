@@ -7,7 +7,7 @@ import numpy as np
 from bodl.arrays import Doubles
 from bodl.jit import kernel
 from bodl.learner.alerts.tables import Row, Table, fields
-from bodl.learner.alerts.triggers import rise_length
+from bodl.learner.alerts.triggers import records_since_rise, restart_rise, rise_length
 
 BURSTS = fields(
     "records",  # Of the open block.
@@ -29,6 +29,7 @@ _FURTHEST_BLOCK = (
 )
 _MOST_SURPLUS = 7.0
 _QUIET_RECORDS = 300.0
+_FRESH_BASELINE_RECORDS = 500.0  # Few, as the usual rate is pulled down by the lull within it.
 
 
 def new_bursts() -> Table:
@@ -54,11 +55,15 @@ def _close_block(bursts: Row) -> None:
 
 
 @kernel
-def alerting_rise(rise: Doubles, bursts: Row, wrong: bool) -> int:
+def alerting_rise(rise: Doubles, bursts: Row, wrong: bool, new_concept: bool) -> int:
     """0, or the records since the onset of a rise that deserves an alert."""
     # The test's state opens with these two counts.
     bursts.baseline_records, bursts.baseline_errors = rise[0] + 1.0, rise[1] + wrong
     length = rise_length(rise, wrong, _THRESHOLD * (1.0 + bursts.surplus))
+    if new_concept and not length:
+        # The learner has put an end to the errors, so no further evidence will come.
+        length = records_since_rise(rise)
+        restart_rise(rise)
     bursts.records += 1.0
     bursts.errors += wrong
     if bursts.records == _BLOCK_RECORDS:
@@ -69,3 +74,9 @@ def alerting_rise(rise: Doubles, bursts: Row, wrong: bool) -> int:
     if length:
         bursts.quiet = _QUIET_RECORDS
     return length
+
+
+def keep_watching(rise: Doubles, bursts: Row, usual_rate: float) -> None:
+    """Take back a firing that raised no alert. If the errors climb on, they must not go unseen."""
+    rise[:2] = _FRESH_BASELINE_RECORDS, _FRESH_BASELINE_RECORDS * usual_rate
+    bursts.quiet = 0.0

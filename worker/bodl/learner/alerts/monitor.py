@@ -13,7 +13,7 @@ from bodl.arrays import Flags
 from bodl.learner.alerts import explain
 from bodl.learner.alerts.alert import Action, Alert, ClassShift, FeatureShift, Kind
 from bodl.learner.alerts.columns import BLOCK_RECORDS, settle_columns
-from bodl.learner.alerts.errors import new_bursts
+from bodl.learner.alerts.errors import keep_watching, new_bursts
 from bodl.learner.alerts.explain import Outcomes
 from bodl.learner.alerts.scan import (
     CLASS,
@@ -64,7 +64,7 @@ class Monitor:
     def observe(
         self, steps: Steps, results: Results, classes: Sequence[str], drifted: Flags
     ) -> list[Alert]:
-        """Take in a batch that the learner has just processed. `drifted` is read only for DDM."""
+        """Take in a batch that the learner has just processed. `drifted` is its own verdict."""
         alerts: list[Alert] = []
         step = 0
         while step < len(steps.rows):
@@ -175,6 +175,7 @@ class Monitor:
         burst = outcomes.sharpened() if counts.rise_length > explain.MOST_LABELS_AFTER else outcomes
         outcomes = burst or outcomes
         if self._detector == "default" and self._only_ends_a_lull(outcomes):
+            keep_watching(self._rise, self._bursts[0], explain.error_rate(outcomes.before) or 0.0)
             return []
 
         columns, series = self._watched.columns[:used], self._watched.series[:used]

@@ -188,7 +188,7 @@ def scan(
             counts.labels += 1.0
             counts.learned_before, counts.learned = counts.learned, model_steps[step]
             if not ddm:
-                length = alerting_rise(rise, bursts[0], wrong)
+                length = alerting_rise(rise, bursts[0], wrong, drifted[step])
             else:  # DDM has no notion of an onset, so the default statistic supplies one.
                 length = rise_length(rise, wrong, math.inf)
                 length = max(length, records_since_rise(rise)) if drifted[step] else 0
