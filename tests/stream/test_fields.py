@@ -149,6 +149,16 @@ def test_quantities_sent_as_text_are_reported():
     assert clean.digest == told.digest != misled.digest
 
 
+def test_times_as_text_get_a_warning():
+    """A file's reader takes them for numbers, so a model trained on the file expects numbers."""
+    times = [{"at": f"2024-05-01T10:{minute:02}:00Z", "label": "a"} for minute in range(30)]
+    misled, told = new_task(), new_task(numeric=("at",))
+    for task in (misled, told):
+        task.process(messages(times))
+    assert "as text in 'at', so" in misled.warnings()["numbers-as-text"]
+    assert told.warnings() == {}
+
+
 @pytest.mark.parametrize(
     ("key", "identifier"),
     [(b"k-1", "k-1"), ((7).to_bytes(8), "0000000000000007"), (b"\xff", "ff"), (None, "")],

@@ -11,7 +11,7 @@ from bodl.learner.features import Features
 _ENOUGH_TO_JUDGE = 20  # Records, before a share of them is worth a warning.
 _LONG_RUN = 1000
 _ROWS_SAMPLED, _CATEGORIES_SAMPLED = 2_000, 20_000
-_FRACTION = re.compile(rb"-?\d{1,20}\.\d{1,20}")
+_QUANTITY = re.compile(rb"-?\d{1,20}\.\d{1,20}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]{0,20}")
 
 
 def about_dead_letters(rejected: int, inputs: int, latest: str) -> str | None:
@@ -74,14 +74,14 @@ class JoinWatch:
 
 
 class TextWatch:
-    """Looks for quantities that are sent as text, in the first records that it is shown.
+    """Looks for fractions and times that are sent as text, in the first records that it is shown.
 
     Whole numbers prove nothing, as postal codes look the same.
     """
 
     def __init__(self) -> None:
         self._rows_left, self._categories_left = _ROWS_SAMPLED, _CATEGORIES_SAMPLED
-        self._fractions: defaultdict[bytes, set[bytes]] = defaultdict(set)  # By feature.
+        self._quantities: defaultdict[bytes, set[bytes]] = defaultdict(set)  # By feature.
 
     def look_at(self, features: Features) -> None:
         if self._rows_left <= 0:
@@ -91,15 +91,15 @@ class TextWatch:
         self._categories_left -= len(sample)
         text = features.text.data
         for name_start, name_end, start, end in features.spans[sample].tolist():
-            if _FRACTION.fullmatch(text[start:end]):
-                self._fractions[bytes(text[name_start:name_end])].add(bytes(text[start:end]))
+            if _QUANTITY.fullmatch(text[start:end]):
+                self._quantities[bytes(text[name_start:name_end])].add(bytes(text[start:end]))
 
     def about_numbers_as_text(self) -> str | None:
-        names = [name for name, seen in self._fractions.items() if len(seen) >= _ENOUGH_TO_JUDGE]
+        names = [name for name, seen in self._quantities.items() if len(seen) >= _ENOUGH_TO_JUDGE]
         if not names:
             return None
         listed = ", ".join(repr(name[:100].decode(errors="replace")) for name in names[:10])
         return (
-            f"Numbers come as text in {listed}, so each value counts as a category of its own. "
+            f"Numbers or times come as text in {listed}, so each value is a category of its own. "
             "If they are quantities, name those fields with --numeric."
         )
