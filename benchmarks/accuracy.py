@@ -1,5 +1,7 @@
 """Test-then-train accuracy of the default preset beside its peers, and its calibration."""
 
+import statistics
+
 from benchmarks import peer
 from benchmarks.report import Run, percent, table, verdict
 from benchmarks.scoring import Scores, no_change, on_all_cores, score
@@ -37,6 +39,11 @@ def tables(run: Run) -> dict[str, str]:
     results = on_all_cores(lambda job: score(streams[job[0]], job[1]), jobs)
     ours = dict(zip(jobs, results, strict=True))
 
+    def other_seeds(stream: Stream, delay: int) -> str:
+        seeds = range(1, run.size(7, 3))
+        found = on_all_cores(lambda seed: score(stream, delay, seed=seed).accuracy, seeds)
+        return f"{percent(statistics.mean(found))} ± {percent(statistics.stdev(found))}"
+
     def accuracy(delay: int) -> str:
         rows = []
         for name, target in TARGETS[delay].items():
@@ -44,8 +51,10 @@ def tables(run: Run) -> dict[str, str]:
             others = [no_change(stream, delay), *peer_scores(stream, delay)]
             figures = [percent(other and other.accuracy) for other in others]
             outcome = f"{target}, {verdict(100 * reached >= target)}"
-            rows.append([name, f"{len(stream):,}", *figures, f"**{percent(reached)}**", outcome])
-        return table(["Stream", "Rows", "No change", *peer.MODELS.values(), "bodl", "Target"], rows)
+            figures += f"**{percent(reached)}**", outcome, other_seeds(stream, delay)
+            rows.append([name, f"{len(stream):,}", *figures])
+        models = ["No change", *peer.MODELS.values(), "bodl"]
+        return table(["Stream", "Rows", *models, "Target", "bodl, other seeds"], rows)
 
     calibration = []
     for name in _CALIBRATED:
