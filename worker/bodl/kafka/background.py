@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from bodl.kafka.heap import trim_heap
+from bodl.kafka.heap import Heap
 from bodl.kafka.ledger import Ledger
 from bodl.kafka.patience import Cancelled, Patience
 from bodl.kafka.reader import LogReader
@@ -44,6 +44,7 @@ class Background:
         self._recipe = recipe
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, "bodl-restore")
+        self._heap = Heap()
         self._current = _Assignment()
 
     def begin(
@@ -94,7 +95,7 @@ class Background:
         kept: Mapping[int, Ledger],
         transactions: Transactions,
     ) -> None:
-        trim_heap()
+        self._heap.trim()
         self._keeper.check_unchanged(self._layout, work.patience)
         transactions.open(work.patience)
         recovery = Recovery(self._reader, self._layout, self._recipe, self._settings, work.patience)
@@ -109,7 +110,7 @@ class Background:
             work.patience.sleep(_END_CHECK_S if self._settings.stop_at_end else _TOPIC_CHECK_S)
             if time.monotonic() >= check_at:
                 self._keeper.check_unchanged(self._layout, work.patience)
-                trim_heap()
+                self._heap.trim_if_grown()
                 check_at = time.monotonic() + _TOPIC_CHECK_S
 
     def _all_committed(self, but: Sequence[int], patience: Patience) -> bool:
