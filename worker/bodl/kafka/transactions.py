@@ -5,6 +5,7 @@ written, and never while the worker learns, restores or waits.
 """
 
 import contextlib
+import threading
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from bodl.kafka.state_log import chunk_key, progress_key
 from bodl.kafka.topics import Layout
 from bodl.stream.records import Outgoing, Outputs
 
+_FREEING_S = 2.0
 _SUSPECT_S = 1.0  # A commit that takes longer may have had to be sent twice.
 # A fatal error comes as a SystemError if the client runs another callback while raising it.
 _CLIENT_ERRORS = (KafkaException, SystemError)
@@ -139,7 +141,11 @@ class Transactions:
         if self._producer is not None:
             self._producer.purge(blocking=False)
             _hear_errors(self._producer)
-        self._producer = None
+            # Freeing a client waits for its threads with no timeout, so another thread does it.
+            last_reference, self._producer = [self._producer], None
+            freeing = threading.Thread(target=last_reference.clear, name="bodl-free", daemon=True)
+            freeing.start()
+            freeing.join(_FREEING_S)
         self._trusted = False
 
     def _distrust(self, _: KafkaError) -> None:
