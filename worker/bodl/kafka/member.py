@@ -127,7 +127,14 @@ class Member:
     def flow(self, partition: int, side: int, offset: int, end: int) -> None:
         """Read on from `offset`. The input is known to reach `end`."""
         place = TopicPartition(self._names.inputs[side], partition, offset)
-        self._consumer.seek(place)
+        try:
+            self._consumer.seek(place)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._STATE:
+                raise
+            # The client has already given the partition up, and the next poll says why.
+            log.warning("a partition was taken away as it began to flow", partition=partition)
+            return
         self._consumer.resume([place])  # A pause outlives even a rebalance.
         # The client's fetcher sleeps for up to a second, and only a seek past 0 wakes it.
         if offset == 0 < end:
