@@ -192,7 +192,8 @@ class Monitor:
             # The onset is older than most of the history, but not than the test's baseline.
             before = explain.rate_before(self._bursts[0], since_onset, outcomes)
             alert = replace(alert, error_before=before)
-        return [replace(alert, summary=summarise(alert))]
+            alert = replace(alert, summary=summarise(alert))
+        return [alert]
 
     def _class_alerts(
         self, step: int, steps: Steps, results: Results, classes: Sequence[str]
