@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import os
+import signal
 import subprocess
 import sys
 from typing import NamedTuple
@@ -48,6 +49,8 @@ def bodl_process(*arguments, env=None, stdout=subprocess.PIPE, stderr=subprocess
     """A running command, killed on leaving if it has not ended."""
     command = [sys.executable, "-m", "bodl", *map(str, arguments)]
     environment = {**os.environ, **(env or {})}
+    # A test run in a shell's background ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env=environment, stdout=stdout, stderr=stderr, text=True) as one:
         try:
             yield one

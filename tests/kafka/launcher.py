@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from unittest import mock
 
 from confluent_kafka import Producer
@@ -17,7 +18,7 @@ from bodl.cli.main import execute
 from bodl.kafka import recovery, transactions, worker  # noqa: F401
 from bodl.learner.settings import ModelSettings
 from bodl.stream.task import warm_up
-from tests.kafka.tripwire import COMMIT_STEPS
+from tests.kafka.tripwire import COMMIT_STEPS, HANG
 
 if sys.argv[0] == "-c":  # The fork server, rather than a test that only names `launch`.
     warm_up(ModelSettings())
@@ -30,7 +31,10 @@ def wired_producer(tripwire):
         def reach(self, step):
             if tripwire.trips(COMMIT_STEPS.index(step)):
                 self.flush(5)  # The harm is greatest if what was sent has arrived.
-                signal.raise_signal(tripwire.signal)  # To this thread, so that it goes no further.
+                if tripwire.signal > 0:  # To this thread, so that it goes no further.
+                    signal.raise_signal(tripwire.signal)
+                while tripwire.signal == HANG:
+                    time.sleep(0.01)
 
         def begin_transaction(self):
             super().begin_transaction()

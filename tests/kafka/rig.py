@@ -205,7 +205,10 @@ class Rig:
             level = IsolationLevel.READ_UNCOMMITTED
             futures = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=3)
             try:
-                return [futures[place].result().offset for place in wanted]
+                offsets = [futures[place].result().offset for place in wanted]
+                if min(offsets) < 0:  # How the client reports a leader that does not answer.
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+                return offsets
             except KafkaException:
                 self.admin = self.connection.admin()  # The leader may have changed.
                 raise

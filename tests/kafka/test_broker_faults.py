@@ -1,11 +1,13 @@
 """The worker waits for a broker that is away, and carries on by itself."""
 
 import contextlib
-import time
-from signal import SIGCONT, SIGSTOP
+import os
+from signal import SIGCONT, SIGSTOP, SIGTERM
 
 import pytest
 
+from bodl.kafka.patience import Patience
+from bodl.kafka.reader import LogReader
 from tests.kafka.rig import Rig
 
 
@@ -48,15 +50,36 @@ def test_a_broker_restart_during_recovery_gives_no_blank_model(rig, cluster):
     assert "new" not in {entry["model_from"] for entry in restoring.logged("serving")}
 
 
+def test_a_worker_stops_on_request_while_the_broker_is_away(rig, cluster):
+    """A frozen broker takes connections and answers nothing, so closing a client would wait."""
+    worker = rig.create().feed(300).spawn("-X", "session.timeout.ms=120000")
+    rig.await_end()
+    os.kill(cluster.pid(), SIGSTOP)
+    try:
+        worker.signal(SIGTERM)
+        assert worker.wait(60) == 0
+    finally:
+        os.kill(cluster.pid(), SIGCONT)
+    rig.feed(300).finish(rig.spawn())
+
+
 def test_with_three_brokers_the_leader_may_be_killed(make_cluster, app, tmp_path):
-    """The topics that the worker creates are replicated as its input is."""
+    """It is the group's coordinator too (librdkafka 5511). Its silence is no empty partition."""
     cluster = make_cluster(3)
-    with contextlib.closing(Rig(cluster.bootstrap, app, tmp_path)) as rig:
+    with (
+        contextlib.closing(Rig(cluster.bootstrap, app, tmp_path)) as rig,
+        LogReader(rig.connection, app) as reader,
+    ):
         worker = rig.create(3).feed(300).spawn("-X", "session.timeout.ms=10000")
         rig.await_end()
+        state = rig.admin.list_topics(timeout=10).topics[rig.names.state].partitions
+        assert all(len(partition.replicas) == 3 for partition in state.values())
+        coordinator = rig.admin.describe_consumer_groups([app])[app].result().coordinator.id
+        assert coordinator in {partition.leader for partition in state.values()}
+        places = [(rig.names.state, number) for number in state]
+        before = reader.ends(places, Patience(60))
         with rig.load(200):
-            state = rig.admin.list_topics(timeout=10).topics[rig.names.state].partitions[0]
-            assert len(state.replicas) == 3
-            cluster.kill(state.leader)
-            time.sleep(1)
+            cluster.kill(coordinator)
+            after = reader.ends(places, Patience(60))
+            assert all(0 < before[place] <= after[place] for place in places)
         rig.feed(300).finish(worker)

@@ -6,7 +6,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP
 import pytest
 from confluent_kafka import Consumer
 
-from tests.kafka.tripwire import COMMIT_STEPS
+from tests.kafka.tripwire import COMMIT_STEPS, HANG
 
 SHORT_TRANSACTIONS = ("-X", "transaction.timeout.ms=2000")
 EAGER_SNAPSHOTS = ("--snapshot-interval-s", 0.2)
@@ -90,6 +90,22 @@ def test_an_owner_woken_after_another_has_taken_over_commits_nothing(rig, step):
         owner.await_log("a commit failed")
         owner.await_log("serving", 3)
     rig.finish(owner, successor)
+
+
+def test_a_call_that_the_client_never_answers_is_left_behind(rig):
+    """It does no harm if it wakes, and does not keep the worker from exiting (librdkafka 5456)."""
+    rig.create(2).feed(300)
+    with rig.load():
+        worker = rig.spawn(*SHORT_TRANSACTIONS)
+        rig.await_end()
+        worker.trip("before-offsets", HANG)
+        assert "sending the offsets" in worker.await_log("a commit failed")[0]["cause"]
+        rig.await_end()
+        worker.tripwire.release()
+        time.sleep(0.2)
+        worker.trip("after-offsets", HANG)
+        worker.await_log("a commit failed", 2)
+    rig.finish(worker)
 
 
 def test_a_stale_snapshot_with_no_new_offsets_is_refused(rig):

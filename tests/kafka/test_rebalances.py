@@ -2,6 +2,9 @@
 
 import time
 
+import pytest
+from confluent_kafka import Consumer, KafkaError, KafkaException
+
 from bodl.kafka.member import Member
 from tests.kafka.processes import eventually
 
@@ -133,4 +136,22 @@ def test_a_consumer_that_never_joins_is_replaced(rig, monkeypatch):
     monkeypatch.setattr(Member, "join", join)
     monkeypatch.setattr("bodl.kafka.member._STRANDED_S", 0.5)
     assert "a place in the group" in rig.create().feed(50).run().err
+    rig.assert_exactly_once()
+
+
+@pytest.mark.parametrize("failing", [1, 2, 3])
+def test_a_partition_that_will_not_flow_is_asked_for_again(rig, monkeypatch, failing):
+    """A seek fails once the client has let the partition go. Here no rebalance follows."""
+    seeks = []
+
+    class Reluctant(Consumer):
+        def seek(self, place):
+            seeks.append(place)
+            if len(seeks) == failing:
+                raise KafkaException(KafkaError(KafkaError._STATE))
+            super().seek(place)
+
+    monkeypatch.setattr("bodl.kafka.member.Consumer", Reluctant)
+    monkeypatch.setattr("bodl.kafka.member._STRANDED_S", -1.0)
+    assert "taken away" in rig.create().feed(50).run().err
     rig.assert_exactly_once()

@@ -11,6 +11,7 @@ COMMIT_STEPS = (
     "after-offsets",
     "committed",
 )
+HANG = -1  # In place of a signal: only the thread stops, until the tripwire is released.
 _STEP, _SIGNAL, _PASSES = range(3)
 
 
@@ -26,6 +27,9 @@ class Tripwire:
 
     def disarm(self):
         self._shared[_STEP] = -1
+
+    def release(self):
+        self._shared[_SIGNAL] = 0
 
     @property
     def armed(self):

@@ -4,7 +4,6 @@ The protocol is classic and the assignor `range`: every rebalance revokes everyt
 inputs of a partition go to one member. Partitions arrive paused, and flow when they are told to.
 """
 
-import contextlib
 import itertools
 import math
 import time
@@ -22,6 +21,7 @@ from confluent_kafka import (
 )
 
 from bodl.errors import BodlError
+from bodl.kafka import deadline
 from bodl.kafka.connection import Connection, explain
 from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import is_refusal
@@ -29,6 +29,8 @@ from bodl.kafka.patience import is_refusal
 _LEAVE_S = 2.0
 _STRANDED_S = 10.0
 _FENCED_AGAIN_S = 30.0
+# A seek's answers once the client has let go of the partition. A later poll should say why.
+_GIVEN_UP = (KafkaError._STATE, KafkaError._PREV_IN_PROGRESS, KafkaError._UNKNOWN_PARTITION)
 
 log = structlog.get_logger()
 
@@ -78,11 +80,12 @@ class Member:
             }
         )
         self._consumer = Consumer(self._config)
-        self._outside_since = time.monotonic()
+        self._stranded_since: float | None = time.monotonic()  # Until the next assignment.
+        self._heeded: Consumer | None = None  # Callbacks of one that is closing are ignored.
         self._fenced_at = -math.inf
 
     def join(self) -> None:
-        self._outside_since = time.monotonic()
+        self._stranded_since, self._heeded = time.monotonic(), self._consumer
         self._consumer.subscribe(
             list(self._names.inputs),
             on_assign=self._guarded(self._on_assign),
@@ -99,17 +102,16 @@ class Member:
         """Closing alone would keep a static member's place until its session times out."""
         try:
             self._consumer.unsubscribe()
-            deadline = time.monotonic() + _LEAVE_S
-            while self._consumer.memberid() and time.monotonic() < deadline:
+            until = time.monotonic() + _LEAVE_S
+            while self._consumer.memberid() and time.monotonic() < until:
                 self._consumer.poll(0.005)
         except KafkaException as error:
             log.debug("could not leave the group", cause=str(error))
-        self._consumer.close()
+        self._close()
 
     def poll(self, most: int, timeout_s: float) -> Iterator[Arrival]:
         """The listener is called from here, before any record is handed out."""
-        if self.membership is None:
-            self._replace_if_stranded()
+        self._replace_if_stranded()
         messages = self._consumer.consume(most, timeout_s)
         if trouble := self._trouble:
             self._trouble = None
@@ -129,17 +131,17 @@ class Member:
         place = TopicPartition(self._names.inputs[side], partition, offset)
         try:
             self._consumer.seek(place)
+            self._consumer.resume([place])  # A pause outlives even a rebalance.
+            # The client's fetcher sleeps for up to a second, and only a seek past 0 wakes it.
+            if offset == 0 < end:
+                self._consumer.seek(TopicPartition(place.topic, partition, 1))
+            self._consumer.seek(place)
         except KafkaException as error:
-            if error.args[0].code() != KafkaError._STATE:
+            if error.args[0].code() not in _GIVEN_UP:
                 raise
-            # The client has already given the partition up, and the next poll says why.
             log.warning("a partition was taken away as it began to flow", partition=partition)
-            return
-        self._consumer.resume([place])  # A pause outlives even a rebalance.
-        # The client's fetcher sleeps for up to a second, and only a seek past 0 wakes it.
-        if offset == 0 < end:
-            self._consumer.seek(TopicPartition(place.topic, partition, 1))
-        self._consumer.seek(place)
+            self._consumer.pause([place])
+            self._stranded_since = self._stranded_since or time.monotonic()
 
     def pause(self, partition: int, side: int) -> None:
         self._consumer.pause([TopicPartition(self._names.inputs[side], partition)])
@@ -155,7 +157,9 @@ class Member:
 
     def _replace_if_stranded(self) -> None:
         """After a broker's restart the client may never ask to join again. A new one does."""
-        waited_s = time.monotonic() - self._outside_since
+        if self._stranded_since is None:
+            return
+        waited_s = time.monotonic() - self._stranded_since
         # A rebalance may rightly take a session, while the group waits for a member that died.
         if waited_s > int(self._config["session.timeout.ms"]) / 1000 + _STRANDED_S:
             log.warning("still waiting for a place in the group", seconds=round(waited_s))
@@ -164,10 +168,13 @@ class Member:
     def _replace(self) -> None:
         if self.membership is not None:
             self._on_release(self._listener.lost)
-        with contextlib.suppress(KafkaException):
-            self._consumer.close()
+        self._close()
         self._consumer = Consumer(self._config)
         self.join()
+
+    def _close(self) -> None:
+        self._heeded = None
+        deadline.close(self._consumer)
 
     def _answer_fencing(self) -> None:
         """After an outage a stale request can fence the client itself. A twin does it again."""
@@ -207,9 +214,10 @@ class Member:
     ) -> Callable[[Consumer, list[TopicPartition]], None]:
         """An exception must not leave a callback: the client would be left halfway through."""
 
-        def guarded(_: Consumer, places: list[TopicPartition]) -> None:
+        def guarded(consumer: Consumer, places: list[TopicPartition]) -> None:
             try:
-                callback(places)
+                if consumer is self._heeded:
+                    callback(places)
             except Exception as error:
                 self._trouble = error
 
@@ -231,7 +239,7 @@ class Member:
                 f"{labels[0]} of {self._names.labels}. Give both topics the same number of "
                 "partitions, and every worker of the app the same --labels-topic."
             )
-        self.membership = self._consumer.consumer_group_metadata()
+        self.membership, self._stranded_since = self._consumer.consumer_group_metadata(), None
         self._listener.assigned(events)
 
     def _on_release(self, notify: Callable[[], None]) -> None:
@@ -239,4 +247,4 @@ class Member:
             notify()
         finally:
             self.membership = None
-            self._outside_since = time.monotonic()
+            self._stranded_since = time.monotonic()

@@ -1,6 +1,7 @@
 """Reading offsets and stretches of partitions, without joining the group."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from typing import Self
 
 from confluent_kafka import (
@@ -11,8 +12,9 @@ from confluent_kafka import (
     Message,
     TopicPartition,
 )
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec
 
+from bodl.kafka import deadline
 from bodl.kafka.connection import Connection
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience, is_refusal
 
@@ -25,6 +27,15 @@ _TUNING = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 4096}
 
 class OutOfRange(Exception):
     """The log does not hold the offset that was asked for, or no longer does."""
+
+
+def _offset(place: TopicPartition, answer: "Future[ListOffsetsResultInfo]") -> int:
+    """The client reports a leader's silence as offset -1001, which would read as an empty log."""
+    offset: int = answer.result().offset
+    if offset < 0:
+        cause = f"The leader of {place.topic}[{place.partition}] did not answer"
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause))
+    return offset
 
 
 class LogReader:
@@ -42,7 +53,7 @@ class LogReader:
 
     def __exit__(self, *_: object) -> None:
         for consumer in self._consumers:
-            consumer.close()
+            deadline.close(consumer)
 
     def committed(self, places: Sequence[Place], patience: Patience) -> dict[Place, int | None]:
         """The group's offsets, once no open transaction holds any of them."""
@@ -53,7 +64,7 @@ class LogReader:
                 answers = self._consumers[0].committed(wanted, timeout=REQUEST_TIMEOUT_S)
             except KafkaException:
                 # A consumer that has not subscribed may never find a restarted coordinator again.
-                self._consumers[0].close()
+                deadline.close(self._consumers[0])
                 self._consumers[0] = Consumer(self._config)
                 self._topic_by_lane.pop(0, None)
                 raise
@@ -87,7 +98,7 @@ class LogReader:
                 request_timeout=REQUEST_TIMEOUT_S,
             )
             try:
-                return {(it.topic, it.partition): futures[it].result().offset for it in futures}
+                return {(it.topic, it.partition): _offset(it, futures[it]) for it in futures}
             except KafkaException:
                 # This client would go on asking a former leader, or naming its former epoch.
                 self.admin = self._connection.admin()

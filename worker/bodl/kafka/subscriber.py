@@ -18,6 +18,7 @@ from confluent_kafka import (
 )
 
 from bodl.errors import BodlError
+from bodl.kafka import deadline
 from bodl.kafka.connection import Connection, explain
 from bodl_schemas import DecodeError
 
@@ -66,13 +67,14 @@ class Subscriber(Generic[Record]):
     def __iter__(self) -> Iterator[Received[Record]]:
         self._connection.check()
         ours = {"group.id": self._subscription.group, "auto.offset.reset": "earliest"}
-        with contextlib.closing(Consumer(self._connection.consumer_config(ours))) as consumer:
-            self._consumer = consumer
-            try:
-                if self._await_topic():
-                    yield from self._read()
-            except KafkaException as error:
-                raise self._failure(error.args[0]) from error
+        self._consumer = Consumer(self._connection.consumer_config(ours))
+        try:
+            if self._await_topic():
+                yield from self._read()
+        except KafkaException as error:
+            raise self._failure(error.args[0]) from error
+        finally:
+            deadline.close(self._consumer)
 
     def _partitions(self) -> set[int]:
         topic = self._subscription.topic
@@ -113,14 +115,14 @@ class Subscriber(Generic[Record]):
 
     def _end(self, partition: int) -> int:
         place = TopicPartition(self._subscription.topic, partition)
-        deadline = time.monotonic() + _REQUEST_TIMEOUT_S
+        until = time.monotonic() + _REQUEST_TIMEOUT_S
         while True:
             try:
                 return int(self._consumer.get_watermark_offsets(place, _REQUEST_TIMEOUT_S)[1])
             except KafkaException as error:
                 # A topic that has just been made is listed before its partitions have leaders.
                 denied = error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
-                if denied or time.monotonic() > deadline:
+                if denied or time.monotonic() > until:
                     raise
                 time.sleep(0.1)
 

@@ -5,7 +5,6 @@ written, and never while the worker learns, restores or waits.
 """
 
 import contextlib
-import threading
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,13 +14,13 @@ from msgspec.structs import replace
 
 from bodl.errors import BodlError
 from bodl.kafka.connection import Connection, explain
+from bodl.kafka.deadline import within
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience, is_refusal
 from bodl.kafka.progress import Progress, SnapshotRef, encode_progress
 from bodl.kafka.state_log import chunk_key, progress_key
 from bodl.kafka.topics import Layout
 from bodl.stream.records import Outgoing, Outputs
 
-_FREEING_S = 2.0
 _SUSPECT_S = 1.0  # A commit that takes longer may have had to be sent twice.
 # A fatal error comes as a SystemError if the client runs another callback while raising it.
 _CLIENT_ERRORS = (KafkaException, SystemError)
@@ -76,8 +75,10 @@ class Transactions:
         The client has one epoch for all its transactions, so a late request could end the wrong
         one. A producer that has seen trouble is therefore replaced, which starts a new epoch.
         """
-        if self._producer is not None and self._trusted:
-            return self._producer
+        if self._producer is not None:
+            _hear_errors(self._producer)
+            if self._trusted:
+                return self._producer
 
         def attempt() -> Producer:
             if self._producer is None:
@@ -103,36 +104,28 @@ class Transactions:
     def commit(self, checkpoints: Sequence[Checkpoint], membership: object) -> list[Progress]:
         """Write it all or nothing, as the group member that `membership` proves us to be."""
         try:
-            producer = self.open(Patience(limit_s=self._timeout_s))
-        except BodlError as error:
-            raise CommitFailed(str(error)) from error
-        try:
-            producer.begin_transaction()
-            # 1. Outputs.
-            for checkpoint in checkpoints:
-                self._send_outputs(producer, checkpoint)
-            # 2. Snapshots, delivered at once: a progress record must say where its snapshot begins.
-            records = [self._send_snapshot(producer, checkpoint) for checkpoint in checkpoints]
-            # 3. Progress records.
-            for progress in records:
-                key = progress_key(progress.app, progress.partition)
-                self._send_state(producer, progress.partition, key, encode_progress(progress))
-            # 4. Delivery of all that, so that a successor who sees our offsets sees our records.
-            self._flush(producer)
+            producer, records = self._send_records(checkpoints)
+            if not self._trusted:
+                # It may now wait in vain for a former coordinator. Nothing is committed yet, so a
+                # new producer can abort the transaction and send it again.
+                producer, records = self._send_records(checkpoints)
             # 5. The offsets of every input, moved or not: only this step turns a stale owner away.
             offsets = [
                 TopicPartition(source.topic, progress.partition, offset)
                 for progress in records
                 for source, offset in zip(progress.inputs, progress.position, strict=False)
             ]
-            producer.send_offsets_to_transaction(offsets, membership, self._timeout_s)
+            within(
+                self._timeout_s,
+                "while sending the offsets",
+                lambda: producer.send_offsets_to_transaction(offsets, membership, self._timeout_s),
+            )
             # 6. The commit.
             began = time.monotonic()
             producer.commit_transaction(self._timeout_s)
         except (*_CLIENT_ERRORS, BufferError) as error:
             self._trusted = False
             raise self._failure(error, checkpoints) from error
-        _hear_errors(producer)
         if time.monotonic() - began > _SUSPECT_S:
             self._trusted = False
         return records
@@ -141,12 +134,26 @@ class Transactions:
         if self._producer is not None:
             self._producer.purge(blocking=False)
             _hear_errors(self._producer)
-            # Freeing a client waits for its threads with no timeout, so another thread does it.
-            last_reference, self._producer = [self._producer], None
-            freeing = threading.Thread(target=last_reference.clear, name="bodl-free", daemon=True)
-            freeing.start()
-            freeing.join(_FREEING_S)
-        self._trusted = False
+        self._producer, self._trusted = None, False
+
+    def _send_records(self, checkpoints: Sequence[Checkpoint]) -> tuple[Producer, list[Progress]]:
+        try:
+            producer = self.open(Patience(limit_s=self._timeout_s))
+        except BodlError as error:
+            raise CommitFailed(str(error)) from error
+        producer.begin_transaction()
+        # 1. Outputs.
+        for checkpoint in checkpoints:
+            self._send_outputs(producer, checkpoint)
+        # 2. Snapshots, delivered at once: a progress record must say where its snapshot begins.
+        records = [self._send_snapshot(producer, checkpoint) for checkpoint in checkpoints]
+        # 3. Progress records.
+        for progress in records:
+            key = progress_key(progress.app, progress.partition)
+            self._send_state(producer, progress.partition, key, encode_progress(progress))
+        # 4. Delivery of all that, so that a successor who sees our offsets sees our records.
+        self._flush(producer)
+        return producer, records
 
     def _distrust(self, _: KafkaError) -> None:
         self._trusted = False
