@@ -28,6 +28,7 @@ SECTIONS = (
     "scaling",
     "pending",
     "chaos",
+    "chaos_brokers",
     "chaos_restore",
     "chaos_snapshots",
     "chaos_memory",

@@ -1,4 +1,4 @@
-"""A local broker with one app on it, for the benchmarks of faults and recovery."""
+"""A local cluster with one app on it, for the benchmarks of faults and recovery."""
 
 import contextlib
 import shutil
@@ -17,12 +17,12 @@ _SHORT_TIMEOUTS_ALLOWED = {
 
 
 @contextlib.contextmanager
-def local_app() -> Iterator[tuple[LocalCluster, Rig]]:
+def local_app(brokers: int = 1) -> Iterator[tuple[LocalCluster, Rig]]:
     """The workers' logs are left behind if something goes wrong."""
     folder = Path(tempfile.mkdtemp(prefix="bodl-chaos-"))
     try:
         with (
-            LocalCluster(folder / "kafka", properties=_SHORT_TIMEOUTS_ALLOWED) as cluster,
+            LocalCluster(folder / "kafka", brokers, properties=_SHORT_TIMEOUTS_ALLOWED) as cluster,
             contextlib.closing(Rig(cluster.bootstrap, "chaos", folder)) as rig,
         ):
             yield cluster, rig

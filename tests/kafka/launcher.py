@@ -3,6 +3,7 @@
 A fork server imports this module once, so that its children start with the kernels loaded.
 """
 
+import faulthandler
 import itertools
 import multiprocessing
 import os
@@ -89,6 +90,7 @@ def launch(arguments, log_path, tripwire, slow_restore_s):
     threading.Thread(target=exit_with_parent, daemon=True).start()
     with open(log_path, "a") as log:
         os.dup2(log.fileno(), 2)
+    faulthandler.register(signal.SIGUSR1, 2)
     with (
         mock.patch.object(transactions, "Producer", wired_producer(tripwire)),
         mock.patch.object(recovery, "replay", slowed_replay(slow_restore_s)),

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import time
+from pathlib import Path
 
 from tests.kafka.launcher import launch
 from tests.kafka.tripwire import Tripwire
@@ -43,6 +44,12 @@ class WorkerProcess:
     def text(self):
         return self._log_path.read_text()
 
+    def whereabouts(self):
+        """The end of its log, and where each of its threads is now."""
+        self.signal(signal.SIGUSR1)
+        time.sleep(0.5)
+        return f"{self._log_path}:\n{self.text[-12_000:]}"
+
     def logged(self, event):
         """The log's entries whose event begins so."""
         lines = [line for line in self.text.splitlines() if line[:1] + line[-1:] == "{}"]
@@ -64,6 +71,9 @@ class WorkerProcess:
         """Return once the worker has sent itself the signal at that step of a commit."""
         self.tripwire.arm(step, signal_number)
         self.await_trip()
+        stat = Path(f"/proc/{self.pid}/stat")
+        if signal_number == signal.SIGSTOP and stat.exists():  # Or a SIGCONT could come first.
+            eventually(lambda: ") T " in stat.read_text(), "the worker to freeze")
 
     def signal(self, number):
         if self.alive:

@@ -246,7 +246,11 @@ class Rig:
             committed = self.committed()
             return all(min(map(int.__sub__, committed[it], ends[it])) >= 0 for it in ends)
 
-        eventually(reached, f"the input to be committed; logs are in {self.folder}", timeout_s)
+        try:
+            eventually(reached, f"the input to be committed; logs are in {self.folder}", timeout_s)
+        except TimeoutError as error:
+            error.add_note("\n".join(it.whereabouts() for it in self.workers if it.alive))
+            raise
 
     def batches(self, topic, partition, isolation="read_committed"):
         """Everything in a partition, as a plain subscriber sees it."""

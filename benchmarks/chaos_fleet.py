@@ -1,0 +1,141 @@
+"""Workers on a local cluster, and the faults that can befall either."""
+
+import contextlib
+import os
+import random
+import time
+from collections.abc import Iterator
+from signal import SIGCONT, SIGKILL, SIGSTOP
+
+from bodl.broker import LocalCluster
+from tests.kafka.processes import WorkerProcess
+from tests.kafka.rig import Rig
+from tests.kafka.tripwire import COMMIT_STEPS
+
+_NAMES = "abc"
+_OPTIONS = ("-X", "transaction.timeout.ms=3000", "--snapshot-interval-s", 1)
+
+
+class Fleet:
+    """Each fault is a method, named in the report by its docstring."""
+
+    def __init__(self, cluster: LocalCluster, rig: Rig) -> None:
+        self._cluster = cluster
+        self._rig = rig
+        self.workers: dict[str, WorkerProcess] = {}
+        self._start(_NAMES[0])
+
+    def kill_in_commit(self, rng: random.Random) -> None:
+        """SIGKILL at a step of the commit"""
+        name = self._victim(rng)
+        self.workers[name].trip(rng.choice(COMMIT_STEPS), SIGKILL)
+        self.workers[name].wait()
+        self._start(name)
+
+    def kill_anywhere(self, rng: random.Random) -> None:
+        """SIGKILL at a random moment"""
+        name = self._victim(rng)
+        time.sleep(rng.uniform(0, 0.2))
+        self.workers[name].kill()
+        self._start(name)
+
+    def kill_in_restore(self, rng: random.Random) -> None:
+        """SIGKILL, and again during the restore"""
+        name = self._victim(rng)
+        self.workers[name].kill()
+        self._start(name, until="assigned")
+        time.sleep(rng.uniform(0, 0.1))
+        self.workers[name].kill()
+        self._start(name)
+
+    def kill_for_good(self, rng: random.Random) -> None:
+        """SIGKILL, with another worker taking over"""
+        self._ensure_two()
+        worker = self.workers.pop(self._victim(rng))
+        worker.trip(rng.choice(COMMIT_STEPS), SIGKILL)
+        worker.wait()
+
+    def freeze_until_replaced(self, rng: random.Random) -> None:
+        """SIGSTOP in a commit, woken after a takeover"""
+        self._ensure_two()
+        worker = self.workers[self._victim(rng)]
+        worker.trip(rng.choice(("begun", "before-offsets", "after-offsets")), SIGSTOP)
+        time.sleep(0.5)
+        self._rig.await_end()
+        worker.signal(SIGCONT)
+
+    def freeze_for_a_while(self, rng: random.Random) -> None:
+        """SIGSTOP in a commit, for up to 3 s"""
+        worker = self.workers[self._victim(rng)]
+        worker.trip(rng.choice(COMMIT_STEPS), SIGSTOP)
+        time.sleep(rng.uniform(0.2, 3))
+        worker.signal(SIGCONT)
+
+    def restart(self, rng: random.Random) -> None:
+        """SIGTERM and restart"""
+        name = self._victim(rng)
+        self.workers[name].stop()
+        self._start(name)
+
+    def scale(self, rng: random.Random) -> None:
+        """A worker added or removed"""
+        name = rng.choice(_NAMES)
+        if name not in self.workers:
+            self._start(name)
+        elif len(self.workers) == 1:
+            self._ensure_two()
+        else:
+            self.workers.pop(name).stop()
+
+    def kill_broker(self, rng: random.Random) -> None:
+        """A broker killed and restarted"""
+        with self._broker_down(rng):
+            pass
+
+    def restart_broker(self, rng: random.Random) -> None:
+        """A broker stopped in good order and restarted"""
+        self._cluster.restart(rng.choice(self._cluster.nodes))
+
+    def freeze_broker(self, rng: random.Random) -> None:
+        """A broker frozen for up to 8 s"""
+        pid = self._cluster.pid(rng.choice(self._cluster.nodes))
+        os.kill(pid, SIGSTOP)
+        time.sleep(rng.uniform(1, 8))
+        os.kill(pid, SIGCONT)
+
+    def kill_broker_in_commit(self, rng: random.Random) -> None:
+        """A broker killed at a step of a worker's commit"""
+        worker = self.workers[self._victim(rng)]
+        worker.trip(rng.choice(COMMIT_STEPS), SIGSTOP)
+        with self._broker_down(rng):
+            worker.signal(SIGCONT)
+
+    def kill_broker_in_restore(self, rng: random.Random) -> None:
+        """A worker killed, and a broker as it restores"""
+        name = self._victim(rng)
+        self.workers[name].kill()
+        self._start(name, until="assigned")
+        self.kill_broker(rng)
+
+    def check(self) -> None:
+        for worker in self.workers.values():
+            if not worker.alive:
+                raise RuntimeError(f"A worker has exited by itself:\n{worker.text[-3000:]}")
+
+    @contextlib.contextmanager
+    def _broker_down(self, rng: random.Random) -> Iterator[None]:
+        node = rng.choice(self._cluster.nodes)
+        self._cluster.kill(node)
+        yield
+        self._cluster.restart(node)
+
+    def _victim(self, rng: random.Random) -> str:
+        return rng.choice(sorted(self.workers))
+
+    def _ensure_two(self) -> None:
+        if len(self.workers) < 2:
+            self._start(next(name for name in _NAMES if name not in self.workers))
+
+    def _start(self, name: str, until: str = "serving") -> None:
+        self.workers[name] = self._rig.spawn(*_OPTIONS, name=name)
+        self.workers[name].await_log(until)

@@ -1,0 +1,70 @@
+"""Faults under load, and everything that a subscriber saw against an undisturbed run.
+
+The seed, CHAOS_SEED, fixes the input and the sequence of faults. Timing decides where they land.
+"""
+
+import os
+import random
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from benchmarks.chaos_fleet import Fleet
+from benchmarks.chaos_judge import Verdict, judge
+from benchmarks.chaos_rig import local_app
+from tests.kafka.processes import FORKS, eventually
+
+SEED = int(os.environ.get("CHAOS_SEED", "0"))
+PARTITIONS = 6
+_COMPACTED_OFTEN = {"cleanup.policy": "compact", "segment.ms": "5000"}
+
+Fault = Callable[[Fleet, random.Random], None]
+
+
+class Outcome(NamedTuple):
+    records: int
+    verdicts: dict[str, Verdict]  # By topic.
+    restores: int
+    mismatches: int
+    catch_up_s: list[float]  # From the end of each fault until the input so far was committed.
+
+
+def trial(faults: Sequence[Fault], records_per_s: int, records: int, brokers: int = 1) -> Outcome:
+    """The faults come in a random order. The input is then filled up to `records`."""
+    rng = random.Random(SEED)
+    began, catch_up_s = time.monotonic(), []
+    with local_app(brokers) as (cluster, rig):
+        rig.create(PARTITIONS, period=20_000)
+        rig.create_topic(rig.names.state, PARTITIONS, _COMPACTED_OFTEN)
+        ours, theirs = FORKS.Pipe()
+        arguments = (cluster.bootstrap, rig.names.app, PARTITIONS, theirs)
+        FORKS.Process(target=judge, args=arguments, daemon=True).start()
+        theirs.close()
+        fleet = Fleet(cluster, rig)
+        with rig.load(records_per_s // PARTITIONS):
+            for count, fault in enumerate(rng.sample(faults, len(faults)), 1):
+                fault(fleet, rng)
+                ended = time.monotonic()
+                rig.await_end(120)
+                catch_up_s.append(time.monotonic() - ended)
+                fleet.check()
+                print(
+                    f"{ended - began:4.0f} s {count:4} {fault.__doc__}: {catch_up_s[-1]:.1f} s",
+                    file=sys.stderr,
+                )
+        while (missing := records - sum(rig.offsets(rig.names.events))) > 0:
+            rig.feed(min(missing // PARTITIONS + 1, 10_000))
+        rig.await_end(600)
+        ends = rig.offsets(rig.names.events)
+        for worker in fleet.workers.values():
+            worker.stop()
+        ours.send(ends)
+        eventually(ours.poll, "the verdict", 1200)
+        return Outcome(
+            sum(ends),
+            ours.recv(),
+            sum(len(worker.logged("serving")) for worker in rig.workers),
+            sum(len(worker.logged("the replay gave other")) for worker in rig.workers),
+            catch_up_s,
+        )
