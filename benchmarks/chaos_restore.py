@@ -1,5 +1,6 @@
 """How soon a partition serves again after a crash, as the state topic grows."""
 
+import contextlib
 import random
 import statistics
 import time
@@ -13,6 +14,8 @@ from tests.kafka.processes import eventually
 from tests.kafka.rig import Rig
 
 _TIMEOUT_S = 60
+_LIVE_PER_S = 3200
+_BACKLOG = 64_000
 _PATIENT = tuple(
     word
     for name in ("session", "transaction")
@@ -35,18 +38,27 @@ def _grow(cluster: LocalCluster, rig: Rig, megabytes: float) -> None:
     worker.stop()
 
 
-def _restores(rig: Rig, count: int, rng: random.Random) -> list[float]:
-    """Until the last partition serves, after a kill in a backlog, when journals are longest."""
+def _restores(rig: Rig, live: bool, run: Run, rng: random.Random) -> list[float]:
+    """Until the last partition serves. Each worker lives long enough for its journals to grow."""
+    count, busy_s = run.size((5, 6.0), (1, 1.0))
+    if rig.partitions == 1:
+        busy_s = 1.0  # It has a snapshot every second.
     seconds = []
-    for _ in range(count):
-        worker = rig.feed(80_000 // rig.partitions).spawn()
-        worker.await_log("serving", rig.partitions)
-        time.sleep(rng.uniform(0.5, 1.5))
-        worker.kill()
+    with rig.load(_LIVE_PER_S // rig.partitions) if live else contextlib.nullcontext():
         worker = rig.spawn()
-        seconds.append(worker.await_log("serving", rig.partitions)[-1]["restore_s"])
-        rig.await_end()
-        worker.stop()
+        for _ in range(count):
+            worker.await_log("serving", rig.partitions)
+            until = time.monotonic() + busy_s * rng.uniform(0.5, 1.5)
+            while time.monotonic() < until:
+                lag = sum(rig.offsets(rig.names.events)) - sum(rig.committed()[rig.names.events])
+                if not live and lag < _BACKLOG:
+                    rig.feed(_BACKLOG // rig.partitions)
+                time.sleep(0.2)
+            worker.kill()
+            worker = rig.spawn()
+            seconds.append(worker.await_log("serving", rig.partitions)[-1]["restore_s"])
+    rig.await_end()
+    worker.stop()
     return seconds
 
 
@@ -66,32 +78,33 @@ def _restart_s(rig: Rig) -> float:
     return seconds
 
 
-def _row(rig: Rig, size: float, count: int, rng: random.Random) -> list[object]:
-    seconds = _restores(rig, count, rng)
-    median, worst = statistics.median(seconds), max(seconds)
-    return [rig.partitions, f"{size:.0f}", f"{median:.2f}", f"{worst:.2f}", verdict(worst < 2)]
+def _row(cluster: LocalCluster, rig: Rig, live: bool, run: Run, rng: random.Random) -> list[object]:
+    size = _state_mb(cluster, rig)
+    seconds = _restores(rig, live, run, rng)
+    load = f"{_LIVE_PER_S:,} records/s" if live else "A backlog"
+    median, worst = f"{statistics.median(seconds):.2f}", max(seconds)
+    return [load, rig.partitions, f"{size:.0f}", median, f"{worst:.2f}", verdict(worst < 2)]
 
 
 def tables(run: Run) -> dict[str, str]:
-    rng, rows, count = random.Random(0), [], run.size(5, 1)
+    rng, rows = random.Random(0), []
     with local_app() as (cluster, rig):
         rig.create().create_topic(rig.names.state, config=_NEVER_CLEANED)
         megabytes = run.size(20.0, 2.0)
         for _ in range(2):
             _grow(cluster, rig, megabytes)
-            size = _state_mb(cluster, rig)
-            rows.append(_row(rig, size, count, rng))
-            megabytes = 10 * size
+            megabytes = 10 * _state_mb(cluster, rig)
+            rows.append(_row(cluster, rig, False, run, rng))
         restart_s = _restart_s(rig)
-    for partitions in (8, 64):
+    for partitions in (8, 16, 64):
         with local_app() as (cluster, rig):
             rig.create(partitions).create_topic(rig.names.state, partitions, _NEVER_CLEANED)
             rig.feed(run.size(10_000, 100)).run()  # Fills each model's memory.
-            rows.append(_row(rig, _state_mb(cluster, rig), count, rng))
-    header = ("Partitions", "State topic, MB", "Median, s", "Worst, s", "Under 2 s")
+            rows += [_row(cluster, rig, live, run, rng) for live in (True, False)]
+    header = ("Load", "Partitions", "State topic, MB", "Median, s", "Worst, s", "Under 2 s")
     restart = (
         f"Killed with a transaction open and restarted under the same identity, a worker commits "
         f"again {restart_s:.1f} s after its process starts. The session and transaction timeouts "
         f"were {_TIMEOUT_S} s."
     )
-    return {"chaos-restore": f"{table(header, rows, 0)}\n\n{restart}"}
+    return {"chaos-restore": f"{table(header, rows)}\n\n{restart}"}

@@ -10,13 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from bodl.kafka.ledger import Ledger
+from bodl.kafka.pace import SnapshotPace
 from bodl.kafka.progress import Progress
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.tally import Tally
 from bodl.kafka.topics import Layout
 from bodl.kafka.transactions import Checkpoint, Transactions
 
-_REPLAY_BUDGET_S = 0.7  # For all of a worker's partitions: they are restored one after another.
 _FULL_BYTES = 8 << 20  # Of held outputs, and again of snapshots in one transaction.
 _PARTING_SNAPSHOTS_S = 5.0
 
@@ -44,6 +44,7 @@ class Committer:
         self._settings = settings
         self._owner = owner
         self._tally = tally
+        self._pace = SnapshotPace(settings.snapshots.interval_s, time.monotonic())
         self._thread = ThreadPoolExecutor(1, "bodl-commit")
         self._flight: _Flight | None = None
         self.due_at = 0.0
@@ -62,9 +63,7 @@ class Committer:
                 return not full
             self.land()
         if ledgers and (full or time.monotonic() >= self.due_at):
-            budget_s = _REPLAY_BUDGET_S / len(ledgers)
-            paying = [it for it in ledgers if it.snapshot_pays(budget_s, self._settings.snapshots)]
-            self._launch(ledgers, paying, membership)
+            self._launch(ledgers, self._pace.choose(ledgers, time.monotonic()), membership)
         return True
 
     def drain(self, ledgers: Collection[Ledger], membership: object, *, snapshots: bool) -> None:

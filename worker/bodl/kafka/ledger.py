@@ -14,8 +14,7 @@ from bodl.stream.records import Outputs, Records
 from bodl.stream.task import PartitionTask
 
 _LONGEST_JOURNAL = 256  # Every progress record repeats the whole journal.
-_WORK_PER_SNAPSHOT = 40  # A snapshot pays only if it saves this many times its cost.
-_SENDING_BYTES_PER_S = 200e6
+_SENDING_BYTES_PER_S = 200e6  # And of packing, until that has been timed.
 _BYTES_PER_MESSAGE = 200  # What a held output costs beyond its key and value.
 
 
@@ -34,11 +33,12 @@ class Ledger:
         self.held_records = 0
         self.held_bytes = 0
         self.replay_s = 0.0  # The work that a recovery would have to repeat.
+        size = stored.snapshot.size_bytes if stored and stored.snapshot else 0
+        self.snapshot_cost_s = 2 * size / _SENDING_BYTES_PER_S
+        self.snapshot_at = time.monotonic()
         self._journal = journal
         self._outputs: list[Outputs] = []
         self._snapshot_required = stored is None or stored.snapshot is None
-        self._snapshot_cost_s = 0.0
-        self._snapshot_at = time.monotonic()
 
     @property
     def position(self) -> Position:
@@ -72,13 +72,6 @@ class Ledger:
         """Note a change that no replay could repeat. Only a snapshot can commit it."""
         self._journal = [position or self.position]
         self._snapshot_required = self.changed = True
-
-    def snapshot_pays(self, replay_budget_s: float, settings: SnapshotSettings) -> bool:
-        if not self.ahead_of_snapshot:
-            return False
-        if time.monotonic() - self._snapshot_at >= settings.interval_s:
-            return True
-        return self.replay_s >= max(replay_budget_s, _WORK_PER_SNAPSHOT * self._snapshot_cost_s)
 
     def checkpoint(
         self,
@@ -127,8 +120,8 @@ class Ledger:
     def _take_snapshot(self) -> list[bytes]:
         began = time.thread_time()
         snapshot = pack(self.task.state())
-        self._snapshot_cost_s = time.thread_time() - began + len(snapshot) / _SENDING_BYTES_PER_S
-        self._snapshot_at = time.monotonic()
+        self.snapshot_cost_s = time.thread_time() - began + len(snapshot) / _SENDING_BYTES_PER_S
+        self.snapshot_at = time.monotonic()
         self._snapshot_required = False
         self._journal = [self.position]
         self.replay_s = 0.0

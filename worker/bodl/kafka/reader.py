@@ -1,7 +1,10 @@
 """Reading offsets and stretches of partitions, without joining the group."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Self
 
 from confluent_kafka import (
@@ -22,11 +25,21 @@ Place = tuple[str, int]
 """A topic and a partition number."""
 
 _BATCH_RECORDS = 2000
+_AHEAD_BYTES = 16 << 20
+_AHEAD_S = 0.5
 _TUNING = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 4096}
 
 
 class OutOfRange(Exception):
     """The log does not hold the offset that was asked for, or no longer does."""
+
+
+@dataclass
+class _Stretch:
+    """All the committed records from some offset to before `end`."""
+
+    end: int
+    messages: list[Message]
 
 
 def _offset(place: TopicPartition, answer: "Future[ListOffsetsResultInfo]") -> int:
@@ -38,6 +51,11 @@ def _offset(place: TopicPartition, answer: "Future[ListOffsetsResultInfo]") -> i
     return offset
 
 
+def _fetch(consumer: Consumer) -> list[Message]:
+    first = consumer.poll(0.1)
+    return [] if first is None else [first, *consumer.consume(_BATCH_RECORDS, 0)]
+
+
 class LogReader:
     """Every call waits for a true answer while its `patience` lasts. One thread at a time."""
 
@@ -47,6 +65,7 @@ class LogReader:
         self._config = connection.consumer_config({"group.id": group, **_TUNING})
         self._consumers = [Consumer(self._config)]
         self._topic_by_lane: dict[int, str] = {}
+        self._ahead: dict[tuple[str, int, int], _Stretch] = {}  # By place and first offset.
 
     def __enter__(self) -> Self:
         return self
@@ -114,25 +133,17 @@ class LogReader:
         Transaction markers and compaction leave holes, so `end - 1` may never be delivered. The end
         of the partition counts only once it has reached `end`: it stops at an open transaction.
         """
+        if ahead := self._ahead.get((*place, start)):
+            if batch := [it for it in ahead.messages if (it.offset() or 0) < end]:
+                yield batch
+            start = ahead.end
         if start >= end:
             return
-        while len(self._consumers) <= lane:
-            self._consumers.append(Consumer(self._config))
-        consumer = self._consumers[lane]
-        consumer.assign([TopicPartition(*place, start)])
-        if self._topic_by_lane.get(lane) != place[0]:
-            # Left to itself, the client looks a new topic up only at its next once-a-second scan.
-            patience.wait_for(place[0], lambda: consumer.list_topics(place[0], REQUEST_TIMEOUT_S))
-            self._topic_by_lane[lane] = place[0]
-
-        def fetch() -> list[Message] | None:
-            first = consumer.poll(0.1)
-            return None if first is None else [first, *consumer.consume(_BATCH_RECORDS, 0)]
-
+        consumer = self._assign(lane, place[0], {place[1]: start}, patience)
         what = f"{place[0]}[{place[1]}] to be committed up to offset {end}"
         while start < end:
             batch = []
-            for message in patience.wait_for(what, fetch):
+            for message in patience.wait_for(what, lambda: _fetch(consumer) or None):
                 offset = message.offset() or 0
                 if (error := message.error()) is None:
                     start = offset + 1
@@ -146,6 +157,59 @@ class LogReader:
                     raise KafkaException(error)
             if batch:
                 yield batch
+
+    @contextlib.contextmanager
+    def ahead(
+        self, topic: str, wanted: Mapping[int, range], patience: Patience
+    ) -> Iterator[dict[int, list[Message]]]:
+        """Fetch offsets of many partitions at once, for each `read` that begins where they do.
+
+        It only saves round trips: whatever is slow, large or amiss is left for `read` to meet.
+        """
+        wanted = {number: offsets for number, offsets in wanted.items() if offsets}
+        found = self._fetch_together(topic, wanted, patience) if len(wanted) > 1 else {}
+        before = self._ahead
+        self._ahead = before | {(topic, n, wanted[n].start): it for n, it in found.items()}
+        try:
+            yield {number: stretch.messages for number, stretch in found.items()}
+        finally:
+            self._ahead = before
+
+    def _fetch_together(
+        self, topic: str, wanted: Mapping[int, range], patience: Patience
+    ) -> dict[int, _Stretch]:
+        found = {number: _Stretch(offsets.start, []) for number, offsets in wanted.items()}
+        consumer = self._assign(0, topic, {n: it.start for n, it in wanted.items()}, patience)
+        unread, size, until = set(wanted), 0, time.monotonic() + _AHEAD_S
+        while unread and size < _AHEAD_BYTES and time.monotonic() < until:
+            for message in _fetch(consumer):
+                number, offset, error = message.partition(), message.offset() or 0, message.error()
+                if number is None or number not in unread:
+                    continue
+                stretch, stop = found[number], wanted[number].stop
+                if error is None:
+                    stretch.end = min(offset + 1, stop)
+                    if offset < stop:
+                        stretch.messages.append(message)
+                        size += len(message)
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    stretch.end = min(max(stretch.end, offset), stop)
+                if error is not None or stretch.end == stop:
+                    unread.remove(number)
+        return found
+
+    def _assign(
+        self, lane: int, topic: str, starts: Mapping[int, int], patience: Patience
+    ) -> Consumer:
+        while len(self._consumers) <= lane:
+            self._consumers.append(Consumer(self._config))
+        consumer = self._consumers[lane]
+        consumer.assign([TopicPartition(topic, *start) for start in starts.items()])
+        if self._topic_by_lane.get(lane) != topic:
+            # Left to itself, the client looks a new topic up only at its next once-a-second scan.
+            patience.wait_for(topic, lambda: consumer.list_topics(topic, REQUEST_TIMEOUT_S))
+            self._topic_by_lane[lane] = topic
+        return consumer
 
     def rest(self) -> None:
         """Stop fetching ahead, and let go of what was."""

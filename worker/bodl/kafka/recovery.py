@@ -6,6 +6,7 @@
 4. Switch to this worker's settings.
 """
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from bodl.errors import BodlError, SettingsError, SnapshotError
 from bodl.kafka.ledger import Ledger
 from bodl.kafka.patience import Patience
 from bodl.kafka.progress import Position, Progress
+from bodl.kafka.read_ahead import reading_ahead
 from bodl.kafka.reader import LogReader, OutOfRange
 from bodl.kafka.recipe import TaskRecipe
 from bodl.kafka.replay import replay
@@ -58,8 +60,11 @@ class Recovery:
 
     def recover(self, partitions: Sequence[int], kept: Mapping[int, Ledger]) -> Iterator[Recovered]:
         """`kept` are ledgers that were in step with the state topic when they were last ours."""
-        for found in survey(self.reader, self.layout.names, partitions, self.patience):
-            yield self._recover_when_still(found, kept.get(found.partition))
+        surveys = survey(self.reader, self.layout.names, partitions, self.patience)
+        ahead = reading_ahead(self.reader, self.layout.names, surveys, kept, self.patience)
+        with contextlib.closing(ahead):
+            for found in ahead:
+                yield self._recover_when_still(found, kept.get(found.partition))
         self.reader.rest()
 
     def _recover_when_still(self, found: Survey, kept: Ledger | None) -> Recovered:

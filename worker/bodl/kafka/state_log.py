@@ -4,6 +4,8 @@ Partition N of the topic holds the state of input partition N, under a fixed set
 compaction keeps one progress record and the snapshots in the ring.
 """
 
+from collections.abc import Iterator
+
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
 from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
@@ -12,7 +14,7 @@ from bodl.kafka.progress import Progress, SnapshotRef, decode_progress, in_servi
 from bodl.kafka.reader import LogReader, OutOfRange
 
 CHUNK_BYTES = 512 << 10
-_FIRST_WINDOW = 3  # A log at rest ends in a progress record and its commit marker.
+_FIRST_WINDOW = 2  # A log at rest ends in a progress record and its commit marker.
 
 
 class ForeignState(BodlError):
@@ -44,16 +46,20 @@ class StateLog:
         self._start = start
         self._end = end
 
+    def windows(self) -> Iterator[range]:
+        """Ever longer runs of offsets, back from the end, so the log's length does not matter."""
+        end, length = self._end, _FIRST_WINDOW
+        while end > self._start:
+            yield range(max(self._start, end - length), end)
+            end, length = end - length, length * 8
+
     def latest_progress(self, patience: Patience) -> Progress | None:
-        """Read back from the end in growing windows, so that the log's length does not matter."""
         key = progress_key(self._app, self._partition)
         ours = f"{self._app}/".encode()
         place = (self._topic, self._partition)
-        end, window = self._end, _FIRST_WINDOW
-        while end > self._start:
-            start = max(self._start, end - window)
+        for window in self.windows():
             latest = stranger = None
-            for batch in self._reader.read(place, start, end, patience):
+            for batch in self._reader.read(place, window.start, window.stop, patience):
                 for message in batch:
                     if message.key() == key:
                         latest = message
@@ -62,13 +68,12 @@ class StateLog:
             if latest is not None:
                 value = latest.value()
                 return None if value is None else decode_progress(value)
-            if stranger is not None and (start == self._start or window > 1000):
+            if stranger is not None and (window.start == self._start or len(window) > 1000):
                 raise ForeignState(
                     f"The state topic {self._topic} does not belong to the app {self._app}: "
                     f"it holds a record with the key {(stranger.key() or b'')[:80]!r}. "
                     "Check --app, or give this app a topic of its own with --state-topic."
                 )
-            end, window = start, window * 8
         return None
 
     def snapshot(self, ref: SnapshotRef, patience: Patience) -> bytes:

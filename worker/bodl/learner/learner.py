@@ -17,7 +17,7 @@ from bodl.learner.engine import Engine
 from bodl.learner.features import Features, features_from_rows
 from bodl.learner.loop import DONE, NEEDS_ROOM, SURELY_DRIFTED, Batch, take_steps
 from bodl.learner.mixer import VOTERS
-from bodl.learner.parts import new_parts, steadiest, trimmed, voters_of
+from bodl.learner.parts import Parts, new_parts, steadiest, trimmed, voters_of
 from bodl.learner.recipes import RECIPES, Recipe, recipe_for, with_rate
 from bodl.learner.room import with_room_for_batch, with_room_for_record
 from bodl.learner.settings import ENGINES, ModelSettings
@@ -62,12 +62,13 @@ class Learner:
         engine: str = "compiled",
         device: str = "cpu",
         recipe: Recipe | None = None,
+        parts: Parts | None = None,
     ) -> None:
         recipe = recipe or recipe_for(settings.preset, settings.learning_rate)
         self.settings = settings
         self.engine = engine
         self.classes: list[str] = []
-        self.parts = new_parts(recipe, settings.seed, settings.max_inputs)
+        self.parts = parts or new_parts(recipe, settings.seed, settings.max_inputs)
         self._engine = _open_engine(engine, device)
         self._indexes: dict[str | None, int] = {None: NONE}
         self._monitor = Monitor("ddm" if recipe.ddm else "default")
@@ -184,8 +185,7 @@ class Learner:
         facts = sections["learner"].facts
         settings = ModelSettings(**facts["settings"])
         parts = load_parts(sections, settings.max_inputs)
-        learner = cls(settings, engine=engine, device=device, recipe=parts.recipe)
-        learner.parts = parts
+        learner = cls(settings, engine=engine, device=device, recipe=parts.recipe, parts=parts)
         learner.classes = list(facts["classes"])
         learner._indexes |= {label: index for index, label in enumerate(learner.classes)}
         if "alerts" in sections:
