@@ -26,6 +26,7 @@ class _Assignment:
     def __init__(self) -> None:
         self.patience = Patience()
         self.findings: queue.SimpleQueue[Recovered | Exception] = queue.SimpleQueue()
+        self.all_restored = threading.Event()
         self.others_done = threading.Event()
 
 
@@ -71,6 +72,9 @@ class Background:
                 raise finding
             yield finding
 
+    def await_restores(self, timeout_s: float) -> None:
+        self._current.all_restored.wait(timeout_s)
+
     @property
     def others_done(self) -> bool:
         """With --stop-at-end: whether other workers' partitions are committed to their ends."""
@@ -101,6 +105,7 @@ class Background:
         recovery = Recovery(self._reader, self._layout, self._recipe, self._settings, work.patience)
         for recovered in recovery.recover(partitions, kept):
             work.findings.put(recovered)
+        work.all_restored.set()
 
     def _watch(self, work: _Assignment, ours: Sequence[int]) -> None:
         check_at = time.monotonic() + _TOPIC_CHECK_S

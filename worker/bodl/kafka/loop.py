@@ -30,6 +30,7 @@ _FIRST_BATCH, _LARGEST_BATCH = 64, 4096
 _GATHER_S = 0.02  # The longest wait for a batch to fill.
 _BRIEF_S, _IDLE_S = 0.002, 0.1
 _REPORT_S = 0.25
+_GIVE_WAY_S, _GIVE_WAY_UNTIL_S = 0.2, 10.0  # A restore that takes longer is probably waiting.
 
 log = structlog.get_logger()
 
@@ -96,6 +97,9 @@ class Loop:
 
     def _turn(self) -> None:
         self._tally.heartbeat = time.monotonic()
+        if self._serving and time.monotonic() < self._assigned_at + _GIVE_WAY_UNTIL_S:
+            # Serving flat out would take most of the interpreter from the restores that remain.
+            self._background.await_restores(_GIVE_WAY_S)
         self._admit_restored()
         try:
             if self._committer.step(self._ledgers(), self._member.membership):
