@@ -8,7 +8,10 @@ import pytest
 
 from bodl.kafka.patience import Patience
 from bodl.kafka.reader import LogReader
+from bodl_schemas import encode_alert
+from tests.cli.helpers import bodl_process
 from tests.kafka.rig import Rig
+from tests.ops.helpers import alert, receiver, send, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -50,16 +53,27 @@ def test_a_broker_restart_during_recovery_gives_no_blank_model(rig, cluster):
     assert "new" not in {entry["model_from"] for entry in restoring.logged("serving")}
 
 
-def test_a_worker_stops_on_request_while_the_broker_is_away(rig, cluster):
+def test_a_worker_and_a_subscriber_stop_on_request_while_the_broker_is_away(rig, cluster):
     """A frozen broker takes connections and answers nothing, so closing a client would wait."""
-    worker = rig.create().feed(300).spawn("-X", "session.timeout.ms=120000")
+    patient = ("-X", "session.timeout.ms=120000")
+    worker = rig.create().feed(300).spawn(*patient)
     rig.await_end()
-    os.kill(cluster.pid(), SIGSTOP)
-    try:
-        worker.signal(SIGTERM)
-        assert worker.wait(60) == 0
-    finally:
-        os.kill(cluster.pid(), SIGCONT)
+    rig.create_topic("pages")
+    send(rig.connection, "pages", [encode_alert(alert(1))])
+    options = ("--alerts-topic", "pages", "--group", "pager", *patient, *rig.target)
+    with (
+        receiver([503]) as (url, posts),  # Its commit then comes after the freeze.
+        bodl_process("alerts", "--webhook", url, *options) as subscriber,
+    ):
+        wait_until(lambda: posts)
+        os.kill(cluster.pid(), SIGSTOP)
+        try:
+            worker.signal(SIGTERM)
+            wait_until(lambda: posts[1:])
+            subscriber.terminate()
+            assert (worker.wait(60), subscriber.wait(60)) == (0, 0)
+        finally:
+            os.kill(cluster.pid(), SIGCONT)
     rig.feed(300).finish(rig.spawn())
 
 

@@ -189,7 +189,8 @@ def test_subscribers_name_the_acl_that_they_lack_and_run_with_theirs(secured, ap
 
 def test_status_names_the_acl_that_it_lacks_and_runs_with_its_own(secured, app, login):
     create_topic(secured.root, f"{app}.state", config={"cleanup.policy": "compact"})
-    assert "ACL is missing" in last_words(bodl("status", *login))
+    for command in (("status",), ("state", "list")):  # A refusal is not "there is no state".
+        assert f"Grant Read on the topic {app}.state" in last_words(bodl(*command, *login))
     grant(secured, app, documented_acls("status"))
     code, out, err = bodl("status", *login)
     assert (code, len(out.splitlines())) == (0, 2), err

@@ -3,9 +3,10 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from bodl_schemas import encode_alert, encode_dead_letter, encode_prediction
 from tests.cli.helpers import bodl, bodl_process
@@ -124,6 +125,24 @@ def test_from_now_skips_history_but_not_what_comes_while_it_is_down(connection, 
     send(connection, topic, [encode_alert(alert(2))], partition=1)
     [line] = bodl(*command).out.splitlines()
     assert "at offset 2:" in line
+
+
+def test_from_now_waits_for_a_true_answer(connection, app, topic, where, monkeypatch):
+    """A timeout must not end the subscriber, nor an error make it send the whole history."""
+    troubles = ["error", "timeout"]
+
+    class Troubled(Consumer):
+        def committed(self, places, timeout):
+            if not troubles:
+                return super().committed(places, timeout)
+            if troubles.pop() == "timeout":
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            return [SimpleNamespace(offset=-1001, error=KafkaError(KafkaError.NOT_COORDINATOR))]
+
+    monkeypatch.setattr("bodl.kafka.subscriber.Consumer", Troubled)
+    send(connection, topic, [encode_alert(alert(1))])
+    command = ("alerts", "--group", f"{app}.pager", "--from-now", "--stop-at-end", *where)
+    assert bodl(*command)[:2] == (0, "") and not troubles
 
 
 def test_the_ten_line_subscriber_in_the_docs_runs(connection, bootstrap, app, topic):

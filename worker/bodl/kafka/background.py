@@ -99,6 +99,7 @@ class Background:
         kept: Mapping[int, Ledger],
         transactions: Transactions,
     ) -> None:
+        self._reader.forget_leaders()
         self._heap.trim()
         self._keeper.check_unchanged(self._layout, work.patience)
         transactions.open(work.patience)

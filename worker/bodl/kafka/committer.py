@@ -26,6 +26,7 @@ class _Flight(NamedTuple):
     ledgers: list[Ledger]
     checkpoints: list[Checkpoint]
     records: int
+    began: float
 
 
 class Committer:
@@ -52,6 +53,10 @@ class Committer:
     @property
     def busy(self) -> bool:
         return self._flight is not None
+
+    @property
+    def busy_since(self) -> float | None:
+        return self._flight and self._flight.began
 
     def step(self, ledgers: Collection[Ledger], membership: object) -> bool:
         """Start a commit if one is due. Says whether there is room for more work."""
@@ -115,7 +120,7 @@ class Committer:
             return False
         assert membership is not None  # The broker would not check a commit from a non-member.
         result = self._thread.submit(self._commit, checkpoints, membership)
-        self._flight = _Flight(result, chosen, checkpoints, records)
+        self._flight = _Flight(result, chosen, checkpoints, records, time.monotonic())
         self.due_at = time.monotonic() + self._settings.commit_interval_ms / 1000
         return True
 

@@ -19,8 +19,9 @@ from bodl.kafka.ledger import Ledger, now_ms
 from bodl.kafka.member import Member
 from bodl.kafka.moves import chosen_sides, position_after, readable_journal
 from bodl.kafka.names import TopicNames
-from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience
+from bodl.kafka.patience import Patience
 from bodl.kafka.progress import EDITOR, Position, Progress, in_service
+from bodl.kafka.questions import members_of
 from bodl.kafka.reader import LogReader
 from bodl.kafka.recipe import TaskRecipe
 from bodl.kafka.recovery import Recovery
@@ -272,14 +273,8 @@ def open_editor(
 
 
 def refuse_if_running(connection: Connection, app: str) -> None:
-    admin = connection.admin()
-
-    def members() -> list[str]:
-        futures = admin.describe_consumer_groups([app], request_timeout=REQUEST_TIMEOUT_S)
-        return sorted(member.client_id for member in futures[app].result().members)
-
-    if running := Patience(_PATIENCE_S).wait_for("the group's members", members):
-        raise WorkersRunning(app, running)
+    if members := members_of(connection, app, Patience(_PATIENCE_S)):
+        raise WorkersRunning(app, sorted(member.client_id for member in members))
 
 
 def _with_stored_labels_topic(

@@ -96,7 +96,7 @@ class Loop:
         self._unassign()
 
     def _turn(self) -> None:
-        self._tally.heartbeat = time.monotonic()
+        self._tally.heartbeat = self._committer.busy_since or time.monotonic()
         if self._serving and time.monotonic() < self._assigned_at + _GIVE_WAY_UNTIL_S:
             # Serving flat out would take most of the interpreter from the restores that remain.
             self._background.await_restores(_GIVE_WAY_S)

@@ -53,8 +53,8 @@ class Cancelled(Exception):
 class Patience:
     """How long one piece of work may wait: until it is cancelled, or for at most `limit_s`."""
 
-    def __init__(self, limit_s: float = math.inf) -> None:
-        self._cancelled = threading.Event()
+    def __init__(self, limit_s: float = math.inf, stop: threading.Event | None = None) -> None:
+        self._cancelled = stop or threading.Event()
         self._limit_s = limit_s
 
     def cancel(self) -> None:

@@ -20,6 +20,7 @@ from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec
 from bodl.kafka import deadline
 from bodl.kafka.connection import Connection
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience, is_refusal
+from bodl.kafka.questions import ask_committed
 
 Place = tuple[str, int]
 """A topic and a partition number."""
@@ -27,6 +28,7 @@ Place = tuple[str, int]
 _BATCH_RECORDS = 2000
 _AHEAD_BYTES = 16 << 20
 _AHEAD_S = 0.5
+_READ_EVENTS = (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET)
 _TUNING = {"fetch.wait.max.ms": 5, "queued.max.messages.kbytes": 4096}
 
 
@@ -74,22 +76,23 @@ class LogReader:
         for consumer in self._consumers:
             deadline.close(consumer)
 
+    def forget_leaders(self) -> None:
+        """An admin client goes on asking a former leader, or naming its former epoch."""
+        self.admin = self._connection.admin()
+
     def committed(self, places: Sequence[Place], patience: Patience) -> dict[Place, int | None]:
         """The group's offsets, once no open transaction holds any of them."""
 
         def attempt() -> dict[Place, int | None]:
             wanted = [TopicPartition(*place) for place in places]
             try:
-                answers = self._consumers[0].committed(wanted, timeout=REQUEST_TIMEOUT_S)
+                answers = ask_committed(self._consumers[0], wanted)
             except KafkaException:
                 # A consumer that has not subscribed may never find a restarted coordinator again.
                 deadline.close(self._consumers[0])
                 self._consumers[0] = Consumer(self._config)
                 self._topic_by_lane.pop(0, None)
                 raise
-            for answer in answers:
-                if answer.error is not None:  # An error must never read as "no offset".
-                    raise KafkaException(answer.error)
             return {
                 (it.topic, it.partition): it.offset if it.offset >= 0 else None for it in answers
             }
@@ -119,8 +122,7 @@ class LogReader:
             try:
                 return {(it.topic, it.partition): _offset(it, futures[it]) for it in futures}
             except KafkaException:
-                # This client would go on asking a former leader, or naming its former epoch.
-                self.admin = self._connection.admin()
+                self.forget_leaders()
                 raise
 
         return patience.wait_for("the partitions' offsets", attempt)
@@ -140,10 +142,18 @@ class LogReader:
         if start >= end:
             return
         consumer = self._assign(lane, place[0], {place[1]: start}, patience)
+
+        def fetch() -> list[Message] | None:
+            messages = _fetch(consumer)
+            errors = [it.error() for it in messages]
+            if errors and all(it and it.code() not in _READ_EVENTS for it in errors):
+                raise KafkaException(errors[-1])  # No progress, so it counts as waiting.
+            return messages or None
+
         what = f"{place[0]}[{place[1]}] to be committed up to offset {end}"
         while start < end:
             batch = []
-            for message in patience.wait_for(what, lambda: _fetch(consumer) or None):
+            for message in patience.wait_for(what, fetch):
                 offset = message.offset() or 0
                 if (error := message.error()) is None:
                     start = offset + 1

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
 from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
-from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience
+from bodl.kafka.patience import Patience
 from bodl.kafka.progress import Progress, SnapshotRef, decode_progress, in_service
+from bodl.kafka.questions import partitions_of
 from bodl.kafka.reader import LogReader, OutOfRange
 
 CHUNK_BYTES = 512 << 10
@@ -97,11 +98,8 @@ def open_state_logs(
     reader: LogReader, names: TopicNames, patience: Patience
 ) -> dict[int, StateLog]:
     """Every partition as far as it is committed: a look at the state that waits for no worker."""
-    topic = patience.wait_for(
-        "the topics' metadata",
-        lambda: reader.admin.list_topics(names.state, timeout=REQUEST_TIMEOUT_S),
-    ).topics[names.state]
-    places = [(names.state, partition) for partition in sorted(topic.partitions)]
+    partitions = partitions_of(reader.admin, names.state, patience, "Read")
+    places = [(names.state, partition) for partition in partitions]
     if not places:
         return {}
     starts, ends = reader.starts(places, patience), reader.stable_ends(places, patience)

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaError
-from confluent_kafka.admin import AdminClient
-
 from bodl.errors import BodlError
 from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
-from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience
+from bodl.kafka.patience import Patience
 from bodl.kafka.progress import LastAlert, Progress
+from bodl.kafka.questions import members_of, partitions_of
 from bodl.kafka.reader import LogReader
 from bodl.kafka.state_log import read_progress
 
@@ -36,7 +34,7 @@ def read_status(connection: Connection, names: TopicNames) -> list[PartitionStat
         places = [
             (topic, partition)
             for topic in inputs
-            for partition in _partitions(reader.admin, topic, patience)
+            for partition in partitions_of(reader.admin, topic, patience, "Describe")
         ]
         if not places and not progress:
             raise BodlError(
@@ -45,7 +43,11 @@ def read_status(connection: Connection, names: TopicNames) -> list[PartitionStat
             )
         starts = reader.starts(places, patience) if places else {}
         ends = reader.stable_ends(places, patience) if places else {}
-        owners = _owners(reader.admin, names.app, patience)
+    owners = {
+        place.partition: member.group_instance_id or member.client_id
+        for member in members_of(connection, names.app, patience)
+        for place in member.assignment.topic_partitions
+    }
 
     def lag(partition: int) -> int | None:
         ours = [(topic, partition) for topic in inputs]
@@ -76,24 +78,3 @@ def _status(
         snapshot_at_ms=progress.snapshot.taken_at_ms if progress.snapshot else None,
         committed_at_ms=progress.committed_at_ms,
     )
-
-
-def _partitions(admin: AdminClient, topic: str, patience: Patience) -> list[int]:
-    found = patience.wait_for(
-        "the topics' metadata", lambda: admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S)
-    ).topics[topic]
-    if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-        raise BodlError(f"An ACL is missing. Grant Describe on the topic {topic}.")
-    return list(found.partitions)
-
-
-def _owners(admin: AdminClient, group: str, patience: Patience) -> dict[int, str]:
-    def attempt() -> dict[int, str]:
-        asked = admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT_S)
-        return {
-            place.partition: member.group_instance_id or member.client_id
-            for member in asked[group].result().members
-            for place in member.assignment.topic_partitions
-        }
-
-    return patience.wait_for("the group's members", attempt)

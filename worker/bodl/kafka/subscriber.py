@@ -1,6 +1,6 @@
 """Reads the committed records of one output topic."""
 
-import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,11 +20,13 @@ from confluent_kafka import (
 from bodl.errors import BodlError
 from bodl.kafka import deadline
 from bodl.kafka.connection import Connection, explain
+from bodl.kafka.patience import REQUEST_TIMEOUT_S, Cancelled, Patience
+from bodl.kafka.questions import ask_committed, ask_partitions
 from bodl_schemas import DecodeError
 
 Record = TypeVar("Record")
 
-_REQUEST_TIMEOUT_S = 10
+_PATIENCE_S = 30
 _LOOK_FOR_PARTITIONS_S = 30
 
 log = structlog.get_logger()
@@ -46,6 +48,11 @@ class Subscription:
     stop_at_end: bool = False  # The end as it was when reading began.
 
 
+def _warn_if_failed(error: KafkaError | None, places: list[TopicPartition]) -> None:
+    if error := error or next(filter(None, (place.error for place in places)), None):
+        log.warning("A record may be handled again", reason=explain(error))
+
+
 class Subscriber(Generic[Record]):
     """Iterate to read. A record counts as handled only when the next is asked for."""
 
@@ -60,17 +67,25 @@ class Subscriber(Generic[Record]):
         self._subscription = subscription
         self._decode = decode
         self._stop = stop
+        # A reader that is to stay outlasts any outage.
+        self._patience = Patience(_PATIENCE_S if subscription.stop_at_end else math.inf, stop)
         self._unread: dict[int, int] | None = None  # End offsets not yet reached, once assigned.
         self._assigned: set[int] = set()
         self._from_beginning = subscription.from_beginning
 
     def __iter__(self) -> Iterator[Received[Record]]:
         self._connection.check()
-        ours = {"group.id": self._subscription.group, "auto.offset.reset": "earliest"}
+        ours = {
+            "group.id": self._subscription.group,
+            "auto.offset.reset": "earliest",
+            "on_commit": _warn_if_failed,
+        }
         self._consumer = Consumer(self._connection.consumer_config(ours))
         try:
             if self._await_topic():
                 yield from self._read()
+        except Cancelled:
+            pass
         except KafkaException as error:
             raise self._failure(error.args[0]) from error
         finally:
@@ -78,10 +93,7 @@ class Subscriber(Generic[Record]):
 
     def _partitions(self) -> set[int]:
         topic = self._subscription.topic
-        found = self._consumer.list_topics(topic, timeout=_REQUEST_TIMEOUT_S).topics[topic]
-        if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            raise self._failure(found.error)
-        return set(found.partitions)
+        return set(self._patience.wait_for(topic, lambda: ask_partitions(self._consumer, topic)))
 
     def _await_topic(self) -> bool:
         if self._partitions():
@@ -92,9 +104,8 @@ class Subscriber(Generic[Record]):
         log.warning("Waiting for the topic; `bodl run` creates it", topic=topic)
         self._from_beginning = True
         while not self._stop.wait(0.5):
-            with contextlib.suppress(KafkaException):
-                if self._partitions():
-                    return True
+            if self._partitions():
+                return True
         return False
 
     def _read(self) -> Iterator[Received[Record]]:
@@ -110,21 +121,14 @@ class Subscriber(Generic[Record]):
                 yield from self._handle(message)
             if not subscription.durable and time.monotonic() > looked + _LOOK_FOR_PARTITIONS_S:
                 looked = time.monotonic()
-                with contextlib.suppress(KafkaException):
-                    self._assign_new_partitions()
+                self._assign_new_partitions()
 
     def _end(self, partition: int) -> int:
         place = TopicPartition(self._subscription.topic, partition)
-        until = time.monotonic() + _REQUEST_TIMEOUT_S
-        while True:
-            try:
-                return int(self._consumer.get_watermark_offsets(place, _REQUEST_TIMEOUT_S)[1])
-            except KafkaException as error:
-                # A topic that has just been made is listed before its partitions have leaders.
-                denied = error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
-                if denied or time.monotonic() > until:
-                    raise
-                time.sleep(0.1)
+        return self._patience.wait_for(
+            f"the end of {place.topic}[{partition}]",
+            lambda: int(self._consumer.get_watermark_offsets(place, REQUEST_TIMEOUT_S)[1]),
+        )
 
     def _assign_new_partitions(self) -> None:
         ends = {
@@ -144,10 +148,15 @@ class Subscriber(Generic[Record]):
         if self._subscription.stop_at_end:
             self._unread = {place.partition: self._end(place.partition) for place in partitions}
         if not self._from_beginning:
-            # Committed at once, or a restart would skip whatever came while it was down.
-            for place in consumer.committed(partitions, _REQUEST_TIMEOUT_S):
-                if place.offset < 0 and place.error is None:
-                    self._commit(place.partition, self._end(place.partition))
+            places = self._patience.wait_for(
+                "the group's offsets", lambda: ask_committed(consumer, partitions)
+            )
+            for place in places:
+                if place.offset < 0:
+                    # Committed at once, or a restart would skip whatever came while it was down.
+                    place.offset = self._end(place.partition)
+                    self._commit(place.partition, place.offset)
+            consumer.assign(places)
 
     def _handle(self, message: Message) -> Iterator[Received[Record]]:
         error, partition, offset = message.error(), message.partition(), message.offset()
@@ -173,10 +182,8 @@ class Subscriber(Generic[Record]):
 
     def _commit(self, partition: int, offset: int) -> None:
         place = TopicPartition(self._subscription.topic, partition, offset)
-        try:
-            self._consumer.commit(offsets=[place], asynchronous=False)
-        except KafkaException as error:
-            log.warning("A record may be handled again", reason=explain(error), offset=offset)
+        # Waiting for the answer has no timeout. Closing waits for it, within a deadline.
+        self._consumer.commit(offsets=[place], asynchronous=True)
 
     def _failure(self, error: KafkaError) -> BodlError:
         resource = {

@@ -13,12 +13,14 @@ from bodl.kafka.connection import Connection
 from bodl.kafka.names import TopicNames
 from bodl.kafka.patience import REQUEST_TIMEOUT_S, Patience, is_refusal
 from bodl.kafka.progress import Input
+from bodl.kafka.questions import ask_partitions
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state_log import CHUNK_BYTES
 
 _STATE_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
 # Outputs keep their input's timestamp and key, so what the input topic allows, theirs must.
 _INHERITED = ("retention.ms", "message.timestamp.after.max.ms", "max.message.bytes")
+_SECOND_LOOKS_S = (0.5, 1.0, 2.0)  # One broker may have yet to hear of a new topic.
 
 log = structlog.get_logger()
 
@@ -106,8 +108,11 @@ class TopicKeeper:
     def check_unchanged(self, layout: Layout, patience: Patience) -> None:
         """A client may stall on a re-created topic, or skip part of it, without a word."""
         found = self._describe(list(layout.topics), patience)
-        if len(found) < len(layout.topics):
-            patience.sleep(1.0)  # One broker may have yet to hear of a new topic.
+        for wait_s in _SECOND_LOOKS_S:
+            if len(found) == len(layout.topics):
+                break
+            patience.sleep(wait_s)
+            self._admin = self._connection.admin()
             found = self._describe(list(layout.topics), patience)
         for name, before in layout.topics.items():
             now = found.get(name)
@@ -180,11 +185,8 @@ class TopicKeeper:
     def _metadata(self, names: Sequence[str]) -> dict[str, Topic]:
         found = {}
         for name in names:
-            topic = self._admin.list_topics(name, timeout=REQUEST_TIMEOUT_S).topics[name]
-            if topic.error is None:
-                found[name] = Topic(len(topic.partitions), len(topic.partitions[0].replicas), None)
-            elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise KafkaException(topic.error)
+            if partitions := ask_partitions(self._admin, name):
+                found[name] = Topic(len(partitions), len(partitions[0].replicas), None)
         return found
 
     def _configs(self, name: str, patience: Patience, *, defaults: bool = True) -> dict[str, str]:

@@ -104,11 +104,13 @@ class Transactions:
     def commit(self, checkpoints: Sequence[Checkpoint], membership: object) -> list[Progress]:
         """Write it all or nothing, as the group member that `membership` proves us to be."""
         try:
-            producer, records = self._send_records(checkpoints)
+            records = self._send_records(checkpoints)
             if not self._trusted:
                 # It may now wait in vain for a former coordinator. Nothing is committed yet, so a
                 # new producer can abort the transaction and send it again.
-                producer, records = self._send_records(checkpoints)
+                records = self._send_records(checkpoints)
+            producer = self._producer
+            assert producer is not None
             # 5. The offsets of every input, moved or not: only this step turns a stale owner away.
             offsets = [
                 TopicPartition(source.topic, progress.partition, offset)
@@ -136,7 +138,7 @@ class Transactions:
             _hear_errors(self._producer)
         self._producer, self._trusted = None, False
 
-    def _send_records(self, checkpoints: Sequence[Checkpoint]) -> tuple[Producer, list[Progress]]:
+    def _send_records(self, checkpoints: Sequence[Checkpoint]) -> list[Progress]:
         try:
             producer = self.open(Patience(limit_s=self._timeout_s))
         except BodlError as error:
@@ -153,7 +155,7 @@ class Transactions:
             self._send_state(producer, progress.partition, key, encode_progress(progress))
         # 4. Delivery of all that, so that a successor who sees our offsets sees our records.
         self._flush(producer)
-        return producer, records
+        return records
 
     def _distrust(self, _: KafkaError) -> None:
         self._trusted = False

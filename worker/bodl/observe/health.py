@@ -12,7 +12,7 @@ State = Literal["starting", "joining", "restoring", "waiting", "serving", "stopp
 
 class Health(NamedTuple):
     state: State
-    silent_s: float  # Since the last turn of the main loop.
+    silent_s: float  # Since the main loop turned, or the commit under way began.
 
     @property
     def alive(self) -> bool:
