@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from bodl_producers.errors import Warn, listed, quoted
-from bodl_producers.fields import ENVELOPE, INSIDE
 from bodl_producers.nested import Flat
 from bodl_producers.options import SourceOptions
+from bodl_schemas.envelope import ENVELOPE, INSIDE
 
 _MOST_REMEMBERED = 1000
 

@@ -7,9 +7,8 @@ from fnmatch import fnmatchcase
 
 from bodl_producers.errors import SourceError, listed, quoted
 from bodl_producers.options import SourceOptions
+from bodl_schemas.envelope import INSIDE
 
-ENVELOPE = "features"  # bodl's own events keep their features in this field.
-INSIDE = ENVELOPE + "."
 LABEL_NAMES = ("label", "class", "target")
 _ROW_INDEX = ("", "unnamed:_0")  # What pandas and R call the row numbers that they write.
 

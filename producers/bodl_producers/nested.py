@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from bodl_producers.dates import seconds
 from bodl_producers.errors import SourceError
-from bodl_producers.fields import ENVELOPE, folded
+from bodl_producers.fields import folded
 from bodl_producers.options import SourceOptions
+from bodl_schemas.envelope import ENVELOPE, OUR_FIELDS, foreign_fields, holds_features
 
 _DEEPEST = 64
-_OUR_FIELDS = frozenset({"id", ENVELOPE, "label"})
 
 
 class Flat(NamedTuple):
@@ -21,28 +21,24 @@ class Flat(NamedTuple):
 
 
 def flatten(record: dict[str, Any], place: str, options: SourceOptions) -> Flat:
-    """Tells bodl's own events from other records as `bodl.stream.fields` does on a topic."""
     values = _leaves(record, place)
     if ENVELOPE not in record:
         return Flat(values, False, False)
     features = record[ENVELOPE]
-    is_bare = record.keys() <= _OUR_FIELDS
+    is_bare = record.keys() <= OUR_FIELDS
     if features is None:
         values.pop(ENVELOPE, None)
     if not is_bare and _has_named_field(record, options):
         return Flat(values, False, False)
     if features is None:
         return Flat(values, False, None not in (record.get("id"), record.get("label")))
-    if isinstance(features, list):  # Tags and line items are no vector.
-        is_vector = is_bare or not all(isinstance(item, str | dict) for item in features)
-        return Flat(values, is_vector, False)
-    return Flat(values, isinstance(features, dict), False)
+    is_event = holds_features(features) or (is_bare and isinstance(features, list))
+    return Flat(values, is_event, False)
 
 
 def _has_named_field(record: dict[str, Any], options: SourceOptions) -> bool:
     """Whether the user's label or id stands where bodl's own events have none."""
-    named = [folded(path) for path in (options.label_field, options.id_field) if path]
-    foreign = {*named, *(path.partition(".")[0] for path in named)} - _OUR_FIELDS
+    foreign = foreign_fields(folded(it) for it in (options.label_field, options.id_field) if it)
     return bool(foreign) and any(folded(str(key)) in foreign for key in record)
 
 

@@ -22,10 +22,8 @@ from bodl.stream.inputs import (
 )
 from bodl.stream.settings import KEY_AS_ID, FieldMapping, Limits
 from bodl_schemas import canonical_class, canonical_id
+from bodl_schemas.envelope import ENVELOPE, INSIDE, OUR_FIELDS, foreign_fields, holds_features
 
-ENVELOPE = "features"  # Our own events keep their features in this field.
-_INSIDE = ENVELOPE + "."
-_OUR_FIELDS = frozenset({"id", ENVELOPE, "label"})
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _DEFAULT = FieldMapping()
 _MOST_LEFT_OUT = 10
@@ -79,12 +77,11 @@ class Extractor:
         self.left_out: set[str] = set()  # Some fields that stood beside an event's `features`.
         self._id_from_key = mapping.id_field == KEY_AS_ID
         self._id_field = _DEFAULT.id_field if self._id_from_key else mapping.id_field
-        named = (mapping.label_field, self._id_field)
-        self._foreign = {*named, *(path.partition(".")[0] for path in named)} - _OUR_FIELDS
+        self._foreign = foreign_fields((mapping.label_field, self._id_field))
         self._chooses_fields = bool(mapping.features) or ENVELOPE in mapping.ignore
         self._role = functools.lru_cache(maxsize=4096)(self._find_role)
         self._is_numeric = functools.lru_cache(maxsize=4096)(
-            lambda name: _matches(mapping.numeric, name, _INSIDE + name)
+            lambda name: _matches(mapping.numeric, name, INSIDE + name)
         )
 
     def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Parts:
@@ -121,7 +118,7 @@ class Extractor:
     ) -> tuple[Any, dict[str, FeatureValue] | None, Any]:
         leaves: dict[str, FeatureValue] = {}
         self._flatten(record, "", 1, leaves, self._limits.max_features + SPARE_FIELDS)
-        is_bare = record.keys() <= _OUR_FIELDS
+        is_bare = record.keys() <= OUR_FIELDS
         enveloped = (
             ENVELOPE in record and not self._chooses_fields and (is_bare or self._is_ours(record))
         )
@@ -163,26 +160,21 @@ class Extractor:
         return identifier, features if has_features else None, label
 
     def _is_ours(self, record: Mapping[Any, Any]) -> bool:
-        """Whether the fields beside `features` are an event's metadata, and no features.
-
-        `bodl_producers.nested` has the same rule for files.
-        """
+        """Whether the fields beside `features` are an event's metadata, and no features."""
         if not self._foreign.isdisjoint(record):
             return False
         features = record[ENVELOPE]
         if features is None:
             has_id = self._id_from_key or record.get("id") is not None
             return has_id and record.get("label") is not None
-        if isinstance(features, list):  # Tags and line items are no vector.
-            return not all(isinstance(item, str | dict) for item in features)
-        return isinstance(features, dict)
+        return holds_features(features)
 
     def _part_namesakes(
         self, leaves: Mapping[str, FeatureValue], features: dict[str, FeatureValue]
     ) -> None:
         """Where `price` and `features.price` are both features, the second keeps its whole path."""
-        for name in [name for name in features if name in leaves and _INSIDE + name in leaves]:
-            paths = (name, _INSIDE + name)
+        for name in [name for name in features if name in leaves and INSIDE + name in leaves]:
+            paths = (name, INSIDE + name)
             if all(self._role(path, False) == name for path in paths):
                 del features[name]
                 features |= {path: leaves[path] for path in paths if leaves[path] is not None}
@@ -217,7 +209,7 @@ class Extractor:
 
     def _find_role(self, path: str, enveloped: bool) -> str | _Role:
         """A feature's name, or what else the path is. The label and the id are tested first."""
-        name = path.removeprefix(_INSIDE)
+        name = path.removeprefix(INSIDE)
         for field, default, role, inside in (
             (self._mapping.label_field, _DEFAULT.label_field, _Role.LABEL, _Role.INSIDE_LABEL),
             (self._id_field, _DEFAULT.id_field, _Role.ID, _Role.INSIDE_ID),
