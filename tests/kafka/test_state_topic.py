@@ -2,9 +2,12 @@
 
 import time
 
+import pytest
 from confluent_kafka import TopicPartition
 
+from bodl.kafka.patience import Patience
 from bodl.kafka.progress import encode_progress
+from bodl.kafka.reader import LogReader
 from bodl.kafka.state_log import progress_key
 from tests.kafka.processes import eventually
 
@@ -42,6 +45,27 @@ def test_a_log_that_ends_in_a_long_aborted_transaction(rig):
     zombie.abort_transaction(10)
     rig.feed(200).run()
     rig.assert_exactly_once()
+
+
+@pytest.mark.parametrize("room_bytes", [1 << 20, 1])
+def test_reading_ahead_changes_no_read(rig, monkeypatch, room_bytes):
+    """Not where it runs out of room, nor where it stops at a transaction that is still open."""
+    monkeypatch.setattr("bodl.kafka.reader._AHEAD_BYTES", room_bytes)
+    monkeypatch.setattr("bodl.kafka.reader._BATCH_RECORDS", 2)
+    topic = rig.create(3).feed(5).names.events
+    upstream = rig.transactional_producer("upstream")
+    upstream.begin_transaction()
+    rig.feed(3, [0, 1], upstream)
+    upstream.abort_transaction(10)
+    upstream.begin_transaction()
+    rig.feed(2, [1, 2], upstream).feed(4)
+    wanted = {0: range(2, 11), 1: range(13), 2: range(4, 6)}
+    with LogReader(rig.connection, "reader") as reader, reader.ahead(topic, wanted, Patience(30)):
+        upstream.commit_transaction(10)
+        for number, offsets in wanted.items():
+            batches = reader.read((topic, number), offsets.start, offsets.stop, Patience(30))
+            committed = [it.offset() for it in rig.read(topic, number) if it.offset() in offsets]
+            assert [it.offset() for batch in batches for it in batch] == committed != []
 
 
 def test_recovery_after_real_compaction(rig):

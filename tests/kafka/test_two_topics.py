@@ -125,6 +125,18 @@ def test_a_labels_topic_may_be_added_and_left_out_again(rig):
     assert counters(rig)["joined_labels"] == 100 and counters(rig)["duplicate_labels"] == 0
 
 
+def test_a_crashed_worker_may_come_back_at_once_with_a_labels_topic(rig):
+    """The group first hands it its former assignment, which has no labels."""
+    patient = ("-X", "session.timeout.ms=60000", "--instance-id", "a")
+    worker = send(rig.create(), rig.names.events, range(100)).spawn(*patient)
+    rig.await_end()
+    worker.kill()
+    rig.names = dataclasses.replace(rig.names, labels=f"{rig.names.app}.labels")
+    rig.create_topic(rig.names.labels)
+    send(rig, rig.names.labels, range(100)).run(*patient)
+    assert rig.progress()[0].model_step == 100
+
+
 @pytest.mark.parametrize("options", [(), ("--no-manage-topics",)], ids=["by id", "by length"])
 @pytest.mark.parametrize("side", [0, 1], ids=["events", "labels"])
 def test_the_remedy_for_a_recreated_input_leaves_the_other_where_it_is(rig, side, options):

@@ -57,6 +57,10 @@ class PositionLost(Exception):
     """An input no longer holds the offset that was to be read next."""
 
 
+class _Inherited(Exception):
+    """The assignment was made for other topics, read by an earlier holder of our identity."""
+
+
 def _is_fencing(error: KafkaError | None) -> bool:
     return error is not None and (
         error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower()
@@ -83,6 +87,7 @@ class Member:
         self._stranded_since: float | None = time.monotonic()  # Until the next assignment.
         self._heeded: Consumer | None = None  # Callbacks of one that is closing are ignored.
         self._fenced_at = -math.inf
+        self._first_assignment = True
 
     def join(self) -> None:
         self._stranded_since, self._heeded = time.monotonic(), self._consumer
@@ -94,7 +99,7 @@ class Member:
         )
 
     def rejoin(self) -> None:
-        """Only a new assignment revives a partition that has lost its position."""
+        """Ask for a new assignment, which alone revives a partition that has lost its position."""
         self._consumer.unsubscribe()
         self.join()
 
@@ -115,7 +120,10 @@ class Member:
         messages = self._consumer.consume(most, timeout_s)
         if trouble := self._trouble:
             self._trouble = None
-            raise trouble
+            if not isinstance(trouble, _Inherited):
+                raise trouble
+            self.rejoin()
+            return
         start = 0
         for index in itertools.compress(itertools.count(), map(Message.error, messages)):
             yield from self._runs(messages[start:index])
@@ -229,6 +237,10 @@ class Member:
             [TopicPartition(it.topic, it.partition, OFFSET_BEGINNING) for it in places]
         )
         self._consumer.pause(places)
+        # A static member that comes back within its session is given what it had, unasked.
+        first, self._first_assignment = self._first_assignment, False
+        if first and places and {it.topic for it in places} != set(self._names.inputs):
+            raise _Inherited
         events, *labels = (
             sorted(it.partition for it in places if it.topic == topic)
             for topic in self._names.inputs
