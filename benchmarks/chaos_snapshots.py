@@ -21,7 +21,9 @@ def _work_off(rig: Rig, app: str, *, snapshots: bool) -> tuple[float, float, int
     names = TopicNames.of(app, events=rig.names.events)
     worker = Worker(rig.connection, names, TaskRecipe(), WorkerSettings(stop_at_end=True))
     never = mock.patch.object(SnapshotPace, "choose", lambda *_: [])
-    with contextlib.nullcontext() if snapshots else never:
+    # A short run's parting snapshots would make up for those that were left out on the way.
+    none_at_the_end = mock.patch("bodl.kafka.committer._PARTING_SNAPSHOTS_S", 0)
+    with none_at_the_end, contextlib.nullcontext() if snapshots else never:
         began = time.perf_counter()
         worker.run()
         seconds = time.perf_counter() - began

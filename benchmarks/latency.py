@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
+import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from benchmarks.report import Run, table, verdict
@@ -74,17 +75,20 @@ def tables(run: Run) -> dict[str, str]:
     rows = []
     with local_rig() as rig:
         for interval_ms in INTERVALS_MS:
+            psutil.cpu_times_percent()  # The next call counts from here.
             latencies = _latencies_ms(rig, values, interval_ms, settling_s + measured_s)
+            stolen = f"{getattr(psutil.cpu_times_percent(), 'steal', 0):.1f}"
             figures = np.percentile(latencies[settling_s * RATE :], [50, 99, 100])
             target = interval_ms + _ALLOWANCE_MS
             outcome = f"{target}, {verdict(figures[1] <= target)}"
-            rows.append([f"{interval_ms} ms", *(f"{it:.0f}" for it in figures), outcome])
+            rows.append([f"{interval_ms} ms", *(f"{it:.0f}" for it in figures), outcome, stolen])
         starts = np.median([_start_seconds(rig, values[:500]) for _ in range(run.size(5, 1))], 0)
     start_rows = [
         [name, f"{seconds:.2f}", f"{_START_TARGET_S}, {verdict(seconds < _START_TARGET_S)}"]
         for name, seconds in zip(("New app", "Restart from a snapshot"), starts, strict=True)
     ]
+    header = ["Commit interval", "Median, ms", "p99", "Largest", "Target p99", "Stolen CPU, %"]
     return {
-        "latency": table(["Commit interval", "Median, ms", "p99", "Largest", "Target p99"], rows),
+        "latency": table(header, rows),
         "start": table(["Start", "Seconds to the first prediction", "Target"], start_rows),
     }
