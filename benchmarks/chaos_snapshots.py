@@ -44,10 +44,13 @@ def _idle_writes(rig: Rig, seconds: float) -> int:
 
 def _row(rig: Rig, rounds: int) -> list[object]:
     _work_off(rig, "warm-up", snapshots=True)
-    pairs = [
-        [_work_off(rig, f"round-{number}-{on}", snapshots=on) for on in (True, False)]
-        for number in range(rounds)
-    ]
+    pairs = []
+    for number in range(rounds):
+        order = (True, False) if number % 2 else (False, True)
+        pair = {on: _work_off(rig, f"round-{number}-{on}", snapshots=on) for on in order}
+        pairs.append((pair[True], pair[False]))
+    costs = [1 - paced[0] / bare[0] for paced, bare in pairs]
+    error = statistics.stdev(costs) / rounds**0.5
     (rate, share, count), (bare_rate, bare_share, bare_count) = (
         [statistics.median(column) for column in zip(*runs, strict=True)]
         for runs in zip(*pairs, strict=True)
@@ -57,14 +60,14 @@ def _row(rig: Rig, rounds: int) -> list[object]:
         f"{count - bare_count:.0f}",
         f"{rate:,.0f}",
         f"{bare_rate:,.0f}",
-        percent(1 - rate / bare_rate, 1),
+        f"{percent(statistics.mean(costs), 1)} ± {percent(error, 1)}",
         percent(share - bare_share, 1),
     ]
 
 
 def tables(run: Run) -> dict[str, str]:
     logs.configure("warning")
-    rounds, records, idle_s = run.size((5, 320_000, 15), (1, 64_000, 2))
+    rounds, records, idle_s = run.size((10, 320_000, 15), (2, 64_000, 2))
     TaskRecipe().warm_up(TopicNames.of("warm-up"))
     rows, written = [], 0
     for partitions in (1, 16):
@@ -72,8 +75,9 @@ def tables(run: Run) -> dict[str, str]:
             rows.append(_row(rig.create(partitions).feed(records // partitions), rounds))
             written += _idle_writes(rig, idle_s)
     text = (
-        f"Medians of {rounds} alternating runs of {records:,} records. In {idle_s} idle seconds "
-        f"with a snapshot interval of 1 s, the workers wrote {written} records."
+        f"Medians of {rounds} pairs of runs of {records:,} records; the cost is the pairs' mean "
+        f"with its standard error. In {idle_s} idle seconds with a snapshot interval of 1 s, the "
+        f"workers wrote {written} records."
     )
     header = ("Partitions", "Snapshots", "Records/s", "Without them", "Cost, %", "Main loop, %")
     return {"chaos-snapshots": f"{table(header, rows, 0)}\n\n{text}"}
