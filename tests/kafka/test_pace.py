@@ -1,9 +1,10 @@
-"""When partitions get snapshots, on a simulated clock."""
+"""When commits begin and partitions get snapshots, on a simulated clock."""
 
 from dataclasses import dataclass
 
 import pytest
 
+from bodl.kafka.committer import next_due
 from bodl.kafka.pace import SnapshotPace
 
 COST_S, TICK_S = 0.01, 0.1
@@ -54,3 +55,10 @@ def test_busy_partitions_take_turns():
 def test_a_change_is_saved_within_the_interval_and_an_idle_partition_never():
     assert sum(simulate(3, 1e-6, seconds=130, interval_s=60)[1]) == 2 * 3
     assert sum(simulate(3, 0.0, seconds=130, interval_s=60)[1]) == 0
+
+
+@pytest.mark.parametrize(
+    ("began", "due"), [(10.02, 10.1), (9.95, 10.05), (60, 60.075)], ids=["late", "early", "idle"]
+)
+def test_commits_keep_their_beat_and_never_come_in_a_burst(began, due):
+    assert next_due(10.0, began, 0.1) == pytest.approx(due)

@@ -21,6 +21,12 @@ _FULL_BYTES = 8 << 20  # Of held outputs, and again of snapshots in one transact
 _PARTING_SNAPSHOTS_S = 5.0
 
 
+def next_due(due_at: float, began: float, interval_s: float) -> float:
+    """A commit begins a little late, after the batch in hand. That must not delay all the rest."""
+    lateness_s = min(max(began - due_at, 0.0), interval_s / 4)
+    return began - lateness_s + interval_s
+
+
 class _Flight(NamedTuple):
     result: "Future[tuple[list[Progress], float]]"
     ledgers: list[Ledger]
@@ -120,8 +126,9 @@ class Committer:
             return False
         assert membership is not None  # The broker would not check a commit from a non-member.
         result = self._thread.submit(self._commit, checkpoints, membership)
-        self._flight = _Flight(result, chosen, checkpoints, records, time.monotonic())
-        self.due_at = time.monotonic() + self._settings.commit_interval_ms / 1000
+        now = time.monotonic()
+        self._flight = _Flight(result, chosen, checkpoints, records, now)
+        self.due_at = next_due(self.due_at, now, self._settings.commit_interval_ms / 1000)
         return True
 
     def _commit(
