@@ -145,9 +145,9 @@ class LogReader:
 
         def fetch() -> list[Message] | None:
             messages = _fetch(consumer)
-            errors = [it.error() for it in messages]
-            if errors and all(it and it.code() not in _READ_EVENTS for it in errors):
-                raise KafkaException(errors[-1])  # No progress, so it counts as waiting.
+            errors = map(Message.error, messages)
+            if messages and all(it and it.code() not in _READ_EVENTS for it in errors):
+                raise KafkaException(messages[-1].error())  # No progress, so it counts as waiting.
             return messages or None
 
         what = f"{place[0]}[{place[1]}] to be committed up to offset {end}"
