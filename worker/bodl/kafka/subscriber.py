@@ -82,8 +82,8 @@ class Subscriber(Generic[Record]):
         }
         self._consumer = Consumer(self._connection.consumer_config(ours))
         try:
-            if self._await_topic():
-                yield from self._read()
+            self._await_topic()
+            yield from self._read()
         except Cancelled:
             pass
         except KafkaException as error:
@@ -95,18 +95,16 @@ class Subscriber(Generic[Record]):
         topic = self._subscription.topic
         return set(self._patience.wait_for(topic, lambda: ask_partitions(self._consumer, topic)))
 
-    def _await_topic(self) -> bool:
+    def _await_topic(self) -> None:
         if self._partitions():
-            return True
+            return
         topic = self._subscription.topic
         if self._subscription.stop_at_end:
             raise BodlError(f"There is no topic {topic}. Check --app, or start `bodl run` first.")
         log.warning("Waiting for the topic; `bodl run` creates it", topic=topic)
         self._from_beginning = True
-        while not self._stop.wait(0.5):
-            if self._partitions():
-                return True
-        return False
+        while not self._partitions():
+            self._patience.sleep(0.5)
 
     def _read(self) -> Iterator[Received[Record]]:
         subscription = self._subscription
