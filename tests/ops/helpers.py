@@ -3,7 +3,6 @@
 import json
 import re
 import threading
-import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -15,16 +14,13 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from bodl_schemas import encode_event
+from tests.kafka.processes import eventually
 
 ROOT = Path(__file__).parents[2]
 
 
 def wait_until(condition, timeout_s=90):
-    deadline = time.monotonic() + timeout_s
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return result
+    return eventually(condition, "the condition to come true", timeout_s)
 
 
 def create_topic(connection, name, partitions=1, config=None):
