@@ -67,5 +67,8 @@ def floor_table(stream: Stream, microseconds: dict[str, list[float]]) -> str:
             f"{floors[1]:.1f}",
         )
         rows.append([f"`{preset}`", *figures, spread([it / max(floors) for it in times], ".2f")])
-    header = ["Preset", "Vector operations", "Their µs", "KB moved", "Their µs", "Time over floor"]
+    header = [
+        *("Preset", "Vector operations", "µs to compute"),
+        *("KB moved", "µs to move", "Time over floor"),
+    ]
     return f"{table(header, rows)}\n\nAt {megahertz / 1000:.1f} GHz."

@@ -47,8 +47,8 @@ def tables(run: Run) -> dict[str, str]:
             pace, ours = _whole_run(rig)
             scores = [f"{it:.3f}" for it in (ours, raw_events.peer_score("river-forest", _CARDS))]
             whole = (
-                f" In the run that was scored it kept up {pace.per_second:,.0f} events a second,"
-                f" in {pace.resident_mb:,.0f} MB."
+                f" The scored run averaged {pace.per_second:,.0f} events a second,"
+                f" with {pace.resident_mb:,.0f} MB of memory."
             )
         large = cards.send(rig, cards.messages(run.size(160_000, 50_000), 1), _PARTITIONS)
         small = cards.send(rig, cards.messages(run.size(20_000, 15_000), 1), 1, two_topics=False)
