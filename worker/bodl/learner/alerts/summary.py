@@ -16,7 +16,12 @@ def _went(before: float, after: float, shown: tuple[str, str]) -> str:
 
 
 def _rate_went(before: float, after: float) -> str:
-    return _went(before, after, (_percent(before), _percent(after)))
+    """With enough digits to tell the two apart, unless only rounding errors do."""
+    usual = _percent(before), _percent(after)
+    for shown in (usual, *((f"{before:.{n}%}", f"{after:.{n}%}") for n in range(2, 7))):
+        if float(shown[0][:-1]) != float(shown[1][:-1]):
+            return _went(before, after, shown)
+    return f"stayed at {usual[1]}"
 
 
 def _number_went(before: float, after: float) -> str:
