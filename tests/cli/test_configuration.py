@@ -193,6 +193,20 @@ def test_foreign_variables_do_not_stop_a_command(settings):
     assert json.loads(line)["variable"] == "BODL_ZEBRA"
 
 
+@pytest.mark.parametrize(("name", "nearest"), [("MODEL", "MODELS"), ("TOKENS", "TOKEN")])
+def test_a_later_option_does_not_make_a_variable_fatal(settings, name, nearest):
+    assert f"Did you mean BODL_{nearest}?" in settings(env={f"BODL_{name}": "a"})["log"]
+
+
+def test_the_partition_count_for_topics_does_not_reach_evaluate(tmp_path):
+    file, env = tmp_path / "bodl.toml", {"BODL_PARTITIONS": "12"}
+    file.write_text("partitions = 12")
+    assert config.gather(CATALOGUE, ("replay",), file, env)["partitions"].value == "12"
+    assert config.gather(CATALOGUE, ("evaluate",), file, env) == {}
+    file.write_text("[evaluate]\npartitions = 3")
+    assert config.gather(CATALOGUE, ("evaluate",), file, env)["partitions"].value == "3"
+
+
 @pytest.mark.parametrize(
     "name", ["acks", "topic.auto.offset.reset", "transactional.id", "group.id"]
 )

@@ -75,8 +75,9 @@ def _start(
     ] = "auto",
 ) -> None:
     logs.configure(log_level, log_format)
-    for name in config.check_variables(catalogue(context.find_root().command), os.environ):
-        log.warning("This variable means nothing to bodl", variable=name)
+    strangers = config.check_variables(catalogue(context.find_root().command), os.environ)
+    for name, hint in strangers.items():
+        log.warning(f"This variable means nothing to bodl{hint}", variable=name)
 
 
 def _as_command(function: Callable[..., Any]) -> Callable[..., None]:

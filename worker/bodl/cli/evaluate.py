@@ -28,7 +28,15 @@ def evaluate(
     *,
     schedule: ScheduleOptions,
     partitions: Annotated[
-        int, Option(min=1, max=4096, help="Deal the rows out to this many, as replay would.")
+        int,
+        Option(
+            min=1,
+            max=4096,
+            help="Deal the rows out to this many, as replay would.",
+            # A count that is set for the topics of replay and demo must not change the scores.
+            envvar="BODL_EVALUATE_PARTITIONS",
+            show_envvar=False,
+        ),
     ] = 1,
     models: Annotated[
         int | None, Option(min=1, help="As in run.", show_default="one for each partition")
