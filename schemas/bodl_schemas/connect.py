@@ -1,6 +1,7 @@
 """The envelope of Kafka Connect's JSON converter: {"schema": ..., "payload": ...}."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 from bodl_schemas.decimals import (
@@ -16,6 +17,10 @@ _TYPES = (
     *("struct", "array", "map", "string", "bytes", "boolean"),
     *("int8", "int16", "int32", "int64", "float", "double"),
 )
+
+
+class Payload(dict[str, Any]):
+    """A record that was taken out of its envelope."""
 
 
 def is_envelope(record: Any) -> bool:
@@ -36,6 +41,12 @@ def names_payload(options: Iterable[Any]) -> bool:
         else isinstance(option, str) and option.partition(".")[0].casefold() == PAYLOAD
         for option in options
     )
+
+
+def patterns_inside(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """The patterns for a `Payload`. `*.x` names `payload.x`, and so there it also names `x`."""
+    parts = (pattern.partition(".") for pattern in patterns)
+    return (*patterns, *(rest for head, _, rest in parts if rest and fnmatchcase(PAYLOAD, head)))
 
 
 def payload_of(envelope: dict[str, Any]) -> Any:

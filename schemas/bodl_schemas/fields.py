@@ -70,6 +70,7 @@ class FieldRoles:
     wanted: Sequence[str] = ()  # Those with a kind, which are features whatever else is chosen.
     max_depth: int
     max_features: int
+    max_path_length: int = MAX_PATH_LENGTH
     literal: bool = False  # Names are compared exactly, as format version 1 did on topics.
     id_from_key: bool = False
     # A file's rows keep their nulls, and a column may have any name, such as `id.1` or `features`.
@@ -79,9 +80,10 @@ class FieldRoles:
 
     def __post_init__(self) -> None:
         self.spell: Callable[[str], str] = str if self.literal else folded
-        named = [self.spell(path) for path in (self.label_field, self.id_field) if path]
+        named = [path for path in (self.label_field, self.id_field) if path]
         # The fields that hold the user's label and id, and that our own events lack.
-        self._foreign = {*named, *(path.partition(".")[0] for path in named)} - OUR_FIELDS
+        foreign = {*named, *(path.partition(".")[0] for path in named)} - OUR_FIELDS
+        self._foreign = set(map(self.spell, foreign))
         self.chooses_fields = bool(self.features) or ENVELOPE in map(self.spell, self.ignore)
         self._role = {
             enveloped: functools.lru_cache(1 << 15)(functools.partial(self._find_role, enveloped))
@@ -197,11 +199,13 @@ class FieldRoles:
 
     def _is_too_long(self, path: str) -> bool:
         """A file's columns are sent inside `features`, which is no part of their names."""
-        return self.literal or len(path.removeprefix(INSIDE)) > MAX_PATH_LENGTH
+        return self.literal or len(path.removeprefix(INSIDE)) > self.max_path_length
 
     def _find_role(self, enveloped: bool, path: str) -> str | int:
         """A feature's name, or what else the path is. The label and the id are tested first."""
         name, spell = path.removeprefix(INSIDE), self.spell
+        # On a topic, `--features Label` says that this field is not the label in another spelling.
+        is_claimed = not self.in_file and {path, name} & {*self.features, *self.ignore}
         for named, default, exact, alike, inside in (
             (self.label_field, "label", LABEL, LIKE_LABEL, INSIDE_LABEL),
             (self.id_field, "id", ID, LIKE_ID, INSIDE_ID),
@@ -213,7 +217,8 @@ class FieldRoles:
                 if spelling.startswith(f"{named}.") and not self.in_file:
                     return inside
                 # Our own events spell `id` and `label` exactly so.
-                if spell(spelling) == spell(named or "") and not (enveloped and named == default):
+                is_strict = is_claimed or (enveloped and named == default)
+                if not is_strict and spell(spelling) == spell(named or ""):
                     return alike
         if matches(self.ignore, path, name, spell=spell):
             return UNUSED

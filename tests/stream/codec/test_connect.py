@@ -61,6 +61,19 @@ def test_paths_start_inside_the_payload_unless_one_names_it():
     assert rows(outside) == [("7", {"payload.amount": 12.5}, "true")]
 
 
+@pytest.mark.parametrize(
+    ("options", "features"),
+    [
+        ({"features": ("*.x",)}, {"x": "1.5", "deep.x": 3}),
+        ({"ignore": ("*.x",)}, {"y": 2}),
+        ({"features": ("p*.x",), "numeric": ("*.x",)}, {"x": 1.5}),
+    ],
+)
+def test_a_wildcard_may_stand_for_the_payload(options, features):
+    payload = {"x": "1.5", "y": 2, "deep": {"x": 3}, "label": "a"}
+    assert rows(decode(messages([envelope(None, payload)]), **options)) == [("", features, "a")]
+
+
 def test_a_model_of_version_1_keeps_its_paths_and_its_ids():
     key = json.dumps(envelope({"type": "int64"}, 7)).encode()
     records = messages([envelope(ROW, row(7, 1250))], keys=[key])

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +22,7 @@ from bodl.features.kinds import KindReader, KindValues
 from bodl.features.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
 from bodl.features.weights import WeightReader
 from bodl_schemas import canonical_class, canonical_id
+from bodl_schemas.connect import Payload, patterns_inside
 from bodl_schemas.fields import INSIDE, SCALARS, WORDS, FieldRoles, matches
 from bodl_schemas.times import seconds_in
 
@@ -91,8 +93,16 @@ class Extractor:
         self.weights = WeightReader(mapping.weight_field) if mapping.weight_field else None
         self.left_out = roles.left_out
         self._words: Mapping[str, bool | None] = {} if mapping.literal else WORDS
-        self.is_numeric = functools.lru_cache(maxsize=4096)(
-            lambda name: matches(mapping.numeric, name, INSIDE + name, spell=roles.spell)
+        self.is_numeric = self._matcher(mapping.numeric)
+        features, ignore, numeric = map(
+            patterns_inside, (mapping.features, mapping.ignore, mapping.numeric)
+        )
+        self._in_payload = replace(roles, features=features, ignore=ignore), self._matcher(numeric)
+
+    def _matcher(self, patterns: tuple[str, ...]) -> Callable[[str], bool]:
+        spell = self.roles.spell
+        return functools.lru_cache(maxsize=4096)(
+            lambda name: matches(patterns, name, INSIDE + name, spell=spell)
         )
 
     def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Extracted:
@@ -104,7 +114,10 @@ class Extractor:
                 Reason.UNDECODABLE,
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
             )
-        identifier, features, label = self.roles.split(record)
+        roles, is_numeric = (
+            self._in_payload if type(record) is Payload else (self.roles, self.is_numeric)
+        )
+        identifier, features, label = roles.split(record)
         is_late_label = label is not None and (identifier is not None or self._id_from_key)
         weight = None
         if self.weights and features:
@@ -116,7 +129,7 @@ class Extractor:
             features = kinds = None  # A late label that says when it came.
         words = self._words
         if features:
-            read_text_values(features, words, self.is_numeric if self._mapping.numeric else None)
+            read_text_values(features, words, is_numeric if self._mapping.numeric else None)
         # "True" keeps its spelling as a class, because subscribers compare predictions with it.
         if type(label) is str and words.get(label.lower(), label) is None:
             label = None

@@ -117,7 +117,9 @@ class WireReader:
             return envelope | {connect.PAYLOAD: payload}
         if payload is None:
             raise _no_value()
-        return {connect.PAYLOAD: payload} if self._names_payload else payload
+        if self._names_payload:
+            return {connect.PAYLOAD: payload}
+        return connect.Payload(payload) if isinstance(payload, dict) else payload
 
     def _read_any(self, value: bytes, headers: Headers | None, is_label: bool) -> Any:
         named = _named_in_header(headers, framing.SCHEMA_ID_HEADER)
