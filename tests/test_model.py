@@ -70,14 +70,42 @@ def test_any_row_with_items_is_read_by_name():
     assert model.predict_proba_one(Series(ROWS[0].values())) == model.predict_proba_one(ROWS[0])
 
 
-def test_past_the_bound_a_sample_of_the_ids_waits():
+def _label_late(model, rows, delay, every=1):
+    """Gives how many labels were learned."""
+    before = model.model_step
+    for row in rows:
+        model.predict_one({"x": row % 7}, id=row)
+        if row - delay in rows and row % every == 0:
+            model.learn_one({}, row % 2, id=row - delay)
+    return model.model_step - before
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_ids_that_never_get_a_label_make_way_for_those_that_do():
+    model = BODL("paper-base", max_pending=100)
+    assert _label_late(model, range(5000), delay=50, every=5) == 990
+    assert model.sampled_share == 1
+
+
+def test_an_id_waits_for_as_long_as_there_is_room():
+    model = BODL("paper-base", max_pending=2)
+    model.predict_one({"x": 1}, id="slow")
+    _label_late(model, range(300), delay=0)
+    model.learn_one({}, 1, id="slow")
+    assert model.model_step == 301
+
+
+def test_while_every_label_comes_too_late_a_sample_of_the_ids_waits():
     """With a delay of four times the bound, about a quarter of the labels are learned."""
     model = BODL("paper-base", max_pending=100)
-    for row in range(4400):
-        model.predict_one({"x": row % 7}, id=row)
-        model.learn_one({}, row % 2, id=row - 400)
-    assert model.model_step == pytest.approx(1000, rel=0.2)
-    assert pickle.loads(pickle.dumps(model)).sampled_share == model.sampled_share < 0.4
+    with pytest.warns(UserWarning, match="not learned.*raise max_pending") as said:
+        assert _label_late(model, range(8400), delay=400) == pytest.approx(2000, rel=0.2)
+        loaded = pickle.loads(pickle.dumps(model))
+        assert loaded.sampled_share == model.sampled_share < 0.4
+        rows = range(9000, 10_000)
+        assert _label_late(loaded, rows, delay=400) == _label_late(model, rows, delay=400) > 0
+        assert _label_late(model, range(20_000, 21_000), delay=10) > 950
+    assert said[0].filename == __file__ and model.sampled_share == 1
 
 
 def test_a_weight_counts_however_it_is_given_and_a_bad_one_changes_nothing():
@@ -100,7 +128,7 @@ def test_a_weight_counts_however_it_is_given_and_a_bad_one_changes_nothing():
 
 
 def test_an_id_ties_a_late_label_to_its_prediction(tmp_path):
-    """The record is the one that was predicted, even after a save. Other ids make way for it."""
+    """The record is the one that was predicted, even after a save. The oldest id makes way."""
     late = _trained(max_pending=2)
     for index in (300, 301, 302):
         late.predict_one(ROWS[index], id=index)
@@ -108,8 +136,7 @@ def test_an_id_ties_a_late_label_to_its_prediction(tmp_path):
     late, prompt = BODL.load(tmp_path / "model.bodl"), _trained()
     late.learn_one({}, LABELS[302], id=302)
     prompt.learn_one(ROWS[302], LABELS[302])
-    [gone] = {"300", "301"} - set(late._pending)
-    for model, id in ((late, gone), (prompt, None)):
+    for model, id in ((late, 300), (prompt, None)):
         model.learn_one(ROWS[303], LABELS[303], id=id)
     assert np.array_equal(late.predict_proba_many(ROWS), prompt.predict_proba_many(ROWS))
 

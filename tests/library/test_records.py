@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from bodl import BODL, BodlError
+from bodl.features.batch import features_from_rows
 from bodl.features.extractor import Extractor, gather
 from bodl.features.settings import FieldKinds, FieldMapping, Limits
 from bodl.library.records import RecordReader
@@ -36,7 +37,7 @@ def in_library(record):
         {"member": "True", "new": "FALSE", "age": "N/A", "size": "", "region": "NA"},
         {"id": 7, "features": {"a": 1, "b": [2]}},
         {"features": [1.5, 2.5]},
-        {"Unnamed: 0": 3, "a": 1},
+        {"features.a": 3, "b": 1},
     ],
     ids=str,
 )
@@ -66,8 +67,26 @@ def test_a_value_is_what_json_would_carry(value, plain):
     assert in_library({"a": value}) == in_library({"a": plain})
 
 
-def test_features_may_be_called_id_and_label():
-    assert len(in_library({"id": 1, "label": 2})) == len(in_library({"id": 1, "x": 2})) == 2
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["id", "label"],
+        ["id", "x"],
+        ["id", "label", "features"],
+        ["", "Unnamed: 0"],
+        ["a", "features.a"],
+        ["long" * 1000],
+    ],
+    ids=lambda names: str(names)[:40],
+)
+def test_a_flat_record_is_all_features_whatever_their_names(names):
+    record = {name: number + 1.0 for number, name in enumerate(names)}
+    assert in_library(record) == entries(features_from_rows([record]))
+
+
+def test_an_events_label_is_no_feature_whatever_holds_its_features():
+    event = {"id": 7, "features": np.array([1.5, 2.5]), "label": 1}
+    assert in_library(event) == in_library([1.5, 2.5])
 
 
 def test_a_record_that_holds_itself_is_refused():
@@ -87,11 +106,12 @@ def test_a_frame_may_hold_times_and_missing_values():
     assert BODL().test_then_train(frame, LABELS) == BODL().test_then_train(plain, LABELS)
 
 
-def test_labels_are_read_as_on_a_topic():
+def test_all_text_is_a_class_with_a_warning_if_a_topic_would_take_it_for_none():
     model = BODL()
-    with pytest.warns(UserWarning, match="'N/A' means that there is none"):
+    with pytest.warns(UserWarning, match="'N/A' is learned as a class"):
         model.learn_many([{"a": 1}] * 5, ["True", pd.NA, pd.NaT, "N/A", "NA"])
-    assert (model.classes, model.model_step) == (["True", "NA"], 2)
+    model.learn_one({"a": 1}, "N/A")
+    assert (model.classes, model.model_step) == (["True", "N/A", "NA"], 4)
 
 
 @pytest.mark.parametrize(("taught", "asked"), [(FRAME, FRAME.values), (FRAME.values, FRAME)])

@@ -20,7 +20,7 @@ from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Results, Steps
-from bodl.library.labels import Label, class_name, is_no_label, listed_labels
+from bodl.library.labels import Label, class_name, is_no_label, listed_labels, warn_of_missing_words
 from bodl.library.records import RecordReader, Rows
 from bodl.library.values import warn_caller
 from bodl.library.waiting_ids import WaitingIds
@@ -127,7 +127,7 @@ class BODL(_Classifier):
 
     @property
     def sampled_share(self) -> float:
-        """Of the predictions with an id, how many `max_pending` now has room for."""
+        """Of the predictions with an id, the share that waits: below 1 if labels come too late."""
         return self._pending.share
 
     def predict_one(self, x: FeatureRow, *, id: Hashable | None = None) -> Label:
@@ -152,13 +152,19 @@ class BODL(_Classifier):
         """Learn a label, with the weight `w`. If its id waits, that record is used, and not `x`."""
         weights = None if w is None else read_weights([w], 1)
         with self._lock:
-            if id is None or (key := _id_text(id)) not in self._pending:
-                if id is not None and isinstance(x, Sized) and not len(x):
-                    return  # Its record is not in the sample that waits, and none is given.
+            if id is not None and (key := _id_text(id)) in self._pending:
+                if (names := self._class_names([y])) != [None]:
+                    slots = np.array([self._pending.take(key, self.max_pending)])
+                    rows = self._reader.read([])
+                    self._learn(Steps(rows.features, np.array([NONE]), names, slots, weights), rows)
+            elif id is None or not isinstance(x, Sized) or len(x):
                 self._learn_at_once(self._read(x), self._class_name(y), weights)
-            elif (names := self._class_names([y])) != [None]:
-                slots, rows = np.array([self._pending.pop(key)]), self._reader.read([])
-                self._learn(Steps(rows.features, np.array([NONE]), names, slots, weights), rows)
+            elif not is_no_label(y):
+                warn_caller(
+                    "A label is not learned, because x is empty and no prediction waits under its "
+                    "id. Pass the record as x or, if the id has had to make way, raise max_pending."
+                )
+                self._pending.miss()
 
     def explain_one(self, x: FeatureRow, n: int = 3, *, label: Label = None) -> list[Reason]:
         """The `n` strongest reasons for a class, by default the predicted one. Changes nothing."""
@@ -349,16 +355,15 @@ class BODL(_Classifier):
         return name
 
     def _class_names(self, labels: list[Label]) -> list[str | None]:
-        literal = self._reader.literal
-        names = [
-            None if is_no_label(label, literal=literal) else class_name(label) for label in labels
-        ]
+        names = [None if is_no_label(label) else class_name(label) for label in labels]
         new = {*names} - {None, *self._learner.classes}
         if new and len(new) + len(self._learner.classes) > self.max_classes:
             raise BodlError(
                 f"These labels would make more than {self.max_classes} classes. "
                 "Check that the label is a class and not a quantity, or raise max_classes."
             )
+        if not self._reader.literal:
+            warn_of_missing_words(new)
         for name, label in zip(names, labels, strict=True):
             if name is not None:
                 self._labels.setdefault(name, label)

@@ -1,6 +1,7 @@
 """From the labels that a program gives to the names of classes, as a topic has them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,17 +21,20 @@ def class_name(label: Label) -> str:
         raise BodlError(f"Cannot use this label: {error}. Give text or a finite number.") from None
 
 
-def is_no_label(label: Label, *, literal: bool) -> bool:
-    """`literal` is for a model of format version 1, to which "N/A" is a class."""
-    if not isinstance(label, str):
-        return is_null(label) or (isinstance(label, float | np.floating) and math.isnan(label))
-    if label and not literal and WORDS.get(label.lower(), label) is None:
-        warn_caller(
-            f"The label {label!r} means that there is none, as it does on a topic, so its record "
-            "is not learned. If it is a class, give it another name."
-        )
-        return True
-    return not label
+def is_no_label(label: Label) -> bool:
+    """A program has None for that, so "N/A" is a class here, as it is not on a topic."""
+    if isinstance(label, str):
+        return not label
+    return is_null(label) or (isinstance(label, float | np.floating) and math.isnan(label))
+
+
+def warn_of_missing_words(new_classes: Iterable[str | None]) -> None:
+    for name in new_classes:
+        if name and WORDS.get(name.lower(), name) is None:
+            warn_caller(
+                f"The label {name!r} is learned as a class, but in a file or on a topic it means "
+                "that there is none. Give None if it means that here, or else another name."
+            )
 
 
 def listed_labels(y: Any) -> list[Label]:

@@ -16,7 +16,7 @@ from bodl.features.kinds import KindColumns, KindReader
 from bodl.features.settings import DEEPEST, FieldKinds
 from bodl.library.layouts import Layouts, signature_of
 from bodl.library.values import is_sequence, plain, warn_caller
-from bodl_schemas.fields import INSIDE, WORDS, FieldRoles, matches
+from bodl_schemas.fields import ENVELOPE, INSIDE, WORDS, FieldRoles, matches
 from bodl_schemas.rejection import Rejection
 from bodl_schemas.times import seconds_in
 
@@ -45,6 +45,7 @@ class RecordReader:
             wanted=kinds.paths,
             max_depth=DEEPEST,
             max_features=sys.maxsize,
+            max_path_length=sys.maxsize,
             in_file=True,
             convert=plain,
         )
@@ -104,12 +105,12 @@ class RecordReader:
         if self.literal:
             return record
         try:
-            if record.keys() <= {"id", "label"}:  # A record is all features, whatever their names.
-                return self._roles.flatten(record)
+            if ENVELOPE not in record or not isinstance(plain(record[ENVELOPE]), dict | list):
+                return _all_features(self._roles.flatten(record))
             features = self._roles.split(record)[1] or {}
         except Rejection as rejection:
             cause = rejection.message.partition(". ")[0]
-            raise BodlError(f"{cause}. Give a flatter record, with shorter names.") from None
+            raise BodlError(f"{cause}. Give a flatter record.") from None
         if self._roles.left_out and (left_out := sorted(self._roles.left_out - {"id", "label"})):
             self._roles.left_out.clear()
             warn_caller(
@@ -134,6 +135,14 @@ class RecordReader:
                         f"{value!r:.60}, so each value is a category of its own. Convert them, or "
                         f"pass numeric=[{name!r}]. If they are codes, pass categorical=[{name!r}]."
                     )
+
+
+def _all_features(leaves: dict[str, Any]) -> dict[str, Any]:
+    """Whatever their names. They drop the prefix `features.`, unless two would then clash."""
+    return {
+        path if (name := path.removeprefix(INSIDE)) in leaves else name: value
+        for path, value in leaves.items()
+    }
 
 
 def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from bodl.features.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
 
-# There is no clock, so an id expires after this many times the bound in newer ids.
+# There is no clock, so a sampled id expires after this many times the bound in newer ids.
 LONGEST_WAIT = 64
+MANY_MISSES = 100
 
 
 class _Entry(NamedTuple):
@@ -17,13 +18,17 @@ class _Entry(NamedTuple):
 
 
 class WaitingIds:
-    """Past the bound it keeps a sample, as a task does, and also the very latest id."""
+    """Past the bound the oldest makes way, which is right where most ids never get a label.
+
+    Where every label comes too late for that, it keeps a sample as a task does, and the latest id.
+    """
 
     def __init__(self) -> None:
         self.share = 1.0
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # Oldest first.
         self._free_slots: list[int] = []
         self._count = 0
+        self._misses = 0  # Labels that were lost since the last one that came in time.
 
     def __contains__(self, id: str) -> bool:
         return id in self._entries
@@ -39,23 +44,37 @@ class WaitingIds:
             self._entries[id] = _Entry(slot, self._count, draw_of(id_key(id)))
         return self._entries[id].slot
 
-    def pop(self, id: str) -> int:
+    def take(self, id: str, bound: int) -> int:
+        """The slot of an id whose label has come."""
+        if self.share == 1 or self._count - self._entries[id].number < bound:
+            self._misses, self.share = 0, 1.0
+        return self._pop(id)
+
+    def miss(self) -> None:
+        """A label is lost, as its id does not wait."""
+        self._misses += 1
+
+    def _pop(self, id: str) -> int:
         self._free_slots.append(self._entries.pop(id).slot)
         return self._free_slots[-1]
 
     def _make_room(self, bound: int) -> None:
         entries = self._entries
+        if self._misses < MANY_MISSES:
+            if len(entries) >= bound:
+                self._pop(next(iter(entries)))
+            return
         while entries and next(iter(entries.values())).number < self._count - LONGEST_WAIT * bound:
-            self.pop(next(iter(entries)))
+            self._pop(next(iter(entries)))
         if self.share < 1:
             if entries and entries[latest := next(reversed(entries))].draw >= self.share:
-                self.pop(latest)
+                self._pop(latest)
             self.share = raised_share(self.share, len(entries) / bound, bound)
         if len(entries) >= bound:
             while len(entries) >= bound - bound // SPARE_PART:
                 self.share *= SHARE_STEP
                 for id in [id for id, entry in entries.items() if entry.draw >= self.share]:
-                    self.pop(id)
+                    self._pop(id)
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -63,12 +82,14 @@ class WaitingIds:
             "pending_ages": [self._count - entry.number for entry in self._entries.values()],
             "free_slots": list(self._free_slots),
             "share": self.share,
+            "misses": self._misses,
         }
 
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any]) -> "WaitingIds":
         waiting = cls()
         waiting.share, waiting._free_slots = facts["share"], list(facts["free_slots"])
+        waiting._misses = facts["misses"]
         for (id, slot), age in zip(facts["pending"], facts["pending_ages"], strict=True):
             waiting._entries[id] = _Entry(slot, -age, draw_of(id_key(id)))
         return waiting

@@ -14,7 +14,8 @@ def upgrade(sections: dict[str, Section]) -> None:
         version_1_join.upgrade(sections)
     if "library" in sections:
         facts = sections["library"].facts
-        facts |= {"share": 1.0, "pending_ages": list(range(len(facts["pending"])))[::-1]}
+        ages = list(range(len(facts["pending"])))[::-1]
+        facts |= {"share": 1.0, "misses": 0, "pending_ages": ages}
     _keep_literal_reading(sections)
     _add_field_kinds(sections)
     sections["learner"].facts["sorts_features"] = False  # It takes them as a record has them.
