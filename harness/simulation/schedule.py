@@ -165,7 +165,7 @@ def simulate(seeds):
         stack.enter_context(logging_restored())
         structlog.configure(processors=[record], wrapper_class=structlog.BoundLogger)
         for owner, name, value in (
-            (deadline, "within", at_once),
+            (deadline, "close", lambda it: it.close()),
             (transactions, "within", at_once),
             (state_topic, "CHUNK_BYTES", _CHUNK_BYTES),
             (Heap, "trim", lambda _: None),

@@ -113,9 +113,19 @@ def test_a_consumer_is_replaced_only_if_it_has_no_assignment_well_past_a_session
     assert len(group.consumers) == 2
 
 
-def test_a_partition_that_cannot_be_resumed_stays_paused_until_the_member_joins_again(group):
+@pytest.mark.parametrize("callback", ["on_assign", "on_revoke", "on_lost"])
+def test_a_callback_that_falls_due_while_closing_waits_for_the_group_to_end(group, callback):
+    [consumer] = group.consumers
+    consumer.close = lambda: consumer.callbacks[callback](consumer, [])
+    with mock.patch("bodl.kafka.client.deadline.outlast_group") as wait:
+        group.member.leave()
+    assert wait.called and not group.listener.mock_calls
+
+
+@pytest.mark.parametrize("code", [KafkaError._STATE, KafkaError._OUTDATED])
+def test_a_partition_that_cannot_be_resumed_stays_paused_until_the_member_joins_again(group, code):
     group.assign()
-    group.consumers[0].seek = mock.Mock(side_effect=KafkaException(KafkaError(KafkaError._STATE)))
+    group.consumers[0].seek = mock.Mock(side_effect=KafkaException(KafkaError(code)))
     group.member.resume(Source(0, 0), 5, 9)
     assert (NAMES.events, 0) in group.consumers[0].paused
     group.poll(21)

@@ -80,7 +80,7 @@ class Subscriber(Generic[Record]):
             "auto.offset.reset": "earliest",
             "on_commit": _warn_if_failed,
         }
-        self._consumer = self._connection.consumer(ours)
+        self._consumer, self._closing = self._connection.consumer(ours), False
         try:
             self._await_topic()
             yield from self._read()
@@ -89,6 +89,7 @@ class Subscriber(Generic[Record]):
         except KafkaException as error:
             raise self._failure(error.args[0]) from error
         finally:
+            self._closing = True
             deadline.close(self._consumer)
 
     def _partitions(self) -> set[int]:
@@ -109,7 +110,9 @@ class Subscriber(Generic[Record]):
     def _read(self) -> Iterator[Received[Record]]:
         subscription = self._subscription
         if subscription.durable:
-            self._consumer.subscribe([subscription.topic], on_assign=self._on_assign)
+            self._consumer.subscribe(
+                [subscription.topic], on_assign=self._on_assign, on_revoke=self._on_revoke
+            )
         else:
             self._assign_new_partitions()
         log.debug("Reading", topic=subscription.topic)
@@ -143,6 +146,9 @@ class Subscriber(Generic[Record]):
         self._unread = {**(self._unread or {}), **ends}
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._closing:
+            deadline.outlast_group()
+            return
         if self._subscription.stop_at_end:
             self._unread = {place.partition: self._end(place.partition) for place in partitions}
         if not self._from_beginning:
@@ -155,6 +161,10 @@ class Subscriber(Generic[Record]):
                     place.offset = self._end(place.partition)
                     self._commit(place.partition, place.offset)
             consumer.assign(places)
+
+    def _on_revoke(self, *_: object) -> None:
+        if self._closing:
+            deadline.outlast_group()
 
     def _handle(self, message: Message) -> Iterator[Received[Record]]:
         error, partition, offset = message.error(), message.partition(), message.offset()

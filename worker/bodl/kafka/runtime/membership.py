@@ -37,6 +37,7 @@ _FETCH_BYTES_PER_SOURCE = 2 << 10  # A request costs more for each partition tha
 # A seek's answers once the client has let go of the partition. A later poll should say why.
 _UNASSIGNED_ERRORS = (
     KafkaError._STATE,
+    KafkaError._OUTDATED,
     KafkaError._PREV_IN_PROGRESS,
     KafkaError._UNKNOWN_PARTITION,
 )
@@ -262,6 +263,8 @@ class Member:
             try:
                 if consumer is self._subscribed:
                     callback(places)
+                else:
+                    deadline.outlast_group()
             except Exception as error:
                 self._callback_error = error
 
