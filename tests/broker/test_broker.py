@@ -63,6 +63,16 @@ def accepts(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def test_clusters_that_have_not_started_yet_never_share_a_port(tmp_path, monkeypatch):
+    """Chosen at random from so few, some would be the same."""
+    monkeypatch.setattr("bodl.broker.cluster._PORTS", range(14_000, 14_100))
+    clusters = [LocalCluster(tmp_path) for _ in range(25)]
+    addresses = [it.address(name) for it in clusters for name in ("PLAINTEXT", "CONTROLLER")]
+    for cluster in clusters:
+        cluster.stop()
+    assert len(set(addresses)) == 50
+
+
 @pytest.mark.kafka
 @pytest.mark.usefixtures("local_kafka")
 def test_the_command_serves_keeps_its_data_and_dies_with_its_parent(tmp_path):

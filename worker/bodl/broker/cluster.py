@@ -22,6 +22,8 @@ from bodl.errors import BodlError
 HOST = "127.0.0.1"
 _START_TIMEOUT_S = 180
 _STOP_GRACE_S = 20
+# Below the ephemeral range, so that no outgoing connection takes one while its node is down.
+_PORTS = range(15_000, 32_000)
 
 # The broker shares a few cores with its clients: no optimising compiler, no collector threads.
 _JVM_OPTIONS = (
@@ -69,12 +71,12 @@ class LocalCluster:
         self.nodes = range(1, brokers + 1)
         self._properties = dict(properties or {})
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
-        spare = _spare_ports()
+        self._held = contextlib.ExitStack()
+        spare = _spare_ports(self._held)
         self._ports = {(node, name): next(spare) for node in self.nodes for name in self._protocols}
         if port is not None:
             self._ports[1, "PLAINTEXT"] = port
         self._processes: dict[int, ChildProcess] = {}
-        self._held = contextlib.ExitStack()
 
     @property
     def bootstrap(self) -> str:
@@ -245,9 +247,15 @@ def _as_properties(config: Mapping[str, str]) -> str:
     return "".join(f"{name}={unusual.sub(escape, str(value))}\n" for name, value in config.items())
 
 
-def _spare_ports() -> Iterator[int]:
-    # Below the ephemeral range, so that no outgoing connection takes one while its node is down.
-    return filter(_is_free, random.SystemRandom().sample(range(15_000, 32_000), 200))
+def _spare_ports(held: contextlib.ExitStack) -> Iterator[int]:
+    """Java binds a port seconds later. Until then the same UDP port keeps other clusters off it."""
+    for port in filter(_is_free, random.SystemRandom().sample(_PORTS, min(200, len(_PORTS)))):
+        claim = held.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        try:
+            claim.bind((HOST, port))
+        except OSError:
+            continue
+        yield port
 
 
 def _is_free(port: int) -> bool:
