@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, compress, repeat
 from operator import call
@@ -39,9 +40,12 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
     # Every row has the same fields, so one record of column numbers is split for all of them.
     roles = find_roles(names, options)
     # With a field `features`, the columns `x` and `features.x` are kept apart.
-    header = {ENVELOPE: [], **{name: at for at, name in enumerate(names)}}
-    id_at, found, label_at = roles.split(header)
-    places = dict(sorted((found or {}).items(), key=lambda feature: feature[1]))
+    header: dict[str, Any] = {ENVELOPE: [], **{name: at for at, name in enumerate(names)}}
+    id_at = header[roles.id_field] if roles.id_field else None
+    # A column has one spelling, so beside the id `X`, `x` is a feature.
+    _, found, label_at = replace(roles, id_field=None).split(header)
+    places = {name: at for name, at in (found or {}).items() if at != id_at}
+    places = dict(sorted(places.items(), key=lambda feature: feature[1]))
     features, taken = list(places), set(places.values())
     is_feature = [at in taken for at in range(len(names))]
     sample = take_sample(table.rows, lambda row: sum(map(len, row[1])) + len(names))
@@ -167,7 +171,7 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
                 yield {"id": f"row-{count}", "features": _unread(record), "label": None}
             continue
         identifier, found, label = parts
-        if guess is not None and "label" in record:
+        if guess is not None and not isinstance(record.get("label", {}), dict | list):
             raise SourceError(
                 f"{unit} {number} is the first to have a 'label', so {quoted(guess)} "
                 "was taken for the label. Pass --label-field to name the right one."

@@ -20,7 +20,6 @@ from bodl_producers.options import SourceOptions
 _SEPARATORS = "\t;|,"
 _SPACES = " "
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n?', re.IGNORECASE)
-_SINGLY_QUOTED = re.compile(r"(?:^|[\t;|, ])'[^']*'(?:[\t;|, ]|$)")
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*+)"\n?')
 _TEXT_FORMULA = re.compile(r'^="([^"]*)"$')  # It keeps Excel from dropping leading zeros.
 _NEARLY_ALL = 0.9
@@ -38,9 +37,8 @@ def read_delimited(
     is_wrapped = sum(bool(_ONE_CELL.fullmatch(it)) for _, it in first) > _NEARLY_ALL * len(first)
     if is_wrapped:
         first, lines = list(_unwrapped(iter(first))), _unwrapped(lines)
-    quote = _find_quote(first)
-    separator = hint[1] if hint else _find_separator(first, quote)
-    splitter = _Splitter(separator, quote, warn)
+    separator = hint[1] if hint else _find_separator(first)
+    splitter = _Splitter(separator, _find_quote(first, separator), warn)
     table = table_of(splitter.rows(chain(first, lines)), options, warn, separator)
     if padding or is_wrapped:
         return table
@@ -61,6 +59,8 @@ def _find_padding(lines: list[Line]) -> str | None:
             continue
         # In a table of two columns whose second is mostly empty, no other separator is in each row.
         marked = [text for text in texts if mark in text]
+        if mark in texts[0].rstrip(mark):  # The header names that second column.
+            continue
         if any(all(other in text for text in marked) for other in _SEPARATORS.replace(mark, "")):
             return mark
     return None
@@ -77,16 +77,19 @@ def _unwrapped(lines: Iterator[Line]) -> Iterator[Line]:
         yield number, cell[1].replace('""', '"') + "\n" if cell else line
 
 
-def _find_quote(lines: list[Line]) -> str:
-    single = sum(bool(_SINGLY_QUOTED.search(line)) and '"' not in line for _, line in lines)
+def _find_quote(lines: list[Line], separator: str) -> str:
+    """Single quotes count only around a whole cell: text is full of apostrophes."""
+    cell = re.compile("(?:^|{0}) *'(?:[^']|'')*+' *(?:{0}|$)".format(re.escape(separator)))
+    single = sum("'" in it and '"' not in it and bool(cell.search(it)) for _, it in lines)
     return "'" if 2 * single > sum(bool(line.strip()) for _, line in lines) else '"'
 
 
-def _find_separator(lines: list[Line], quote: str) -> str:
+def _find_separator(lines: list[Line]) -> str:
     """The one that cuts the most lines into the same number of cells."""
 
     def agreement(separator: str) -> float:
         widths: Counter[int] = Counter()
+        quote = _find_quote(lines, separator)
         with suppress(SourceError):  # The real reading reports it.
             for _, cells in _Splitter(separator, quote, lambda _: None).rows(iter(lines)):
                 widths[len(cells)] += 1
@@ -224,10 +227,15 @@ class _Splitter:
         """Whether the lines of one quoted cell are, each alone, rows like the line it opens on."""
         first = self._plain(line)
         rows = [self._plain(text) for _, text in following if text.strip()]
-        full = [cells for cells in rows if len(cells) == self._width]
+        full = [cells for cells in rows if _shape(cells) == _shape(first)]
         if len(first) != self._width or not full or len(full) < _NEARLY_ALL * len(rows):
             return False
         numeric = [at for at, cell in enumerate(first) if is_numeral(cell)]
-        if numeric:
-            return any(is_numeral(cells[at]) for cells in full for at in numeric)
+        if numeric and not any(is_numeral(cells[at]) for cells in full for at in numeric):
+            return False
         return self._separator == "\t" or (self._width - 1) * len(full) > 3
+
+
+def _shape(cells: list[str]) -> tuple[int, bool, bool]:
+    """Unlike a row, prose is indented with tabs, and has a space after its commas."""
+    return len(cells), not cells[0], "".join(cells[1:2]).startswith(" ")

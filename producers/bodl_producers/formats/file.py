@@ -137,8 +137,8 @@ class File:
             return read_json(chain(top, pieces))
         lines = whole_lines(chain(top, pieces))
         top = take_sample(lines, lambda line: len(line[1]), len(top) + LAYOUT_LINES)
-        if any(_CONTROL.search(line) for _, line in top[:2]):
+        if _CONTROL.search(top[0][1]):  # Further down, one may be part of a cell.
             raise SourceError(f"it is not text. Give {_FORMATS}.")
         if is_libsvm(top):
-            return read_libsvm(chain(top, lines))
+            return read_libsvm(chain(top, lines), self._options.label_field)
         return read_delimited(chain(top, lines), text, self._options, self._warn)

@@ -11,6 +11,8 @@ from bodl_producers.infer.sample import take_sample
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _ENTRY = re.compile(rf"(0|[1-9]\d{{0,17}}):({_NUMBER}|[-+]?inf|nan)", re.IGNORECASE)
 _LABEL = re.compile(_NUMBER, re.IGNORECASE)
+_FIRST_WORD = re.compile(r"[^,;|]+|[-+\d.,]+")  # Not the cells of a row. `1,2` is two labels.
+_CLOCK = re.compile(r"(?:1?\d|2[0-4]):[0-5]\d")
 # With more different indexes than this, filling in the zeros would cost more than the data.
 _MOST_FILLED = 2000
 
@@ -18,20 +20,32 @@ _MOST_FILLED = 2000
 def is_libsvm(top: list[Line]) -> bool:
     """Whether nearly all of the first lines are written so. A row of zeros is a label alone."""
     rows = [words for _, line in top if (words := _words(line[:1000])[:10])]
-    fitting = [words for words in rows if all(map(_ENTRY.fullmatch, words[1:]))]
+    fitting = [
+        it for it in rows if _FIRST_WORD.fullmatch(it[0]) and all(map(_ENTRY.fullmatch, it[1:]))
+    ]
     has_entries = 10 * sum(len(words) > 1 for words in fitting) > len(rows)
-    return has_entries and len(fitting) > 0.8 * len(rows) and fitting[0] is rows[0]
+    fits = has_entries and len(fitting) > 0.8 * len(rows) and fitting[0] is rows[0]
+    return fits and not _are_clocks([words[1:] for words in fitting if words[1:]])
 
 
-def read_libsvm(lines: Iterator[Line]) -> Objects:
-    return Objects(_records(lines))
+def _are_clocks(rows: list[list[str]]) -> bool:
+    """Whether they are columns of times, as `10:25` is. In `1:25 2:30` the indexes count up."""
+    if len(set(map(len, rows))) > 1 or not all(map(_CLOCK.fullmatch, chain(*rows))):
+        return False
+    firsts = {int(word.partition(":")[0]) - at for row in rows for at, word in enumerate(row)}
+    return firsts not in ({0}, {1})
+
+
+def read_libsvm(lines: Iterator[Line], label_field: str | None) -> Objects:
+    # As in a table with no header, the label may be called by its place.
+    return Objects(_records(lines, "column1" if label_field == "column1" else "label"))
 
 
 def _words(line: str) -> list[str]:
     return [word for word in line.partition("#")[0].split() if not word.startswith("qid:")]
 
 
-def _records(lines: Iterator[Line]) -> Iterator[Record]:
+def _records(lines: Iterator[Line], label_name: str) -> Iterator[Record]:
     rows = (_row(number, words) for number, line in lines if (words := _words(line)))
     sample = take_sample(rows, lambda row: 10 * len(row[1]))
     # An absent feature counts as missing, which is not what a zero says.
@@ -41,7 +55,7 @@ def _records(lines: Iterator[Line]) -> Iterator[Record]:
     for number, values, label in chain(sample, rows):
         if is_filled and len(zeros) < _MOST_FILLED:
             zeros |= dict.fromkeys(sorted(values.keys() - zeros.keys(), key=int), 0.0)
-        yield number, {**zeros, **values, "label": label}
+        yield number, {**zeros, **values, label_name: label}
 
 
 def _row(number: int, words: list[str]) -> tuple[int, dict[str, float], float | str]:

@@ -24,10 +24,16 @@ _NO_NUMBER = frozenset({*_NO_TEXT, "NA"})
 _PADDED = re.compile(r"0[0-9]+")
 _JSON_NUMBERS = msgspec.json.Decoder(list[float])
 _MINUS_ZERO = re.compile(r"-0(?![.0-9])")  # As an integer, it would lose its sign.
-_NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])(date(time)?|datum|fecha|when)(?![a-z]))|[a-z]Date\b")
+_BARE_NEGATIVE = re.compile(r"\(\d+\)|\d+-")
+_NAMES_A_CODE = re.compile(
+    r"(?i:zip|postal|code|(?<![a-z])(id|no|nr|plz|fips|sku|account|phone)\b)|[a-z]I[dD]\b"
+)
+_NAMES_A_DATE = re.compile(  # `sales_to_date` is an amount.
+    r"(?i:(?<![a-z])(?<![\W_]to[\W_])(date(time)?|datum|fecha|when)(?![a-z]))|[a-z](?<!To)Date\b"
+)
 _NAMES_A_TIME = re.compile(rf"{_NAMES_A_DATE.pattern}|(?i:time|_at$|_on$)")
 _LAST_SERIAL = 3e6  # Just past the year 9999.
-_MOST_CODES = 100  # With more, padded digits may as well be a quantity.
+_SHORTEST_CODE = 5  # Fewer padded digits are as often an hour, a day of the year or an age.
 _MOST_STAND_INS = 2  # Different words, such as "unknown", that may stand in for a value.
 _ENOUGH_VALUES = 10  # Different ones, before they outweigh the stand-ins.
 _MOST_WATCHED = 20  # A column with more different values is taken to be what it seems.
@@ -254,18 +260,24 @@ class Columns:
         return not any(numeral.unit for cell in cells if (numeral := self._numeral(cell)))
 
     def _holds_codes(self, name: str, cells: Counter[str]) -> bool:
-        """Whether its numbers are plain digits, and some have a leading zero, as in `01234`."""
+        """Postal codes have leading zeros, but so have hours and fixed-width amounts."""
         padded = next(filter(_PADDED.fullmatch, cells), None)
         if not padded or is_named(self._options.numeric, name):
             return False
         if not all(cell.isdigit() for cell in cells if self._numeral(cell)):
             return False
-        if sum(map(str.isdigit, cells)) > _MOST_CODES:
+        if _NAMES_A_CODE.search(name) or not self._numerals(cells):
+            return True
+        widths = [len(cell) for cell in cells if cell.isdigit()]
+        recur = len(widths) <= max(_MOST_WATCHED, cells.total() / 10)
+        are_codes = recur and min(widths) >= _SHORTEST_CODE
+        if min(widths) > 2:
             self._warn(
-                f"{quoted(name)} has leading zeros, as in {quoted(padded)}, so each value is a "
-                "category of its own. If they are quantities, name the column with --numeric."
+                f"{quoted(name)} has leading zeros, as in {quoted(padded)}, and is read as "
+                f"{'codes' if are_codes else 'numbers'}. Name it with --categorical if it holds "
+                "codes, or with --numeric if it holds quantities."
             )
-        return True
+        return are_codes
 
     def _judge(self, name: str, cells: Counter[str]) -> Column:
         if numerals := self._numerals(cells):
@@ -282,13 +294,15 @@ class Columns:
             self._warn(
                 f"dates such as {quoted(next(iter(cells)))} in {quoted(name)} could have the day "
                 "or the month first, so they count as categories. Pass --day-first or "
-                "--month-first."
+                "--month-first. If the year is first, write all four of its digits."
             )
         return Column(name, self._warn)
 
     def _numerals(self, cells: Counter[str]) -> list[Numeral] | None:
         """The column's numbers, if most of its cells are numbers in a single unit."""
         found = {cell: numeral for cell in cells if (numeral := self._numeral(cell))}
+        if len(cells) <= _MOST_WATCHED:  # The grade `2-` and the area `(212)` prove no quantity.
+            found = {cell: it for cell, it in found.items() if not _BARE_NEGATIVE.fullmatch(cell)}
         units: Counter[str] = Counter()
         for cell, numeral in found.items():
             units[numeral.unit] += cells[cell]

@@ -30,6 +30,7 @@ _DATE = re.compile(
 # Hours east of UTC. CST, IST and BST each name several zones, and are left out.
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9}
+_YEAR_FIRST = re.compile(r"(1[3-9]|2[0-7])[-/.]\d\d?[-/.]([0-2]\d|3[01])(?!\d)")
 _NEARLY_ALL = 0.9
 _EPOCH = datetime(1970, 1, 1)
 _DAY_SECONDS = 86_400
@@ -76,8 +77,8 @@ def _read(day_first: bool, cell: str) -> float | None:
         return None
     try:
         # Days and times each repeat far more than whole cells, so they are parsed apart.
-        lead, text = match["lead"], match["day"] + (match["year"] or "")
-        day = _parse(text, bool(match["dotted"] or (lead and day_first)))
+        lead = match["lead"] or (match["dotted"] or "").partition(".")[0]
+        day = _parse(match["day"] + (match["year"] or ""), bool(lead and day_first))
         if lead and int(lead) != (day.day if day_first else day.month):
             return None  # dateutil swaps the two where the order that it is given does not fit.
         time = f"1970-01-01 {match['time'] or match['early'] or '00:00'}{match['offset'] or ''}"
@@ -90,11 +91,20 @@ def _read(day_first: bool, cell: str) -> float | None:
 def date_readers(cells: Collection[str], day_first: bool | None = None) -> list[DateReader]:
     """A reader, if nearly all of the cells are dates. Two, if day and month are in doubt."""
     dates = {cell: match for cell in cells if (match := _DATE.match(" ".join(cell[:99].split())))}
-    orders = (False, True) if day_first is None else (day_first,)
+    # With dots the day is first, unless the cells rule that out.
+    is_dotted = all(match["dotted"] for match in dates.values())
+    orders = (True, False) if day_first is None or is_dotted else (day_first,)
     readers: list[DateReader] = [partial(_read, order) for order in orders]
     fits = [sum(read(cell) is not None for cell in dates) for read in readers]
     if max(fits) < _NEARLY_ALL * len(cells):
         return []
-    if not any(match["lead"] for match in dates.values()):
-        return readers[:1]
-    return [read for read, count in zip(readers, fits, strict=True) if count == max(fits)]
+    if day_first is None and _may_start_with_year(dates):
+        return readers
+    best = [read for read, count in zip(readers, fits, strict=True) if count == max(fits)]
+    return best if any(match["lead"] for match in dates.values()) else best[:1]
+
+
+def _may_start_with_year(cells: Collection[str]) -> bool:
+    """In 24/01/05, 24/01/06 and so on, the last number changes as a day does."""
+    found = list(filter(None, map(_YEAR_FIRST.match, cells)))
+    return len(found) == len(cells) and len({it[1] for it in found}) < len({it[2] for it in found})

@@ -13,8 +13,7 @@ from bodl_schemas.fields import WORDS, folded
 _NO_LABEL = frozenset({"", "?"})
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][-+]\d\d")  # As numpy.savetxt writes every number.
 _WITH_COMMA = re.compile(r"-?[\d.]*,[\d.,]+")
-_CODE = re.compile(r"[A-Z]{2,5}")
-_ANSWERS = frozenset({"YES", "NO", "TRUE", "FALSE", "UP", "DOWN", "OK", "PASS", "FAIL"})
+_PLACE = re.compile(r"(?!OK)[A-Z]{2}|EMEA|APAC|APJ|LATAM|ASIA|MEA|MENA|ANZ|EUR|ROW")
 _NA_IS_CLASS = "It counts as a class, like the other codes. If not, pass --na-is-missing."
 _NA_IS_MISSING = "Such rows count as unlabelled. If it is a class, pass --na-is-class."
 _MOST_REMEMBERED = 10_000
@@ -38,7 +37,7 @@ class Labels:
         na_is_class = options.na_is_class
         self._na_is_guessed = na_is_class is None and not is_declared
         self._na_is_class = (
-            is_declared or _are_codes(sample) if na_is_class is None else na_is_class
+            is_declared or _are_places(sample) if na_is_class is None else na_is_class
         )
         self._warn = warn
         self._classes: dict[str, str | None] = {}
@@ -84,10 +83,10 @@ class Labels:
             )
 
 
-def _are_codes(cells: Sequence[str]) -> bool:
-    """Whether `NA` would be one code among others, as North America or Namibia is."""
+def _are_places(cells: Sequence[str]) -> bool:
+    """Whether `NA` would be North America or Namibia. Beside `SPAM` and `HAM` it is no label."""
     others = {cell.strip() for cell in cells} - _NO_LABEL - {"NA"}
-    return bool(others) and others.isdisjoint(_ANSWERS) and all(map(_CODE.fullmatch, others))
+    return bool(others) and all(map(_PLACE.fullmatch, others))
 
 
 def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:

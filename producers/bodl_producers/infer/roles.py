@@ -37,7 +37,8 @@ def find_roles(paths: Sequence[str], options: SourceOptions) -> FieldRoles:
     # A table's columns are sent inside `features`, so a pattern may call them by that path.
     prefix = "" if any(path.startswith(INSIDE) for path in paths) else INSIDE
     features, ignore = (
-        [p.removeprefix(prefix) for p in it] for it in (options.features, options.ignore)
+        [p[len(prefix) :] if folded(p).startswith(prefix) else p for p in it]
+        for it in (options.features, options.ignore)
     )
     for flag, patterns in (
         ("--features", features),

@@ -70,3 +70,33 @@ def test_a_last_column_that_is_mostly_empty_is_no_padding(tmp_path, separator, c
     rows = [[cell, "" if row % 50 else "fraud"] for row in range(100)]
     events, _ = read(tmp_path, table(rows, separator, ["x", "label"]))
     assert events == events_of([[1.5, label or None] for _, label in rows], ["x"])
+
+
+def test_a_header_with_a_comma_does_not_make_that_column_padding(tmp_path):
+    events, _ = read(tmp_path, "size, m;label\n1,5;fraud\n" + "2,5;\n" * 50)
+    assert events[:2] == events_of([[1.5, "fraud"], [2.5, None]], ["size, m"])
+
+
+@pytest.mark.parametrize(
+    ("separator", "text"),
+    [
+        (",", "Flat B\n12, High Street"),
+        (",", "We were\n3,000 people"),
+        (",", "Hi\n" + "one, two\n" * 5 + "three, four"),
+        ("\t", "Hi\n\tBob"),
+    ],
+)
+@pytest.mark.parametrize("labels", ["01", "ab"])
+def test_lines_of_prose_are_no_rows(tmp_path, separator, text, labels):
+    rows, file = [[labels[row % 2], "x" if row % 9 else text] for row in range(30)], io.StringIO()
+    csv.writer(file, delimiter=separator).writerows([["label", "text"], *rows])
+    events, warnings = read(tmp_path, file.getvalue())
+    assert (column(events, "text"), warnings) == ([row[1] for row in rows], [])
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("other", ["'90s music", "'Up' is a film", "a\x02b"])
+def test_apostrophes_and_control_characters_in_cells_are_text(tmp_path, separator, other):
+    rows = [["rock 'n' roll" if row % 4 else other, "ab"[row % 2]] for row in range(40)]
+    content = table(rows, separator, ["text", "label"])
+    assert read(tmp_path, content) == (events_of(rows, ["text"]), [])

@@ -36,3 +36,24 @@ def test_times_of_day_are_no_entries(tmp_path):
 def test_a_bad_line_is_named(tmp_path, line, cause):
     with pytest.raises(SourceError, match=f"line 21 .*{cause}"):
         read(tmp_path, "1 1:1\n0 2:1\n" * 10 + line)
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_a_table_that_ends_in_a_time_is_no_libsvm(tmp_path, separator):
+    content = "label,when\n" + "1,1970-01-01 10:25\n0,1970-01-01 11:00\n" * 9
+    events, _ = read(tmp_path, content.replace(",", separator))
+    assert events[0] == {"id": "0", "features": {"when": 37500}, "label": "1"}
+
+
+@pytest.mark.parametrize(
+    ("content", "features"),
+    [
+        ("1 10:25\n0 9:05\n", {"column2": "10:25"}),
+        ("1\t8:15\t16:30\n0\t9:45\t17:10\n", {"column2": "8:15", "column3": "16:30"}),
+        ("1 1:25 2:30\n0 1:41 2:17\n", {"1": 25, "2": 30}),
+        ("1 10:25\n0 9:15 10:30\n", {"9": 0, "10": 25}),
+    ],
+)
+def test_clock_times_are_told_from_entries(tmp_path, content, features):
+    events, _ = read(tmp_path, content * 9, label_field="column1")
+    assert events[0] == {"id": "0", "features": features, "label": "1"}

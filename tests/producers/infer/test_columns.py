@@ -32,6 +32,11 @@ def read_labels(folder, labels, **options):
         (["(3.5)", "( 1,200.5 )", "2.5-", "4"], [-3.5, -1200.5, -2.5, 4]),
         (["($3)", "$ (4)", "$5"], [-3, -4, 5]),
         (["1970-01-02", "45322.5", "1970-01-03"], [86400, 1706702400, 172800]),
+        (["1+", "1", "1-", "2-"], ["1+", "1", "1-", "2-"]),
+        (["(212)", "(415)"], ["(212)", "(415)"]),
+        (["1", "2", "(3)"], [1, 2, -3]),
+        (["01.02.1970"], [31 * 86400]),
+        (["01.02.1970", "01.13.1970"], [86400, 12 * 86400]),
         (["12%", "7.5 %"], [12, 7.5]),
         (["3 months", "3 years", "1 years"], ["3 months", "3 years", "1 years"]),
         (["A1", "12", "B3"], ["A1", "12", "B3"]),
@@ -111,7 +116,7 @@ def test_dates_that_read_two_ways_are_not_guessed(tmp_path):
     [
         *((name, 1706702400, "--numeric") for name in ("Date", "order_date", "orderDate")),
         ("time", 45322.5, "--excel-dates"),
-        ("updates", 45322.5, None),
+        *((name, 45322.5, None) for name in ("updates", "sales_to_date", "salesToDate")),
     ],
 )
 def test_excels_dates_as_numbers_are_told_by_name(tmp_path, layout, name, value, option):
@@ -126,9 +131,12 @@ def test_excels_dates_as_numbers_are_told_by_name(tmp_path, layout, name, value,
 
 @pytest.mark.parametrize(
     ("others", "is_class", "option"),
-    [(["EU", "APAC"], True, "--na-is-missing"), (["YES", "NO"], False, "--na-is-class")],
+    [
+        *((others, True, "--na-is-missing") for others in (["EU", "APAC"], ["ZA", "BW"])),
+        *((it, False, "--na-is-class") for it in (["YES", "NO"], ["SPAM", "HAM"], ["OK", "KO"])),
+    ],
 )
-def test_the_label_na_is_a_class_among_codes(tmp_path, others, is_class, option):
+def test_the_label_na_is_a_class_among_places(tmp_path, others, is_class, option):
     labels, [warning] = read_labels(tmp_path, ["NA", *others])
     assert (labels[0] == "NA") is is_class and option in warning
     labels, warnings = read_labels(tmp_path, ["NA", *others], na_is_class=not is_class)
@@ -233,14 +241,32 @@ def test_a_shuffle_is_seeded_keeps_ids_and_comes_before_the_limit(tmp_path):
     assert read(tmp_path, content, shuffle=2)[0] != mixed
 
 
-def test_digits_with_a_leading_zero_are_codes(tmp_path):
+def test_long_padded_digits_that_recur_are_codes(tmp_path):
     codes = ["01234", "90210", "00501"]
-    assert read_column(tmp_path, codes) == (codes, [])
+    values, [warning] = read_column(tmp_path, codes)
+    assert values == codes and "--numeric" in warning
     assert read_column(tmp_path, codes, numeric=("X",)) == ([1234, 90210, 501], [])
     assert read_column(tmp_path, ["0", "0.5", "012"]) == ([0, 0.5, 12], [])
-    assert "--numeric" in read_column(tmp_path, [f"{n:05}" for n in range(200)])[1][0]
     declared = "@relation r\n@attribute x numeric\n@attribute class {a}\n@data\n012,a\n"
     assert column(read(tmp_path, declared)[0], "x") == [12]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "width"), [([*range(24)] * 9, 2), ([*range(360)] * 2, 3), (range(0, 999, 7), 8)]
+)
+def test_padded_quantities_are_numbers(tmp_path, numbers, width):
+    values, warnings = read_column(tmp_path, [f"{number:0{width}}" for number in numbers])
+    assert values == list(numbers)
+    assert ["--categorical" in warning for warning in warnings] == [True] * (width > 2)
+
+
+@pytest.mark.parametrize("name", ["zip", "Postcode", "store_id", "storeId"])
+def test_a_name_tells_that_padded_digits_are_codes(tmp_path, name):
+    codes = [f"{number:03}" for number in range(200)]
+    events, warnings = read(
+        tmp_path, table([[it, "ab"[it < "1"]] for it in codes], names=[name, "label"]), shuffle=1
+    )
+    assert (sorted(column(events, name)), warnings) == (codes, [])
 
 
 @pytest.mark.parametrize(
@@ -294,3 +320,28 @@ def test_a_time_has_many_spellings(tmp_path, cell):
 def test_versions_and_codes_are_no_dates(tmp_path):
     for cells in (["1.2.3", "1.2.13"], ["12-11-10", "20-11-10"], ["2017-11-27 04:00 XYZ"]):
         assert read_column(tmp_path, cells) == (cells, [])
+
+
+def test_a_short_year_that_may_be_first_is_not_taken_for_the_day(tmp_path):
+    cells = ["24/01/05", "24/01/06", "24/02/07"]
+    values, [warning] = read_column(tmp_path, cells)
+    assert values == cells and "If the year is first" in warning
+    assert read_column(tmp_path, cells, day_first=True)[0][0] == 1106524800
+
+
+def test_a_column_spelt_like_the_id_is_a_feature(tmp_path):
+    [event], _ = read(tmp_path, "X,x,y,label\nk,1,2,a\n", id_field="X")
+    assert event == {"id": "k", "features": {"x": 1, "y": 2}, "label": "a"}
+    [event], _ = read(tmp_path, "key,id,label\nk,1,a\n", id_field="key")
+    assert event == {"id": "k", "features": {"id": 1}, "label": "a"}
+
+
+def test_a_column_may_be_called_by_its_path_in_any_case(tmp_path):
+    [event], _ = read(tmp_path, "x,y,label\n1,2,a\n", features=("Features.X",))
+    assert event["features"] == {"x": 1}
+
+
+@pytest.mark.parametrize("label", ['{"name": "a"}', '["a"]'])
+def test_the_last_value_may_be_nested_in_label(tmp_path, label):
+    [event], _ = read(tmp_path, f'{{"x": 1, "label": {label}}}')
+    assert (event["features"], event["label"]) == ({"x": 1}, "a")
