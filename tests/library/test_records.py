@@ -56,6 +56,7 @@ def test_a_record_has_the_features_that_it_has_on_a_topic(record):
         (date(1970, 1, 2), 86400),
         (np.datetime64("1970-01-02T00:00:00.000000000"), 86400),
         *((it, 60) for it in (timedelta(minutes=1), pd.Timedelta("1min"), np.timedelta64(1, "m"))),
+        (np.timedelta64(12, "M"), 31_556_952),
         (np.str_("true"), True),
         (np.float32(0.5), 0.5),
         *((it, [1, 2]) for it in ((1, 2), np.array([1, 2]))),

@@ -28,7 +28,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.datetime64):
         return float((value - np.datetime64(0, "s")) / _SECOND)
     if isinstance(value, np.timedelta64):
-        return float(value / _SECOND)
+        is_uneven = np.datetime_data(value.dtype)[0] in ("Y", "M")  # A cast takes their mean.
+        return float((value.astype("m8[s]") if is_uneven else value) / _SECOND)
     if is_null(value):
         return None
     if isinstance(value, str):
