@@ -80,11 +80,8 @@ class JournaledTask:
 
     def process(self, batch: Batch, position: Position) -> None:
         if count := len(batch.is_label):
-            began, cpu_before = self._clock.now(), self._clock.cpu_s()
-            outputs = self.task.process_batch(batch)
-            seconds = self._clock.now() - began
+            outputs, seconds = self.limits.measure(self.task.process_batch, batch, self._clock)
             self.replay_s += seconds
-            self.limits.observe(batch.records, outputs, seconds, self._clock.cpu_s() - cpu_before)
             if len(position) > 1:
                 self._merged_bytes += batch.records.size_bytes()
             self._outputs.append(outputs)

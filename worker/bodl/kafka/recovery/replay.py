@@ -37,11 +37,7 @@ def replay_batch(task: PartitionTask, batch: Batch, limits: BatchLimits, retry: 
     """In parts: the order is settled, so where they end does not matter."""
     while len(batch.is_label):
         part, batch = limits.split(batch)
-        began, cpu_before = retry.clock.now(), retry.clock.cpu_s()
-        outputs = _process(task, part, retry)
-        limits.observe(
-            part.records, outputs, retry.clock.now() - began, retry.clock.cpu_s() - cpu_before
-        )
+        limits.measure(lambda it: _process(task, it, retry), part, retry.clock)
 
 
 def batches_to_replay(

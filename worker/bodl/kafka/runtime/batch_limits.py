@@ -2,7 +2,9 @@
 
 import bisect
 import itertools
+from collections.abc import Callable
 
+from bodl.kafka.clock import Clock
 from bodl.stream.merge import Batch
 from bodl.stream.records import Outputs, Records
 
@@ -21,6 +23,16 @@ class BatchLimits:
         self.bytes = _INPUT_BYTES  # Of keys and values.
         self.is_measured = False  # Until then, the limits are a guess.
         self._prediction_bytes = 1
+
+    def measure(
+        self, process: Callable[[Batch], Outputs], batch: Batch, clock: Clock
+    ) -> tuple[Outputs, float]:
+        """Process a batch, and fit the limits to what it cost. Also gives the seconds it took."""
+        began, cpu_before = clock.now(), clock.cpu_s()
+        outputs = process(batch)
+        seconds = clock.now() - began
+        self.observe(batch.records, outputs, seconds, clock.cpu_s() - cpu_before)
+        return outputs, seconds
 
     def observe(self, records: Records, outputs: Outputs, seconds: float, cpu_s: float) -> None:
         count = len(records.offsets)
