@@ -17,6 +17,7 @@ from harness.scoring import Scores
 from harness.streams import FOLDER, Stream
 
 _ENVIRONMENT = FOLDER / "peers"
+_SCRIPTS = Path(__file__).parent / "peers"
 _PYTHON = _ENVIRONMENT / "bin" / "python"
 _INSTALLED = _ENVIRONMENT / "installed"
 _PACKAGES = {
@@ -43,7 +44,7 @@ def _python() -> str:
 
 
 def command(script: str, *arguments: object) -> list[str]:
-    return [_python(), str(Path(__file__).parent / "peers" / f"{script}.py"), *map(str, arguments)]
+    return [_python(), str(_SCRIPTS / f"{script}.py"), *map(str, arguments)]
 
 
 def site_packages() -> str:
@@ -86,9 +87,11 @@ def timed(model: str, stream: Stream) -> Scores:
 
 
 def _cached(model: str, data: str, key: str, compute: Callable[[Path], None]) -> Path:
-    """The file of a peer's predictions, which change only with its release, `data` and `key`."""
+    """The file of a peer's predictions, which change with its release and our scripts too."""
     package = {"vw": "vowpalwabbit", "lightgbm": "lightgbm"}.get(model.split("-")[0], "river")
-    result = FOLDER / "predictions" / f"{model}-{version(package)}-{data}-{key}.npz"
+    scripts = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SCRIPTS.glob("*.py")))))
+    name = f"{model}-{version(package)}-{scripts.hexdigest()[:8]}-{data}-{key}.npz"
+    result = FOLDER / "predictions" / name
     if not result.exists():
         print(f"Running {model} on {data}", file=sys.stderr)
         result.parent.mkdir(parents=True, exist_ok=True)
@@ -155,5 +158,5 @@ def cbpe(scores: Scores, positive: int, delay: int, checkpoints: np.ndarray) -> 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "predictions.npz"
         np.savez(path, positive=positive, delay=delay, checkpoints=checkpoints, **columns)
-        script = Path(__file__).parent / "peers" / "cbpe.py"
+        script = _SCRIPTS / "cbpe.py"
         return np.array(json.loads(subprocess.check_output([_nannyml_python(), script, path])))
