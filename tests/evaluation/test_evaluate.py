@@ -64,7 +64,9 @@ def test_events_may_hold_numpy_values():
     events = [
         {"features": np.array([row % 2, 1.0]), "label": np.int64(row % 2)} for row in range(9)
     ]
-    assert list(evaluate(events).classes()) == ["0", "1"]
+    classes = evaluate(events).classes()
+    assert list(classes) == ["0", "1"]
+    assert classes["0"]._fields == ("support", "precision", "recall", "f1", "pr_auc")
 
 
 def test_the_seed_fixes_the_result():

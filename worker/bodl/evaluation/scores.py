@@ -17,11 +17,16 @@ _LEAST_PROBABILITY = 1e-7  # What the log loss takes for a class that was not kn
 
 
 class ClassScore(NamedTuple):
+    """Callers of `evaluate` may unpack it, so it can take no more fields."""
+
     support: int
     precision: float  # 0 if the class was never predicted.
     recall: float
     f1: float
     pr_auc: float
+
+
+class ClassRates(NamedTuple):
     flagged_share: float
     calibration_ratio: float  # The sum of its probabilities over its predicted rows. 1 is right.
 
@@ -118,12 +123,14 @@ class Scores:
                 right / support,
                 2 * right / (support + predicted),
                 average_precision(*self._ranks[index]),
-                predicted / self.scored,
-                float(self._expected[index] / max(self._possible[index], 1)),
             )
             for index, (support, predicted, right) in enumerate(self._counts.tolist())
             if support
         }
+
+    def rates(self, index: int) -> ClassRates:
+        ratio = self._expected[index] / max(self._possible[index], 1)
+        return ClassRates(int(self._counts[index, 1]) / self.scored, float(ratio))
 
     def thresholds(self, index: int) -> list[Threshold]:
         flagged, caught = self._from_the_top(index)[:, _rank_bins(THRESHOLDS)].tolist()
