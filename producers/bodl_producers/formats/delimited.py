@@ -185,7 +185,8 @@ class _Splitter:
                     found = next(self._reader(iter([line]), quote, escape))
                     if len(found) == self._width and (cells or quote == self._quote):
                         return found
-                    if cells is None and quote == self._quote:
+                    # A backslash is text, unless as an escape it makes the row fit.
+                    if cells is None and quote == self._quote and not (escape and self._width > 1):
                         cells = found
         if cells and self._separator == "\t" and len(self._plain(line)) == self._width:
             return self._plain(line)  # Most programs that write TSV quote nothing.
@@ -206,7 +207,7 @@ class _Splitter:
                 return cells
             # A stray quote would swallow the rows after it, so be strict here.
             next(self._reader(iter([line, *(text for _, text in taken)]), self._quote))
-            if not self._are_rows(line, taken):
+            if line.count(self._quote) > 1 or not self._are_rows(line, taken):
                 return cells
         except csv.Error as error:
             if self._separator != "\t" or len(self._plain(line)) != self._width:

@@ -1,5 +1,6 @@
 """Reading a file or standard input, whatever its format. Content decides, never the file's name."""
 
+import io
 import lzma
 import os
 import re
@@ -91,6 +92,8 @@ class File:
 
     def _open(self, stack: ExitStack) -> Table | Objects:
         file: Any = stack.enter_context(self._path.open("rb")) if self._path else sys.stdin.buffer
+        if not hasattr(file, "peek"):  # A program has put bytes of its own on standard input.
+            file = io.BufferedReader(file)
         self._file = file
         self._size = os.fstat(file.fileno()).st_size if self._path else 0
         for _ in range(_MOST_LAYERS):

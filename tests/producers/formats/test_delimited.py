@@ -100,3 +100,17 @@ def test_apostrophes_and_control_characters_in_cells_are_text(tmp_path, separato
     rows = [["rock 'n' roll" if row % 4 else other, "ab"[row % 2]] for row in range(40)]
     content = table(rows, separator, ["text", "label"])
     assert read(tmp_path, content) == (events_of(rows, ["text"]), [])
+
+
+@pytest.mark.parametrize(
+    ("dialect", "cells"),
+    [
+        ({}, ["C:\\dir\\", "two\nlines"]),
+        ({}, ['say \\"\nmore', "x"]),
+        ({"delimiter": "\t", "quoting": csv.QUOTE_ALL}, ["x", "a\tb\nc\td\te"]),
+    ],
+)
+def test_a_well_quoted_cell_of_several_lines_is_not_mended(tmp_path, dialect, cells):
+    rows, file = [["x", "y", "a"], [*cells, "b"]] + [["x", "z", "b"]] * 9, io.StringIO()
+    csv.writer(file, **dialect).writerows([["s", "t", "label"], *rows])
+    assert read(tmp_path, file.getvalue()) == (events_of(rows, ["s", "t"]), [])

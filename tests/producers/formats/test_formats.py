@@ -449,3 +449,8 @@ def test_an_arff_label_that_is_not_last_is_named(tmp_path, name):
     head = ARFF_HEAD.replace("label", "outcome").replace("city", name)
     _, [warning] = read(tmp_path, head + ARFF_BODY)
     assert f"'{name}' is taken for the label, and 'outcome' for a feature" in warning
+
+
+def test_a_program_may_replace_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"x,label\n1,a\n")))
+    assert list(open_source("-")) == [{"id": "0", "features": {"x": 1}, "label": "a"}]
