@@ -12,7 +12,7 @@ from operator import call
 from typing import Any, TypeVar
 
 from bodl_producers.errors import SourceError, Warn, listed, quoted
-from bodl_producers.formats.connect import without_envelopes
+from bodl_producers.formats.connect import options_for_payloads, without_envelopes
 from bodl_producers.formats.rows import Chunk, Objects, Record, Table, Unreadable
 from bodl_producers.infer.columns import Columns, Dates, Numbers, Text, finite
 from bodl_producers.infer.dates import may_be_serial
@@ -28,6 +28,7 @@ from bodl_producers.infer.sample import take_sample
 from bodl_producers.infer.values import composed
 from bodl_producers.options import SourceOptions
 from bodl_schemas import Event, canonical_id
+from bodl_schemas.connect import Payload
 from bodl_schemas.fields import ENVELOPE, folded
 from bodl_schemas.rejection import Rejection
 
@@ -125,6 +126,8 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
         raise SourceError("it has no rows. Check the export that made it.")
     first = flat[0][2]  # Its last key counts as the last column.
     paths = [*{path: 0 for *_, leaves in flat for path in leaves if path not in first}, *first]
+    if any(type(record) is Payload for _, record in sample):
+        options = options_for_payloads(options, paths)
     has_events = any(row[1].get(ENVELOPE) is not None and given.is_ours(row[1]) for row in flat)
     # Late labels may begin after the sample. Any other unknown name is likelier a slip.
     if options.label_field is None:

@@ -198,6 +198,13 @@ def test_a_later_option_does_not_make_a_variable_fatal(settings, name, nearest):
     assert f"Did you mean BODL_{nearest}?" in settings(env={f"BODL_{name}": "a"})["log"]
 
 
+@pytest.mark.parametrize("command", ["evaluate", "replay", "demo"])
+def test_the_numeric_fields_of_a_topic_are_not_looked_for_in_a_file(command):
+    env = {"BODL_NUMERIC": "price"}
+    assert config.gather(CATALOGUE, ("run",), None, env)["numeric"].value == ["price"]
+    assert "numeric" not in config.gather(CATALOGUE, (command,), None, env)
+
+
 def test_the_partition_count_for_topics_does_not_reach_evaluate(tmp_path):
     file, env = tmp_path / "bodl.toml", {"BODL_PARTITIONS": "12"}
     file.write_text("partitions = 12")

@@ -4,6 +4,7 @@ import heapq
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -24,8 +25,9 @@ _ROWS_SAMPLED = 1000
 def parse_delay(text: str) -> int | timedelta:
     """A bare number is rows. `90s`, `15m`, `1.5h` and `7d` are event time."""
     text = text.strip().lower()
-    if text.isdecimal():
-        return int(text)
+    with suppress(ValueError):
+        if (rows := int(text)) >= 0:
+            return rows
     if found := _DURATION.fullmatch(text):
         return timedelta(seconds=float(found[1]) * _UNIT_S[found[2]])
     raise SourceError(

@@ -30,7 +30,12 @@ def order(events, **options):
 
 @pytest.mark.parametrize(
     ("text", "delay"),
-    [("100", 100), ("90s", timedelta(seconds=90)), ("1.5H", timedelta(minutes=90))],
+    [
+        ("100", 100),
+        ("+1_000", 1000),
+        ("90s", timedelta(seconds=90)),
+        ("1.5H", timedelta(minutes=90)),
+    ],
 )
 def test_a_delay_is_rows_or_a_time(text, delay):
     assert parse_delay(text) == delay

@@ -155,6 +155,14 @@ def test_a_dump_of_the_topic_reads_as_the_topic_does(tmp_path, prefix):
     assert from_file == rows(read_inputs(merge(messages(values)), **options))
 
 
+def test_a_pattern_for_the_envelope_names_the_payloads_field_in_a_dump_too(tmp_path):
+    values = [envelope(ROW, row(number, cents, cents > 50_000)) for number, cents in payments(20)]
+    path = tmp_path / "dump.jsonl"
+    path.write_text("\n".join(map(json.dumps, values)))
+    events = open_source(str(path), SourceOptions(label_field="fraud", features=("*.amount",)))
+    assert {tuple(event["features"]) for event in events} == {("amount",)}
+
+
 def test_the_documented_debezium_command():
     """An insert, the update that labels it, its delete and its tombstone."""
     (command,) = [it for it in code_blocks("encodings.md", "sh") if "after.fraud" in it]

@@ -62,7 +62,12 @@ def source_options(
     ] = None,
     numeric: Annotated[
         list[str] | None,
-        Option(metavar="NAMES", help="These columns hold numbers, even with leading zeros."),
+        Option(
+            metavar="NAMES",
+            help="These columns hold numbers, even with leading zeros.",
+            envvar="BODL_SOURCE_NUMERIC",  # The fields set for run need not be in a file.
+            show_envvar=False,
+        ),
     ] = None,
     header: Annotated[
         bool | None, Option(help="Whether a table names its columns.", show_default="as it looks")
