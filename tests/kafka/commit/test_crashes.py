@@ -70,6 +70,8 @@ def test_a_successor_waits_for_a_frozen_owner_that_may_yet_commit(rig, step):
         owner = rig.spawn("-X", "transaction.timeout.ms=60000", *EAGER_SNAPSHOTS)
         rig.await_end()
         owner.trip(step, SIGSTOP)
+        frozen = rig.read(rig.names.state, isolation="read_uncommitted")[-1]
+        assert frozen.key().endswith(b"/progress")
         successor = rig.spawn(name="0-first-in-line")
         successor.await_log("assigned")
         time.sleep(0.5)
@@ -77,8 +79,10 @@ def test_a_successor_waits_for_a_frozen_owner_that_may_yet_commit(rig, step):
         owner.signal(SIGCONT)
         successor.await_log("serving")
         owner.await_log("assigned", 2)
-        assert bool(owner.logged("commit-failed")) == (step == "before-offsets")
     rig.finish(owner, successor)
+    # Its log does not tell: it may begin one more commit, and be refused, before it hears the news.
+    committed = [it.offset() for it in rig.read(rig.names.state)]
+    assert (frozen.offset() in committed) == (step == "after-offsets")
 
 
 @pytest.mark.parametrize("step", ["amid-outputs", "before-offsets", "after-offsets"])
