@@ -1,5 +1,6 @@
 """Closing a consumer never stops the process, whatever its group is doing."""
 
+import time
 from contextlib import ExitStack
 from unittest import mock
 
@@ -32,6 +33,7 @@ def test_members_close_while_their_assignments_are_still_due(rig):
                 consumer = stack.enter_context(open_consumer(config))
                 consumer.subscribe([rig.names.events], on_assign=on_assign)
             eventually(lambda groups=groups: all_assigned(groups), "every group's assignment")
+            time.sleep(0.2)  # Until the clients have heard: a late one needs `outlast_group`.
     assert len(callbacks) > 100, "Most should have had an assignment due."
 
 

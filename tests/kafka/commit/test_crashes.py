@@ -7,6 +7,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP
 import pytest
 
 from bodl.features.settings import FieldKinds
+from bodl.kafka.client.deadline import outlast_group
 from bodl.learner.settings import ModelSettings
 from harness.cleanup import open_consumer
 from harness.commands import bodl
@@ -165,7 +166,7 @@ def test_a_worker_that_is_fenced_once_joins_again(rig):
         rig.await_end()
         config = {"group.id": rig.names.app, "group.instance.id": "a"}
         with open_consumer(rig.connection.consumer_config(config)) as other:
-            other.subscribe([rig.names.events])
+            other.subscribe([rig.names.events], on_assign=outlast_group, on_revoke=outlast_group)
             worker.await_log("fenced")
         worker.await_log("serving", 2)
     rig.finish(worker)

@@ -69,6 +69,6 @@ def close(consumer: Consumer) -> None:
         within(_CLOSING_S, "while closing a consumer", serve_callbacks_and_close)
 
 
-def outlast_group() -> None:
+def outlast_group(*_: object) -> None:
     """For the rebalance callbacks of a closing consumer: one may fall due just as it closes."""
     time.sleep(_GROUP_ENDING_S)
