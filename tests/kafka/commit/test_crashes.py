@@ -81,7 +81,9 @@ def test_a_successor_waits_for_a_frozen_owner_that_may_yet_commit(rig, step):
         successor.await_log("serving")
         owner.await_log("assigned", 2)
     rig.finish(owner, successor)
-    # Its log does not tell: it may begin one more commit, and be refused, before it hears the news.
+    if step == "before-offsets":
+        assert owner.logged("commit-failed")
+    # Even after a success, it may begin one more commit and be refused before it hears the news.
     committed = [it.offset() for it in rig.read(rig.names.state)]
     assert (frozen.offset() in committed) == (step == "after-offsets")
 
