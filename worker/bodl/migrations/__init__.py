@@ -6,11 +6,11 @@ its meaning when that code changes.
 
 from collections.abc import Callable
 
-from bodl.migrations import version_1
+from bodl.migrations import version_1, version_2
 from bodl.sections import Section, checked
 
 # The first step takes version 1 to version 2, and so on. Each edits the sections in place.
-_STEPS: tuple[Callable[[dict[str, Section]], None], ...] = (version_1.upgrade,)
+_STEPS: tuple[Callable[[dict[str, Section]], None], ...] = (version_1.upgrade, version_2.upgrade)
 FORMAT_VERSION = len(_STEPS) + 1
 
 

@@ -1,0 +1,7 @@
+"""From format version 2 to 3."""
+
+from bodl.sections import Section
+
+
+def upgrade(sections: dict[str, Section]) -> None:
+    """Each part has a step of its own."""
