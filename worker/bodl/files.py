@@ -1,7 +1,11 @@
-"""Writing a file so that a crash or a full disk leaves the old one whole."""
+"""Writing files that hold users' data, as models, predictions and reports do.
+
+Only its owner can read such a file, and a crash or a full disk leaves the old one whole.
+"""
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -22,14 +26,15 @@ def writing_whole(path: Path) -> Iterator[BinaryIO]:
                 yield file
             return
         target = path.resolve()
-        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        # It is new and has mode 0600, so nobody who could read the old file can have it open.
+        handle, partial = tempfile.mkstemp(".partial", f".{target.name[:40]}.", target.parent)
         try:
-            with partial.open("wb") as file:
+            with open(handle, "wb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
+                os.fsync(handle)
+            os.replace(partial, target)
         finally:
-            partial.unlink(missing_ok=True)
+            Path(partial).unlink(missing_ok=True)
     except OSError as error:
         raise BodlError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error

@@ -138,7 +138,7 @@ class LocalCluster:
     def _claim(self) -> None:
         try:
             for node in self.nodes:
-                self._folder(node).mkdir(parents=True, exist_ok=True)
+                self._folder(node).mkdir(0o700, parents=True, exist_ok=True)  # For users' records.
             lock = self._held.enter_context((self.directory / "lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:

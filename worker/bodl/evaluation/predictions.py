@@ -1,6 +1,8 @@
 """Writes each row's prediction to a file: JSON lines, or CSV for a name that ends in .csv."""
 
+import codecs
 import csv
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,30 +10,35 @@ from typing import Any
 
 import msgspec
 
-from bodl.errors import BodlError
+from bodl.files import writing_whole
 from bodl_schemas import Prediction
 
 Writer = Callable[[list[dict[str, Any]]], object]
 _COLUMNS = ["row", *Prediction.__annotations__, "reasons", "rejected"]
+# Some spreadsheets skip blanks before a formula, or take its sign in full width. An apostrophe of
+# the text's own is marked too, so that taking one away always gives the text back.
+_NEEDS_MARK = re.compile(r"['\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def _cell(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running users' text as a formula."""
+    if isinstance(value, dict | list):
+        return msgspec.json.encode(value).decode()
+    if isinstance(value, str) and _NEEDS_MARK.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value
 
 
 @contextmanager
 def prediction_writer(path: Path) -> Iterator[Writer]:
-    encoder = msgspec.json.Encoder()
-
-    def cell(value: Any) -> Any:
-        return encoder.encode(value).decode() if isinstance(value, dict | list) else value
-
-    try:
+    with writing_whole(path) as file:
         if path.suffix.lower() == ".csv":
-            with path.open("w", encoding="utf-8", newline="") as text:
-                table = csv.writer(text)
-                table.writerow(_COLUMNS)
-                yield lambda rows: table.writerows(
-                    [cell(row.get(name)) for name in _COLUMNS] for row in rows
-                )
+            table = csv.writer(codecs.getwriter("utf-8")(file))
+            table.writerow(_COLUMNS)
+            yield lambda rows: table.writerows(
+                [_cell(row.get(name)) for name in _COLUMNS] for row in rows
+            )
         else:
-            with path.open("wb") as lines:
-                yield lambda rows: lines.write(encoder.encode_lines(rows))
-    except OSError as error:
-        raise BodlError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+            encoder = msgspec.json.Encoder()
+            yield lambda rows: file.write(encoder.encode_lines(rows))

@@ -18,6 +18,14 @@ from bodl.storage.blocks import BlockLost, BlockStore, name_of
 _NAME = "[0-9a-f]" * 32
 
 
+def _for_owner(path: str, flags: int) -> int:
+    """Blocks hold users' records. A file that is there already may have a wider mode."""
+    file = os.open(path, flags, 0o600)
+    with contextlib.suppress(OSError):  # Some file systems have no modes.
+        os.fchmod(file, 0o600)
+    return file
+
+
 class BlockFiles:
     """Any method may raise OSError."""
 
@@ -28,7 +36,8 @@ class BlockFiles:
     def write(self, name: str, block: bytes) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            (self.folder / name).write_bytes(block)
+            with open(self._prefix + name, "wb", opener=_for_owner) as file:
+                file.write(block)
         except OSError:
             self.delete([name])
             raise
