@@ -29,7 +29,7 @@ def payments(count: int, seed: int = 0) -> list[dict]:
 
 def request(event: dict, query: str = "") -> bytes:
     body = json.dumps({name: it for name, it in event.items() if name != "label"})
-    head = f"POST /predict{query} HTTP/1.1\r\nHost: bench\r\nContent-Length: {len(body)}"
+    head = f"POST /predict{query} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
     return f"{head}\r\n\r\n{body}".encode()
 
 

@@ -1,7 +1,9 @@
 """What the server answers, and what it refuses, with a model from a file."""
 
 import codecs
+import contextlib
 import json
+import selectors
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,12 +12,14 @@ import pytest
 
 from bodl.features.settings import FieldMapping
 from bodl.learner.settings import ModelSettings
-from bodl.serve import models, routes, scoring
+from bodl.serve import bodies, models, routes, scoring, server
+from bodl.serve.settings import ServeSettings
 from bodl.snapshot import pack
 from bodl.stream.settings import StreamSettings
 from bodl.stream.task import PartitionTask
 from harness.commands import bodl
-from tests.serve.helpers import served
+from tests.helpers import wait_until
+from tests.serve.helpers import client_for, served
 from tests.stream.stages.test_derive import KINDS, late, payments
 from tests.stream.test_peek import records
 
@@ -118,10 +122,10 @@ def test_other_mistakes_are_named_too(client):
 def test_a_body_that_is_announced_but_not_sent_is_not_waited_for(
     client, monkeypatch, length, status
 ):
-    monkeypatch.setattr(routes, "_BODY_S", 0.05)
+    monkeypatch.setattr(bodies, "_BODY_S", 0.05)
     with socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection:
         connection.sendall(
-            b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n{" % length
+            b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n{" % length
         )
         assert connection.recv(100).split()[1] == status
 
@@ -147,6 +151,91 @@ def test_the_token_guards_predictions_and_metrics_but_not_the_probes(model):
         metrics = client.get("/metrics").text
     assert 'bodl_serve_requests_total{status="401"} 3.0' in metrics
     assert f"bodl_serve_predictions_total {len(EVENTS)}.0" in metrics
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "0", "192.0.2.1", "localhost.example"])
+def test_beyond_loopback_a_token_is_needed(file, monkeypatch, host):
+    monkeypatch.setattr(server, "serve", lambda *_: None)  # Nothing is bound, even if this fails.
+    refused = bodl("serve", "--model", file, "--host", host)
+    assert (refused.code, "--token" in refused.err) == (2, True)
+    assert bodl("serve", "--model", file, "--host", host, "--token", "s3cret").code == 0
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2", "::1", "localhost"])
+def test_loopback_needs_no_token(host):
+    assert ServeSettings(host=host).token is None
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "status"),
+    [
+        ("localhost", None, 200),
+        ("LocalHost:9", "http://127.0.0.1:9", 200),
+        ("[::1]:9", "http://[::1]:9", 200),
+        ("shop.example", None, 403),
+        ("shop.example:9", "http://shop.example:9", 403),
+        ("127.0.0.1.shop.example", None, 403),
+        ("localhost:9@shop.example", None, 403),
+        ("0.0.0.0:9", None, 403),
+        ("localhost:9", "https://shop.example", 403),
+        ("localhost:9", "http://localhost.shop.example:9", 403),
+        ("localhost:9", "http://localhost:3000", 403),
+        ("localhost:9", "null", 403),
+    ],
+)
+def test_a_web_page_cannot_call_a_server_on_loopback(client, host, origin, status):
+    headers = {"Host": host} | ({"Origin": origin} if origin else {})
+    answer = client.post("/predict", json=EVENTS[0], headers=headers)
+    assert answer.status_code == status
+    assert_documented(client, answer)
+    for path in ("/metrics", "/healthz", "/readyz", "/openapi.json"):
+        assert client.get(path, headers=headers).status_code == status
+
+
+def test_a_proxy_may_pass_its_own_host_on_with_the_token(model):
+    with served(model, token="s3cret") as client:
+        client.headers["Host"] = "scores.example"
+        for token, status in (("s3cret", 200), ("wrong", 403)):
+            client.headers["Authorization"] = f"Bearer {token}"
+            assert client.post("/predict", json=EVENTS[0]).status_code == status
+
+
+HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\n"
+STALLED_BODY = HEAD + b"Content-Length: 50\r\n\r\n{"
+
+
+@pytest.mark.parametrize(
+    ("sent", "most_connections", "kept"),
+    [(STALLED_BODY, 400, 256), (STALLED_BODY, 100, 100), (HEAD, 100, 100), (b"", 100, 100)],
+    ids=["bodies", "bodies past the connections", "headers", "idle"],
+)
+def test_stalled_callers_make_way_for_others(model, monkeypatch, sent, most_connections, kept):
+    monkeypatch.setattr(server, "_MOST_CONNECTIONS", most_connections)
+    monkeypatch.setattr(bodies, "_BODY_S", 600)
+    with served(model) as client, contextlib.ExitStack() as stack:
+        address = ("127.0.0.1", client.base_url.port)
+        stalled = stack.enter_context(selectors.DefaultSelector())
+        for _ in range(300):
+            connection = stack.enter_context(socket.create_connection(address, 30))
+            connection.sendall(sent)
+            stalled.register(connection, selectors.EVENT_READ)
+        wait_until(lambda: len(stalled.select(0)) == 300 - kept)  # Refused, or closed.
+        assert client.post("/predict", json=EVENTS[0]).status_code == 200
+        slow = stack.enter_context(client_for(address[1]))
+        in_pieces = (bytes([it]) for it in json.dumps(EVENTS[0]).encode())
+        assert slow.post("/predict", content=in_pieces).status_code == 200
+
+
+def test_requests_that_wait_for_their_answers_are_bounded(client, monkeypatch):
+    monkeypatch.setattr(routes, "_MOST_IN_FLIGHT", 0)
+    assert client.post("/predict", json=EVENTS[0]).json()["error"] == "busy"
+
+
+def test_what_is_not_http_is_refused_and_not_quoted_in_the_log(client, caplog):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection:
+        connection.sendall(HEAD + b"Authorization : Bearer s3cret\r\n\r\n")
+        assert connection.recv(100).split()[1] == b"400"
+    assert "s3cret" not in caplog.text
 
 
 def test_a_mistake_at_the_start_is_named(client, file, tmp_path):

@@ -20,7 +20,7 @@ def server_options(
         str,
         Option(
             metavar="ADDRESS",
-            help="Where to listen; 0.0.0.0 is everywhere.",
+            help="Where to listen; 0.0.0.0 is everywhere. Beyond loopback it needs --token.",
             envvar="BODL_SERVE_HOST",
             show_envvar=False,
         ),

@@ -36,6 +36,7 @@ class Health(TypedDict):
 _REFUSALS = {
     "400": "The body is not JSON, a parameter is wrong, or a key is needed.",
     "401": "The bearer token is missing or wrong.",
+    "403": "The server is on loopback, and the request has a foreign Host or Origin.",
     "408": "The body did not arrive in time.",
     "413": "The body is too large, or has too many records.",
     "415": "The body is compressed.",

@@ -1,6 +1,5 @@
 """What the server answers."""
 
-import asyncio
 import hmac
 import time
 from collections import defaultdict
@@ -14,15 +13,16 @@ from prometheus_client.exposition import choose_encoder
 
 from bodl.features.inputs import Rejection
 from bodl.serve import openapi
+from bodl.serve.bodies import Bodies
+from bodl.serve.loopback import is_local_request, is_loopback
 from bodl.serve.metrics import ServeMetrics
 from bodl.serve.models import Models
-from bodl.serve.requests import Refusal, key_of, model_of, read_query, split_body
+from bodl.serve.requests import Query, Refusal, key_of, model_of, read_query, split_body
 from bodl.serve.scoring import ScoringQueue, most_records
 from bodl.serve.settings import ServeSettings
 from bodl.stream.records import Records
 
-_MOST_IN_FLIGHT = 256  # Requests whose bodies are held at once.
-_BODY_S = 10.0
+_MOST_IN_FLIGHT = 256  # Requests that have arrived whole, and wait for their answers.
 
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -64,12 +64,15 @@ class Routes:
         self._models, self._settings = models, settings
         self._metrics = ServeMetrics(models)
         self._queue = ScoringQueue(models.lock)
+        self._bodies = Bodies(settings.max_body_bytes)
         self._in_flight = 0
 
     def application(self) -> web.Application:
         app = web.Application(
             client_max_size=self._settings.max_body_bytes, middlewares=[_errors_as_json]
         )
+        if is_loopback(self._settings.host):
+            app.middlewares.append(self._local_only)
         app.router.add_post("/predict", self._predict)
         app.router.add_get("/healthz", self._alive)
         app.router.add_get("/readyz", self._ready)
@@ -77,23 +80,42 @@ class Routes:
         app.router.add_get("/openapi.json", self._document)
         return app
 
+    @web.middleware
+    async def _local_only(self, request: web.Request, handler: _Handler) -> web.StreamResponse:
+        """A proxy may pass its callers' headers on. The token shows that they are no stray page."""
+        headers = request.headers
+        if is_local_request(headers.get("Host"), headers.get("Origin")) or self._has_token(request):
+            return await handler(request)
+        message = (
+            "The request's Host or Origin is not this server's. Call it as 127.0.0.1 or localhost. "
+            "Behind a proxy, start it with --token, and send the token."
+        )
+        raise Refusal(HTTPStatus.FORBIDDEN, "foreign-request", message)
+
     async def _predict(self, request: web.Request) -> web.Response:
         began = time.perf_counter()
-        self._in_flight += 1
         try:
-            response = _json(await self._answer(request))
+            response = _json(await self._admitted(request))
         except Refusal as refusal:
             response = _refused(refusal)
-        finally:
-            self._in_flight -= 1
         self._metrics.requests.labels(int(response.status)).inc()
         self._metrics.seconds.observe(time.perf_counter() - began)
         return response
 
-    async def _answer(self, request: web.Request) -> Any:
+    async def _admitted(self, request: web.Request) -> Any:
         self._check_token(request)
-        query = read_query(request.query)
-        records, is_array = split_body(await self._body(request))
+        query, body = read_query(request.query), await self._bodies.read(request)
+        if self._in_flight >= _MOST_IN_FLIGHT:
+            message = f"{_MOST_IN_FLIGHT} requests are under way. Try again, or add servers."
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", message)
+        self._in_flight += 1
+        try:
+            return await self._answer(query, body)
+        finally:
+            self._in_flight -= 1
+
+    async def _answer(self, query: Query, body: bytes) -> Any:
+        records, is_array = split_body(body)
         served = self._models.served()
         if not served.scorers:
             message = self._models.problem or "The model is loading. Wait until /readyz says so."
@@ -128,34 +150,15 @@ class Routes:
         self._metrics.records.inc(len(records))
         return [answers[index] for index in range(len(records))] if is_array else answers[0]
 
-    async def _body(self, request: web.Request) -> bytes:
-        most = self._settings.max_body_bytes
-        if self._in_flight > _MOST_IN_FLIGHT:
-            message = f"{_MOST_IN_FLIGHT} requests are under way. Try again, or add servers."
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", message)
-        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
-            message = "The body is compressed. Send it as plain JSON."
-            raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "compressed", message)
-        try:
-            if (request.content_length or 0) <= most:
-                if request.content.is_eof():  # It came with the headers, and needs no timer.
-                    return await request.read()
-                async with asyncio.timeout(_BODY_S):
-                    return await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            pass
-        except (TimeoutError, ConnectionError, web.RequestPayloadError):
-            message = f"The whole body did not arrive within {_BODY_S:g} s. Check Content-Length."
-            raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "incomplete-body", message) from None
-        message = f"The body is over {most} bytes. Send less at once, or raise --max-body-bytes."
-        raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "body-too-large", message)
-
-    def _check_token(self, request: web.Request) -> None:
+    def _has_token(self, request: web.Request) -> bool:
         if (token := self._settings.token) is None:
-            return
+            return False
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
-        if scheme.lower() != "bearer" or not matches:
+        return scheme.lower() == "bearer" and matches
+
+    def _check_token(self, request: web.Request) -> None:
+        if self._settings.token is not None and not self._has_token(request):
             message = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
             raise Refusal(HTTPStatus.UNAUTHORIZED, "unauthorized", message)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bodl.errors import SettingsError
+from bodl.serve.loopback import is_loopback
 
 Partitioner = Literal["murmur2", "crc32", "fnv1a"]
 
@@ -28,6 +29,12 @@ class ServeSettings:
             raise SettingsError(
                 "--token is empty, or has spaces or characters outside ASCII. "
                 "Give one word, such as the output of `openssl rand -hex 32`."
+            )
+        if self.token is None and not is_loopback(self.host):
+            raise SettingsError(
+                f"--host is {self.host!r}, and there is no token, so anyone who reaches the port "
+                "could read any entity's history. Give --token or set BODL_TOKEN, for example to "
+                "the output of `openssl rand -hex 32`. Or listen on 127.0.0.1."
             )
         if self.max_body_bytes < 1:
             raise SettingsError(f"--max-body-bytes is {self.max_body_bytes}. Give 1 or more.")
