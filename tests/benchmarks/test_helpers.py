@@ -36,8 +36,11 @@ def test_a_benchmark_scores_what_evaluate_does(delay, tmp_path):
     Stream.of_events("example", events).save(tmp_path / "example.npz")
     stream = Stream.read(tmp_path / "example.npz")
     expected = evaluate(events, label_delay=delay).summary()
-    assert score(stream, delay).accuracy == pytest.approx(expected["accuracy"])
-    assert no_change(stream, delay).accuracy == pytest.approx(expected["no_change_accuracy"])
+    # A benchmark gives every model the same rows, so it keeps those from before the first label.
+    assert expected["unpredicted"] == delay + 1
+    for found, key in ((score, "accuracy"), (no_change, "no_change_accuracy")):
+        right = found(stream, delay).accuracy * expected["rows"]
+        assert right == pytest.approx(expected[key] * expected["scored"])
 
 
 def test_publishing_replaces_only_what_is_between_the_markers(tmp_path):

@@ -41,7 +41,8 @@ def test_it_shows_what_evaluate_finds_and_removes_its_topics(connection):
     offline = evaluate(open_source(SOURCE)).summary()
     assert done.code == 0, done.err
     assert re.search(r"Predictions +6,000 in", done.out)
-    assert re.search(rf"Accuracy +{offline['accuracy']:.2%}", done.out)
+    right = round(offline["accuracy"] * offline["scored"])
+    assert re.search(rf"Accuracy +{right / offline['rows']:.2%}", done.out)
     assert offline["alerts"]
     assert all(f"offset {one['row']}: {one['summary']}" in done.out for one in offline["alerts"])
     assert "\x1b" not in done.out and demo_topics(connection) == before

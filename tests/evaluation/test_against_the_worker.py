@@ -1,6 +1,7 @@
 """`replay` and then `run` score exactly what `evaluate` does, however late the labels."""
 
 import threading
+from statistics import fmean
 
 import pytest
 
@@ -43,7 +44,11 @@ def test_the_offline_score_is_the_workers(
     events = list(open_source(source))
     offline = evaluate(replays * list(delay_labels(events, delay)))
     assert [one["id"] for one in predictions] == replays * [event["id"] for event in events]
-    right = [one["prediction"] == events[int(one["id"])]["label"] for one in predictions]
-    assert sum(right) / len(right) == offline.summary()["accuracy"]
+
+    def accuracy(some):
+        made = [one for one in some if one["prediction"] is not None]
+        return fmean(one["prediction"] == events[int(one["id"])]["label"] for one in made)
+
+    assert accuracy(predictions) == offline.summary()["accuracy"]
     once = evaluate(events, label_delay=delay).summary()["accuracy"]
-    assert sum(right[: len(events)]) / len(events) == once
+    assert accuracy(predictions[: len(events)]) == once

@@ -1,5 +1,6 @@
 """`bodl evaluate` scores what the model said before it saw each label."""
 
+import csv
 import json
 from random import Random
 
@@ -7,9 +8,14 @@ import numpy as np
 import pytest
 
 import bodl as library
+from bodl.errors import SettingsError
 from bodl.evaluation import evaluate
+from bodl.evaluation.predictions import prediction_writer
+from bodl.features.settings import FieldKinds
+from bodl.learner.settings import ModelSettings
 from bodl_producers import open_source
 from tests.cli.helpers import bodl
+from tests.producers.helpers import delay_labels
 
 
 def summary(*arguments):
@@ -28,7 +34,7 @@ def stream_of(labels):
 
 def test_a_concept_is_learned_and_its_change_is_reported_where_it_happens():
     found = summary("recurring:rows=6000,period=4000")
-    assert (found["rows"], found["scored"], found["rejected"]) == (6000, 6000, 0)
+    assert (found["rows"], found["scored"], found["rejected"]) == (6000, 5999, 0)
     assert found["accuracy"] > 0.8 > 0.55 > found["no_change_accuracy"]
     assert min(found[key] for key in ("balanced_accuracy", "f1_macro", "precision_macro")) > 0.8
     assert found["pr_auc"] > 0.85 and found["log_loss"] < 0.5 and found["learner_seconds"] > 0
@@ -42,22 +48,85 @@ def test_on_noise_accuracy_is_chance(delay):
     assert 0.47 < evaluate(stream_of(labels), label_delay=delay).summary()["accuracy"] < 0.53
 
 
-@pytest.mark.parametrize("delay", [0, 1, 7, 500])
+@pytest.mark.parametrize("delay", [0, 1, 7, 200])
 def test_no_change_repeats_the_last_label_that_was_known(delay):
     labels = [label for label in Random(2).choices(["a", "b", None], k=100) for _ in range(3)]
 
     def last_known(row):
         return next(filter(None, reversed(labels[: max(0, row - delay)])), None)
 
-    right = [label == last_known(row) for row, label in enumerate(labels) if label]
+    right = [
+        label == last_known(row) for row, label in enumerate(labels) if label and last_known(row)
+    ]
     found = evaluate(stream_of(labels), label_delay=delay).summary()
     assert (found["rows"], found["scored"]) == (300, len(right))
     assert found["no_change_accuracy"] == sum(right) / len(right)
 
 
-def test_a_prediction_made_before_any_label_counts_as_wrong():
-    assert evaluate(stream_of(["a"] * 10)).summary()["accuracy"] == 0.9
-    assert evaluate(stream_of(["a"] * 10), label_delay=3).summary()["accuracy"] == 0.6
+@pytest.mark.parametrize(("apart", "delay", "left_out"), [(0, 0, 1), (0, 3, 4), (3, None, 4)])
+def test_rows_from_before_the_first_label_are_in_no_figure(apart, delay, left_out):
+    events = stream_of(["a"] * 10)
+    found = evaluate(delay_labels(events, apart) if apart else events, label_delay=delay).summary()
+    assert (found["scored"], found["unpredicted"]) == (10 - left_out, left_out)
+    assert found["accuracy"] == found["recall"] == found["no_change_accuracy"] == 1
+    assert found["log_loss"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_long_delay_does_not_sink_the_headline(tmp_path):
+    options = ("sea:rows=2000,noise=0", "--label-delay", 800)
+    found = summary(*options, "--predictions", tmp_path / "out.jsonl")
+    rows = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))[801:]
+    truths = [event["label"] for event in open_source(options[0])][801:]
+    pairs = list(zip(rows, truths, strict=True))
+    assert found["accuracy"] == np.mean([row["prediction"] == it for row, it in pairs]) > 0.8
+    losses = [-np.log(max(row["probabilities"].get(it, 0), 1e-7)) for row, it in pairs]
+    assert found["log_loss"] == pytest.approx(np.mean(losses), rel=1e-4)
+    assert found["average_precision"] > 0.85
+    shown = bodl("evaluate", *options, "--report", tmp_path / "r.html").out
+    for text in (" ".join(shown.split()), (tmp_path / "r.html").read_text()):
+        assert "801 from before the first label left out" in text
+        assert f"{found['accuracy']:.2%}" in text
+
+
+def test_a_delay_beyond_the_source_gives_no_score_but_the_model_is_saved(tmp_path):
+    done = bodl("evaluate", "sea:rows=50", "--label-delay", 60, "--save", tmp_path / "model")
+    assert done.code and not done.out and "all 50 came before the first label" in done.err
+    assert library.BODL.load(tmp_path / "model").predict_one({"x1": 1.0}) is not None
+
+
+def test_history_needs_to_know_when_labels_come(tmp_path):
+    rows = (f"{1_700_000_000 + n},{1_700_000_005 + n},c{n % 7},{n % 2}\n" for n in range(60))
+    (path := tmp_path / "data.csv").write_text("at,known,card,label\n" + "".join(rows))
+    (kept := tmp_path / "out.csv").write_text("from an earlier run")
+    kinds = ("--time-field", "at", "--entity", "card")
+    refused = bodl("evaluate", path, *kinds, "--predictions", kept)
+    assert (refused.code, refused.out, kept.read_text()) == (2, "", "from an earlier run")
+    assert "--label-delay" in refused.err and "--label-time-field" in refused.err
+    assert summary(path, *kinds, "--label-delay", 0)["unpredicted"] == 1
+    assert summary(path, *kinds, "--label-time-field", "known")["unpredicted"] == 5
+
+
+def test_labels_that_are_records_of_their_own_say_when_they_come():
+    model, events = ModelSettings(kinds=FieldKinds(entities=("x",))), stream_of("ab" * 20)
+    apart = list(delay_labels(events, 5))
+    assert evaluate(apart, model).summary()["unpredicted"] == 6
+    for source in (events, [*apart, events[0] | {"id": "last"}]):
+        with pytest.raises(SettingsError, match="--label-delay"):
+            evaluate(source, model)
+
+
+def test_text_in_a_csv_is_no_formula_and_numbers_stay_numbers(tmp_path):
+    marked = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\tx", "\r=x", "\n=x", " =x", "\uff1dx", "-1+1"]
+    marked += ["-", "-inf", "-1\n", "'=x"]
+    plain = ["-1", "+1", "-0.5", "-.5", "-1e-3", "a=b", "a\r=b", 'a",=b', "é", ""]
+    names = ("id", "prediction", "label", "rejected")
+    with prediction_writer(tmp_path / "out.csv") as write:
+        write([dict.fromkeys(names, it) | {"probabilities": {it: 1}} for it in marked + plain])
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    for name in names:
+        assert [row[name] for row in rows] == [f"'{it}" for it in marked] + plain
+    assert [json.loads(row["probabilities"]) for row in rows] == [{it: 1} for it in marked + plain]
 
 
 def test_events_may_hold_numpy_values():
@@ -117,4 +186,4 @@ def test_a_mistake_gets_one_sentence(tmp_path, monkeypatch, options, message):
 
 def test_a_workers_key_as_id_does_not_stop_a_file():
     """One configuration serves every command, and a row's id is its key."""
-    assert summary("sea", "--limit", 50, "--id-field", "@key")["scored"] == 50
+    assert summary("sea", "--limit", 50, "--id-field", "@key")["rows"] == 50

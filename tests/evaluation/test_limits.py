@@ -33,4 +33,4 @@ def test_a_row_past_a_limit_is_counted(tmp_path, capsys, line, options, rejected
     assert execute(["evaluate", str(path), "--json", *options]) == 0
     summary = json.loads(capsys.readouterr().out)
     assert (summary["rows"], summary["rejected"]) == (41, rejected)
-    assert summary["scored"] == 41 - rejected
+    assert summary["scored"] + summary["unpredicted"] == 41 - rejected

@@ -29,7 +29,9 @@ def essence(prediction):
 def test_the_worker_emits_what_evaluate_writes(connection, app, tmp_path, partitions):
     dealt = (*KINDS, "--label-delay", "6h", "--key", "customer", "--partitions", partitions)
     summary, wanted = offline(tmp_path / "out.jsonl", *dealt)
-    assert [row["row"] for row in wanted] == list(range(4000)) and summary["scored"] == 4000
+    assert [row["row"] for row in wanted] == list(range(4000))
+    assert summary["scored"] == sum(row["prediction"] is not None for row in wanted)
+    assert summary["unpredicted"] == 4000 - summary["scored"] > 0
 
     where = ("--bootstrap", connection.bootstrap, "--app", app)
     assert bodl("replay", SOURCE, *dealt, "--format", "json", *where).code == 0

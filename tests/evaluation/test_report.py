@@ -57,7 +57,7 @@ def test_names_from_the_data_stay_text():
     assert MARKUP + "new" in page.text
 
 
-@pytest.mark.parametrize(("labels", "delay"), [("a", 0), ("aaaa", 0), ("abab", 50)])
+@pytest.mark.parametrize(("labels", "delay"), [("aa", 0), ("ab", 0), ("aaaa", 0), ("abab", 2)])
 def test_the_shortest_streams_have_a_page_too(labels, delay):
     events = [{"id": str(i), "features": [i], "label": label} for i, label in enumerate(labels)]
     page = Page(render_report("short", evaluate(events, label_delay=delay)))

@@ -39,13 +39,13 @@ def test_every_figure_equals_its_definition(seed, classes, sharpness):
         assert score.pr_auc == pytest.approx(average_precision(own, chances[:, index]), abs=0.002)
 
 
-def test_no_prediction_is_wrong_and_a_late_class_ranks_below_earlier_rows():
+def test_a_late_class_ranks_below_earlier_rows():
     scores = Scores()
-    scores.add(np.int32([0, 0, 0]), np.int32([-1, 0, 0]), np.float32([[0], [1], [1]]))
+    scores.add(np.int32([0, 0]), np.int32([0, 0]), np.float32([[1], [1]]))
     scores.add(np.int32([1]), np.int32([0]), np.float32([[1]]))
-    assert scores.accuracy == 0.5
-    assert scores.log_loss == pytest.approx(-2 * np.log(1e-7) / 4)
-    assert scores.by_class()[1][:5] == (1, 0, 0, 0, 1 / 4)
+    assert scores.accuracy == 2 / 3
+    assert scores.log_loss == pytest.approx(-np.log(1e-7) / 3)
+    assert scores.by_class()[1][:5] == (1, 0, 0, 0, 1 / 3)
     assert scores.calibration() == [(3, 1, 2 / 3)]
 
 

@@ -38,7 +38,7 @@ def parse_delay(text: str) -> int | timedelta:
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    label_delay: int | timedelta = 0  # Rows, or event time.
+    label_delay: int | timedelta | None = None  # Rows, or event time. None acts as 0.
     time_field: str | None = None
     label_time_field: str | None = None  # When each row's label arrived.
     timeout_label: str | None = None  # No label of this class is sent.
@@ -46,7 +46,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         in_rows = not isinstance(self.label_delay, timedelta)
-        if self.label_delay < self.label_delay * 0:  # type: ignore[operator]
+        if self.label_delay and self.label_delay < self.label_delay * 0:  # type: ignore[operator]
             raise SourceError(f"The label delay is {self.label_delay}. Give 0 or more.")
         if self.time_field is None and (self.label_time_field or not in_rows):
             raise SourceError(
@@ -109,7 +109,7 @@ def scheduled(
             if due is None and delay_ms is not None:
                 due = now_ms + delay_ms
         else:
-            due = row + delay  # type: ignore[operator]
+            due = row + (delay or 0)  # type: ignore[operator]
         if features is not None:
             if arrival_name and isinstance(features, Mapping):
                 features = {name: it for name, it in features.items() if name != arrival_name}

@@ -174,7 +174,7 @@ def test_a_stream_scores_through_kafka_what_it_scores_offline(rig):
     rig.run()
     offline = json.loads(bodl("evaluate", source, "--json").out)
     served = predictions(rig)
-    accuracy = sum(it["prediction"] == it["label"] for it in served) / len(served)
+    accuracy = sum(it["prediction"] == it["label"] for it in served) / offline["scored"]
     assert len(served) == 20_000
     assert accuracy == pytest.approx(offline["accuracy"], abs=1e-9)
     assert accuracy > offline["no_change_accuracy"]

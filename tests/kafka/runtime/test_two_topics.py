@@ -49,7 +49,7 @@ def test_replay_with_a_label_delay_scores_what_evaluate_does(rig, topics):
     offline = json.loads(bodl("evaluate", SOURCE, "--label-delay", 100, "--json").out)
     served = counters(rig)
     assert served["scored"] == offline["rows"] == 30_000
-    assert served["correct"] / served["scored"] == pytest.approx(offline["accuracy"], abs=1e-9)
+    assert served["correct"] / offline["scored"] == pytest.approx(offline["accuracy"], abs=1e-9)
 
 
 def test_crashes_and_a_second_worker_leave_a_backfill_unchanged(rig):

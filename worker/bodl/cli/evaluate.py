@@ -69,11 +69,13 @@ def evaluate(
         first = list(islice(rows, 1))  # A source that cannot be read says so at once.
         with bars.waiting("Loading the learner (the first start compiles it)"):
             from bodl import evaluation
+            from bodl.evaluation.label_timing import with_known_label_timing
             from bodl.evaluation.predictions import prediction_writer
             from bodl.evaluation.report import render_report
             from bodl.evaluation.terminal import render_summary
             from bodl.stream.task import warm_up
 
+            first = list(with_known_label_timing(first, model.kinds, schedule))  # Before the wait.
             warm_up(model, engine)
         events = chain(first, rows)
         outcome = evaluation.evaluate(

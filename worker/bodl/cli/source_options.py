@@ -130,14 +130,18 @@ SourceArgument = Annotated[str, Argument(metavar="SOURCE", help=SOURCE_HELP)]
 ReadingOptions = Annotated[SourceOptions, Group(source_options, "Source")]
 
 
+LabelDelayOption = Annotated[
+    str | None,
+    Option(
+        metavar="ROWS|TIME",
+        help="Each label comes this many rows after its event, or this long: 90s, 15m, 1h, 7d.",
+        show_default="0; a score with --entity needs it or --label-time-field",
+    ),
+]
+
+
 def schedule_options(
-    label_delay: Annotated[
-        str,
-        Option(
-            metavar="ROWS|TIME",
-            help="Each label comes this many rows after its event, or this long: 90s, 15m, 1h, 7d.",
-        ),
-    ] = "0",
+    label_delay: LabelDelayOption = None,
     label_time_field: LabelTimeOption = None,
     key: Annotated[
         str | None, Option(metavar="NAME", help="The messages' key.", show_default="the id")
@@ -148,7 +152,7 @@ def schedule_options(
 ) -> Schedule:
     with checking_settings():
         return Schedule(
-            label_delay=parse_delay(label_delay),
+            label_delay=None if label_delay is None else parse_delay(label_delay),
             time_field=kinds.time_field,
             label_time_field=label_time_field,
             timeout_label=JoinSettings(timeout_label=timeout_label).timeout_label,

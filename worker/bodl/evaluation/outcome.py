@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from bodl import snapshot
+from bodl.errors import BodlError
 from bodl.evaluation.history import History
 from bodl.evaluation.importance import LatestRows
 from bodl.evaluation.scores import ClassScore, Scores
@@ -33,6 +34,7 @@ class Evaluation:
     schedule: Schedule
     partitions: int = 1
     rows: int = 0
+    unpredicted: int = 0  # Labelled rows that came before their model could predict. Not scored.
     right_by_no_change: int = 0
     scores: Scores = field(default_factory=Scores)
     history: History = field(default_factory=History)
@@ -52,7 +54,7 @@ class Evaluation:
     def label_delay(self) -> int:
         """In rows. 0 where the delay is a time."""
         delay = self.schedule.label_delay
-        return 0 if isinstance(delay, timedelta) else delay
+        return 0 if isinstance(delay, timedelta) else delay or 0
 
     @property
     def counters(self) -> Counter[str]:
@@ -97,6 +99,11 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """What `bodl evaluate --json` prints."""
+        if not self.scores.scored:
+            raise BodlError(
+                f"No row could be scored, as all {self.unpredicted:,} came before the first label "
+                "was learned. Give more rows, or a shorter --label-delay or --label-timeout-s."
+            )
         classes, scores, learner = self.classes(), self.scores, self.task.learner
         delay = self.schedule.label_delay
         each = list(classes.values())
@@ -108,7 +115,7 @@ class Evaluation:
             "rows": self.rows,
             "scored": scores.scored,
             "rejected": self.counters["dead_letters"],
-            "unpredicted": scores.unpredicted,
+            "unpredicted": self.unpredicted,
             "positive_class": positive,
             "is_rare": is_rare,
             "average_precision": own.pr_auc,

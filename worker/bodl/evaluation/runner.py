@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from bodl.errors import BodlError
 from bodl.evaluation.batches import batches
+from bodl.evaluation.label_timing import with_known_label_timing
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.scorer import Scorer
@@ -25,7 +26,7 @@ def evaluate(
     events: Iterable[Event],
     model: ModelSettings | None = None,
     *,
-    label_delay: int | timedelta = 0,
+    label_delay: int | timedelta | None = None,
     stream: StreamSettings | None = None,
     engine: str = "compiled",
     device: str = "cpu",
@@ -36,7 +37,11 @@ def evaluate(
     write_predictions: Writer | None = None,
     for_report: bool = False,
 ) -> Evaluation:
-    """Predict each event, and learn its label `label_delay` later, as a worker would."""
+    """Predict each event, and learn its label `label_delay` later, as a worker would.
+
+    A model with entities needs `label_delay` or `label_time_field`, unless each label is a record
+    of its own. Any other model learns a label at once by default.
+    """
     model, stream = model or ModelSettings(), stream or StreamSettings()
     models = partitions if models is None else models
     if not 1 <= models <= partitions:
@@ -54,6 +59,7 @@ def evaluate(
         )
     except SourceError as error:
         raise BodlError(str(error)) from error
+    events = with_known_label_timing(events, model.kinds, schedule)
     warm_up(model, engine)
     tasks = [
         PartitionTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
@@ -74,7 +80,7 @@ def evaluate(
         evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
     scorers[0].read_live_quality()
     evaluation.alerts.sort(key=itemgetter("row"))
-    if not evaluation.scores.scored:
+    if not evaluation.scores.scored + evaluation.unpredicted:
         remedy = "None has a label: name its column with --label-field."
         raise BodlError(f"No row could be scored. {' '.join(evaluation.warnings()) or remedy}")
     return evaluation

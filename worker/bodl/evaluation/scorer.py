@@ -108,7 +108,11 @@ class Scorer:
     def _add(
         self, truth: Int32s, rows: Int64s, predicted: Int32s, no_change: Int32s, chances: Floats
     ) -> None:
-        evaluation = self._evaluation
+        evaluation, made = self._evaluation, predicted != NONE
+        if not made.all():
+            evaluation.unpredicted += int(np.count_nonzero(~made))
+            truth, rows, predicted = truth[made], rows[made], predicted[made]
+            no_change, chances = no_change[made], chances[made]
         evaluation.scores.add(truth, predicted, chances)
         evaluation.trends.add(rows, truth, predicted, chances)
         evaluation.right_by_no_change += int(np.count_nonzero(no_change == truth))

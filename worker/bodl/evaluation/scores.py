@@ -28,7 +28,7 @@ class ClassScore(NamedTuple):
 
 class ClassRates(NamedTuple):
     flagged_share: float
-    calibration_ratio: float  # The sum of its probabilities over its predicted rows. 1 is right.
+    calibration_ratio: float  # The sum of its probabilities over its rows. 1 is right.
 
 
 class Threshold(NamedTuple):
@@ -51,16 +51,13 @@ class CalibrationBin(NamedTuple):
 class Scores:
     def __init__(self) -> None:
         self.scored = 0
-        self.unpredicted = 0  # Rows that came before any class was known.
         self._expected = np.zeros(0)  # By class, the sum of its probabilities.
         self._loss = 0.0
-        self._possible = np.zeros(0, np.int64)  # By class, its rows that had a prediction.
         self._counts = np.zeros((0, 3), np.int64)  # By class: labelled, predicted, both.
         self._ranks = np.zeros((0, 2, _RANK_BINS), np.int64)  # By class: others' rows, its own.
         self._calibration = np.zeros((3, CALIBRATION_BINS))  # Rows, confidence, right.
 
     def add(self, labels: Int32s, predicted: Int32s, probabilities: Floats) -> None:
-        """Score labelled predictions. A negative `predicted` is none, and counts as wrong."""
         if not len(labels):
             return
         self._grow(max(probabilities.shape[1], int(labels.max()) + 1))
@@ -69,21 +66,17 @@ class Scores:
         chances[:, : probabilities.shape[1]] = probabilities
         self.scored += len(labels)
         self._loss -= float(np.log(np.maximum(chances[rows, labels], _LEAST_PROBABILITY)).sum())
-        made = predicted >= 0
-        self.unpredicted += len(labels) - int(made.sum())
         self._expected += chances.sum(axis=0)
-        self._possible += np.bincount(labels[made], minlength=classes)
-        for column, counted in enumerate((labels, predicted[made], labels[labels == predicted])):
+        for column, counted in enumerate((labels, predicted, labels[labels == predicted])):
             self._counts[:, column] += np.bincount(counted, minlength=classes)
         is_own = labels[:, None] == np.arange(classes)
         places = (np.arange(classes) * 2 + is_own) * _RANK_BINS + _rank_bins(chances)
         np.add.at(self._ranks.reshape(-1), places.reshape(-1), 1)
-        self._calibrate(labels[made], chances[made])
+        self._calibrate(labels, chances)
 
     def _grow(self, classes: int) -> None:
         if (more := classes - len(self._counts)) > 0:
             self._expected = np.pad(self._expected, (0, more))
-            self._possible = np.pad(self._possible, (0, more))
             self._counts = np.pad(self._counts, ((0, more), (0, 0)))
             self._ranks = np.pad(self._ranks, ((0, more), (0, 0), (0, 0)))
             self._ranks[-more:, 0, 0] = self.scored  # Every earlier row gave the class nothing.
@@ -129,7 +122,7 @@ class Scores:
         }
 
     def rates(self, index: int) -> ClassRates:
-        ratio = self._expected[index] / max(self._possible[index], 1)
+        ratio = self._expected[index] / max(self._counts[index, 0], 1)
         return ClassRates(int(self._counts[index, 1]) / self.scored, float(ratio))
 
     def thresholds(self, index: int) -> list[Threshold]:

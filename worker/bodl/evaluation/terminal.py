@@ -20,8 +20,8 @@ def describe_run(summary: dict[str, Any]) -> str:
         parts.append(f"{summary['scored']:,} scored")
     if summary["rejected"]:
         parts.append(f"{summary['rejected']:,} rejected")
-    if summary["unpredicted"] > summary["scored"] / 100:
-        parts.append(f"{summary['unpredicted']:,} before the first label")
+    if summary["unpredicted"]:
+        parts.append(f"{summary['unpredicted']:,} from before the first label left out")
     if field := summary["label_time_field"]:
         parts.append(f"labels at {printable(field, 40)}")
     elif seconds := summary["label_delay_s"]:

@@ -32,9 +32,7 @@ class Trends:
         self._counts = np.zeros((0, _SPANS, 2, 2, _BINS), np.int32)
 
     def add(self, rows: Int64s, labels: Int32s, predicted: Int32s, chances: Floats) -> None:
-        made = predicted >= 0
-        rows, labels, predicted = rows[made], labels[made], predicted[made]
-        chances = chances[made, :MOST_CLASSES]
+        chances = chances[:, :MOST_CLASSES]
         if (more := chances.shape[1] - len(self._counts)) > 0:
             self._counts = np.pad(self._counts, [(0, more)] + [(0, 0)] * 4)
         while len(rows) and rows.max() >= self._span_rows * _SPANS:
