@@ -11,6 +11,7 @@ from bodl.stream.join.label_join import LabelJoin
 from bodl.stream.join.plan import Plan
 from bodl.stream.join.storage import load_join, save_join
 from bodl.stream.merge import Batch
+from bodl.stream.placeholders import without_placeholders
 from bodl.stream.quality.diagnostics import JoinWatch
 from bodl.stream.quality.label_warnings import about_sampling
 from bodl.stream.settings import JoinSettings, StreamSettings
@@ -38,6 +39,7 @@ class JoinStage(Stage):
         partitions = batch.partitions
         if partitions is None:
             partitions = np.full(len(inputs.ids), self._partition)
+        inputs = without_placeholders(inputs, self.table.settings)
         return self.table.plan(inputs, times_ms, partitions, classes, self._max_classes)
 
     def state(self) -> Section:
