@@ -7,10 +7,12 @@ import sys
 import pytest
 
 from bodl.errors import SettingsError
+from bodl.learner.settings import ModelSettings
+from bodl.stream.task import PartitionTask
 from harness.commands import bodl
 from tests.helpers import create_topic, send
 from tests.stream.codec.helpers import MONEY, SHOP, compiled, digits, message_class, rows
-from tests.stream.helpers import decode, messages, new_task, restored, settings
+from tests.stream.helpers import decode, messages, new_task, predictions, restored, settings
 
 IMPORTS = {"money.proto": MONEY}
 EVERYTHING = """
@@ -91,6 +93,65 @@ def test_labels_may_have_a_type_of_their_own_and_a_snapshot_keeps_both():
     task = restored(new_task(**options(protobuf_message="Order", protobuf_label_message="Verdict")))
     task.process(messages([order(id="7", scores={"a": 1})]), messages([verdict(id="7")]))
     assert (task.counters["joined_labels"], list(task.learner.classes)) == (1, ["false"])
+
+
+PAYMENT = """
+syntax = "proto3";
+message Payment {
+  enum Verdict { VERDICT_UNSPECIFIED = 0; FRAUD = 1; }
+  enum Plain { GENUINE = 0; STOLEN = 1; }
+  message Review { int32 Fraud = 1; }
+  string id = 1;
+  double amount = 2;
+  bool label = 3;
+  Review review = 4;
+  Verdict verdict = 5;
+  Plain plain = 6;
+  optional bool checked = 7;
+}
+"""
+
+
+def payment(**fields):
+    return message_class(PAYMENT, "Payment")(amount=1, **fields).SerializeToString()
+
+
+def payments_task(labels_topic, **more):
+    stream = settings(**options(PAYMENT, None, **more))
+    return PartitionTask(0, ModelSettings(), stream, topics=("events", labels_topic))
+
+
+@pytest.mark.parametrize(
+    ("path", "alone", "beside_a_labels_topic"),
+    [
+        ("label", "false", None),
+        ("review.fraud", "0", None),
+        ("plain", "GENUINE", None),
+        ("verdict", None, None),
+        ("checked", "false", "false"),
+        ("id.inner", None, None),
+    ],
+)
+def test_an_unsent_zero_is_no_label_where_labels_come_later(path, alone, beside_a_labels_topic):
+    event = messages([payment(id="7", review={}, checked=False)])
+    for topic, wanted in ((None, alone), ("labels", beside_a_labels_topic)):
+        [found] = predictions(payments_task(topic, label_field=path).process(event))
+        assert found["label"] == wanted
+
+
+def test_events_and_labels_may_share_a_type_whose_label_is_not_optional():
+    task = payments_task("labels")
+    task.process(messages([payment(id="7"), payment(id="8")]))
+    task.process(messages([]), messages([payment(id="7", label=True), payment(id="8")]))
+    assert (task.counters["joined_labels"], list(task.learner.classes)) == (2, ["true", "false"])
+
+
+def test_a_replay_reads_as_it_did_before_a_labels_topic_was_added():
+    task = restored(payments_task(None))  # Now with a labels topic.
+    assert predictions(task.process(messages([payment(id="7")])))[0]["label"] == "false"
+    assert task.retune(task.learner.settings, task.stream)
+    assert predictions(task.process(messages([payment(id="8")])))[0]["label"] is None
+    assert not task.retune(task.learner.settings, task.stream)
 
 
 @pytest.mark.parametrize("value", [b"\x0a\x05ab", b"\xf8\x07\x01", b"junk"])

@@ -70,6 +70,7 @@ class PartitionTask:
         self._stages: list[Stage] = []
         self._decode = self._add(DecodeStage(schemas))
         self._extract = self._add(ExtractStage())
+        self._has_labels_topic = self._extract.has_labels_topic = topics[1] is not None
         self._join = self._add(JoinStage(partition, self.blocks))
         self._derive = self._add(DeriveStage(self.blocks))
         self._learn = self._add(LearnStage(model))
@@ -226,12 +227,13 @@ class PartitionTask:
 
     def retune(self, model: ModelSettings, stream: StreamSettings) -> bool:
         """Go on with other settings, and say whether any differ. The caller checks `misfits`."""
-        before = (self.learner.settings, self.stream)
+        before = (self.learner.settings, self.stream, self._extract.has_labels_topic)
+        self._extract.has_labels_topic = self._has_labels_topic
         self.learner.retune(model)
         stream = _with_reading(stream, self.stream.fields.literal)
         if stream != self.stream:
             self._configure(stream)
-        return (self.learner.settings, self.stream) != before
+        return (self.learner.settings, self.stream, self._has_labels_topic) != before
 
     def adopt_model(self, sections: Mapping[str, Section], *, with_history: bool = False) -> None:
         """Go on with the model in a snapshot or a model file.

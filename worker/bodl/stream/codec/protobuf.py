@@ -10,6 +10,7 @@ import fastavro
 from bodl.errors import SettingsError
 from bodl.stream.codec.avro import UnusableSchema
 from bodl_schemas.decimals import decimal_number
+from bodl_schemas.fields import folded
 from bodl_schemas.rejection import Reason, Rejection
 
 _MAX_INDEXES = 100  # Protobuf nests no deeper.
@@ -85,7 +86,39 @@ def read_message(message_type: Any, data: bytes, max_values: int) -> Any:
     # Unknown fields are skipped, so a message of another type would pass for one of all zeros.
     if message.ByteSize() and not message.ListFields():
         raise ValueError("none of its fields is in the schema")
-    return _Converter(max_values).message(message)
+    values = _Converter(max_values).message(message)
+    return ProtobufRecord(values, message) if isinstance(values, dict) else values
+
+
+class ProtobufRecord(dict[str, Any]):
+    """A message's values. The message itself tells a label from the default of its field."""
+
+    def __init__(self, values: dict[str, Any], message: Any) -> None:
+        super().__init__(values)
+        self._message = message
+
+    def drop_default_label(self, path: str, *, comes_later: bool) -> None:
+        """An enum's UNSPECIFIED is no label. Nor is an unsent zero, where the label comes later."""
+        values: Any = self
+        message = self._message
+        for name in path.split("."):
+            if not isinstance(values, dict) or (field := _field_named(message, name)) is None:
+                return
+            if field.is_repeated or field.name not in values:
+                return
+            holder, values, message = values, values[field.name], getattr(message, field.name)
+        if field.message_type or message != field.default_value:
+            return
+        is_unspecified = field.enum_type and str(values).upper().endswith("UNSPECIFIED")
+        if is_unspecified or (comes_later and not field.has_presence):
+            holder[field.name] = None
+
+
+def _field_named(message: Any, name: str) -> Any:
+    """As options name fields: in any letter case, and the exact spelling wins."""
+    fields = message.DESCRIPTOR.fields_by_name
+    alike = (field for field in fields.values() if folded(field.name) == folded(name))
+    return fields.get(name) or next(alike, None)
 
 
 def _seconds(message: Any) -> float:

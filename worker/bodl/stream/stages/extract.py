@@ -8,6 +8,7 @@ from bodl.features.inputs import Inputs, Rejection
 from bodl.learner.settings import ModelSettings
 from bodl.sections import Section
 from bodl.stream.codec.fast.reader import Read
+from bodl.stream.codec.protobuf import ProtobufRecord
 from bodl.stream.merge import Batch
 from bodl.stream.quality.diagnostics import about_fields_left_out, about_unseen_fields
 from bodl.stream.quality.profile.watch import FieldWatch, KeyWatch
@@ -25,6 +26,7 @@ class ExtractStage(Stage):
     section = "extract"
     setting_names = ("fields",)
     checks_fields = True
+    has_labels_topic = False
     _boolean_classes = False
 
     def use_model(self, model: ModelSettings) -> None:
@@ -33,6 +35,7 @@ class ExtractStage(Stage):
     def configure(self, settings: StreamSettings) -> None:
         self._kinds.check_against(settings.fields)
         self._extractor = Extractor(settings.fields, settings.limits, self._kinds)
+        self._label_field, self._corrects = settings.fields.label_field, settings.join.corrections
         self._events_seen = 0
         self._field_watch = FieldWatch((*self._kinds.paths, *settings.fields.numeric))
         self.key_watch = KeyWatch()
@@ -76,10 +79,15 @@ class ExtractStage(Stage):
         self._boolean_classes = bool(classes) and set(classes) <= {"true", "false"}
 
     def state(self) -> Section:
-        return Section({"boolean_classes": self._boolean_classes}, {})
+        facts = {
+            "boolean_classes": self._boolean_classes,
+            "has_labels_topic": self.has_labels_topic,
+        }
+        return Section(facts, {})
 
     def restore(self, section: Section) -> None:
         self._boolean_classes = section.facts["boolean_classes"]
+        self.has_labels_topic = section.facts["has_labels_topic"]
 
     def event_times(self, batch: Batch, inputs: Inputs) -> list[int]:
         """With a time field, a record that lacks it has no time: two clocks are never mixed."""
@@ -91,6 +99,10 @@ class ExtractStage(Stage):
     def _extract_one(self, value: Any, key: bytes | None, is_label: bool) -> Extracted | Rejection:
         if isinstance(value, Rejection):
             return value
+        if isinstance(value, ProtobufRecord):
+            # With corrections, the labels topic may be there only to correct the events' own.
+            comes_later = self.has_labels_topic and not (is_label or self._corrects)
+            value.drop_default_label(self._label_field, comes_later=comes_later)
         try:
             return self._extractor.extract(value, key, label_only=is_label)
         except Rejection as rejection:
