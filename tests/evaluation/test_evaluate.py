@@ -13,6 +13,7 @@ from bodl.evaluation import evaluate
 from bodl.evaluation.predictions import prediction_writer
 from bodl.features.settings import FieldKinds
 from bodl.learner.settings import ModelSettings
+from bodl.stream.settings import JoinSettings, StreamSettings
 from bodl_producers import open_source
 from tests.cli.helpers import bodl
 from tests.producers.helpers import delay_labels
@@ -86,6 +87,19 @@ def test_a_long_delay_does_not_sink_the_headline(tmp_path):
     for text in (" ".join(shown.split()), (tmp_path / "r.html").read_text()):
         assert "801 from before the first label left out" in text
         assert f"{found['accuracy']:.2%}" in text
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_with_a_timeout_label_a_row_without_a_label_is_of_that_class(apart):
+    events = stream_of(Random(3).choices("01", (4, 1), k=600))
+    positives = [event | {"label": event["label"].strip("0") or None} for event in events]
+    stream = StreamSettings(join=JoinSettings(timeout_label="0", label_timeout_s=0.05))
+    want = evaluate(events, label_delay=5, stream=stream).summary()
+    source, delay = (delay_labels(positives, 5), None) if apart else (positives, 5)
+    found = evaluate(source, label_delay=delay, stream=stream).summary()
+    assert want["scored"] > 500 and want["classes"]["1"]["pr_auc"] < 0.4
+    for figure in ("scored", "unpredicted", "accuracy", "precision", "pr_auc", "log_loss"):
+        assert found[figure] == pytest.approx(want[figure])
 
 
 def test_a_delay_beyond_the_source_gives_no_score_but_the_model_is_saved(tmp_path):

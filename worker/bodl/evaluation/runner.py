@@ -78,6 +78,8 @@ def evaluate(
             write_predictions(sorted(rows, key=itemgetter("row")))
         evaluation.rows = int(batch.rows[-1]) + 1
         evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
+    for scorer in scorers:
+        scorer.finish()
     scorers[0].read_live_quality()
     evaluation.alerts.sort(key=itemgetter("row"))
     if not evaluation.scores.scored + evaluation.unpredicted:

@@ -1,6 +1,7 @@
 """Scores one task's predictions against the source's labels."""
 
 from collections import OrderedDict
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from bodl.stream.merge import merge
 from bodl.stream.stages.decide import Processed
 from bodl.stream.task import PartitionTask
 
+_SETTLED_AT_ONCE = 4096
+
 
 class _Guess(NamedTuple):
     """A prediction that waits for a later record of the source to give its label."""
@@ -25,7 +28,10 @@ class _Guess(NamedTuple):
 
 
 class Scorer:
-    """A row that has a label is scored when it is predicted, whether or not the model learns it."""
+    """A row that has a label is scored when it is predicted, whether or not the model learns it.
+
+    With a timeout label, a row that the source never labels is of that class.
+    """
 
     def __init__(self, evaluation: Evaluation, task: PartitionTask) -> None:
         self._evaluation, self._task = evaluation, task
@@ -82,19 +88,41 @@ class Scorer:
             return
 
         unknown = dict(zip(positions[~known].tolist(), np.flatnonzero(~known), strict=True))
-        settled = []
+        settled, unlabelled = [], []
         for position, (identifier, label) in enumerate(zip(inputs.ids, inputs.labels, strict=True)):
-            if identifier and position in unknown:
-                self._waiting[identifier] = _Guess(*(it[unknown[position]] for it in guesses))
+            if position in unknown:
+                made = _Guess(*(it[unknown[position]] for it in guesses))
+                if not identifier:
+                    unlabelled.append(made)
+                    continue
+                self._waiting[identifier] = made
                 if len(self._waiting) > self._task.stream.join.max_pending:
-                    self._waiting.popitem(last=False)
+                    unlabelled.append(self._waiting.popitem(last=False)[1])
             elif label is not None and (guess := self._waiting.pop(identifier, None)):
                 index = NONE if inputs.has_features[position] else evaluation.truth_index(label)
                 if index != NONE:
                     settled.append((index, *guess))
+        self._settle(settled)
+        self._settle_unlabelled(unlabelled)
+
+    def finish(self) -> None:
+        """The source has ended, so no more labels will come."""
+        waiting = iter(self._waiting.values())
+        while some := list(islice(waiting, _SETTLED_AT_ONCE)):
+            self._settle_unlabelled(some)
+        self._waiting.clear()
+
+    def _settle_unlabelled(self, guesses: list[_Guess]) -> None:
+        silent = self._task.stream.join.timeout_label
+        if guesses and silent is not None:
+            index = self._evaluation.class_index(silent)
+            self._settle([(index, *guess) for guess in guesses])
+
+    def _settle(self, settled: list[tuple[int, int, int, int, Floats]]) -> None:
+        """Each is a true class, and then a guess."""
         if settled:
             *columns, ragged = zip(*settled, strict=True)
-            width = len(evaluation.class_names)
+            width = len(self._evaluation.class_names)
             padded = np.array([np.pad(each, (0, width - len(each))) for each in ragged])
             self._add(*map(np.array, columns), padded)  # type: ignore[call-arg]
 
