@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import shlex
+from datetime import UTC, datetime
 
 import pytest
 
@@ -37,7 +38,12 @@ def table(tmp_path):
 
 def test_raw_payments_get_their_kinds():
     summary = inspected("payments", "--limit", 3000)
-    assert summary["options"] == ["--time-field", "time", "--entity", "customer,terminal"]
+    kinds = ["--time-field", "time", "--entity", "customer,terminal"]
+    assert summary["options"] == [*kinds, "--label-delay", "1h"]
+    assert "--label-delay 1h" in problems(summary)["label-delay-unknown"]
+    told = inspected("payments", "--limit", 3000, "--label-delay", 0)
+    assert told["options"] == ["--label-delay", "0", *kinds]
+    assert "label-delay-unknown" not in problems(told)
     assert summary["events"] == 3000
     assert summary["command"] == "bodl evaluate payments " + " ".join(summary["options"])
 
@@ -92,6 +98,55 @@ def test_positive_labels_alone_get_a_timeout_label(table):
     assert inspected(path)["options"] == ["--timeout-label", "false"]
     told = inspected(path, "--timeout-label", "ok")
     assert (told["options"], told["warnings"]) == (["--timeout-label", "ok"], [])
+
+
+@pytest.mark.parametrize(
+    ("column", "filled", "others", "timing"),
+    [
+        ("label_time", "always", "0", "--label-time-field label_time"),
+        ("reportedAt", "always", "0", "--label-time-field reportedAt"),
+        ("seen", "for frauds", "0", "--label-time-field seen --timeout-label 0"),
+        ("seen", "for frauds", "", "--label-time-field seen --timeout-label 0"),
+        ("delivery_due", "always", "", "--label-delay 1d --timeout-label 0"),
+        ("delivery_due", "always", "0", "--label-delay 1d"),
+        ("account_verified", "before", "0", "--label-delay 1d"),
+    ],
+)
+def test_the_command_for_entities_says_when_labels_come(table, column, filled, others, timing):
+    def payment(rng, row):
+        at, is_fraud = 1_700_000_000 + 3600 * row, rng.random() < 0.2
+        then = at + rng.randrange(60, 40_000) * (-500 if filled == "before" else 1)
+        is_filled = is_fraud or filled != "for frauds"
+        return {
+            column: datetime.fromtimestamp(then, UTC).isoformat() if is_filled else "",
+            "time": at,
+            "card": f"c{rng.randrange(60)}",
+            "amount": rng.random(),
+            "label": "1" if is_fraud else others,
+        }
+
+    summary = inspected(path := table(payment, rows=600))
+    options = dict(zip(summary["options"][::2], summary["options"][1::2], strict=True))
+    timeout_s = "43200" if filled == "for frauds" else None if others else "172800"
+    assert options.pop("--label-timeout-s", None) == timeout_s
+    assert " ".join(map(" ".join, options.items())).replace(" --entity card", "") == (
+        f"--time-field time {timing}"
+    )
+    done = bodl("evaluate", path, *summary["options"], "--json")
+    assert done.code == 0, done.err
+    assert json.loads(done.out)["scored"] > 540
+    assert sorted(inspected(path, *summary["options"])["options"]) == sorted(summary["options"])
+    if "--label-time-field" in options:  # With a delay in its place, it must not be a feature.
+        assert inspected(path, "--label-delay", 5)["command"].count(f"--ignore {column}") == 1
+
+
+def test_a_delay_is_in_rows_without_a_time_and_absent_if_labels_come_apart(tmp_path):
+    events = [{"id": n, "features": {"card": f"c{n % 50}", "x": n % 7 / 3}} for n in range(300)]
+    labels = [{"id": n, "label": n % 11 % 2} for n in range(300)]
+    inside = [event | label for event, label in zip(events, labels, strict=True)]
+    for records, delay in ((inside, ["--label-delay", "10"]), (events + labels, [])):
+        (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
+        assert inspected(path)["options"] == ["--entity", "card", *delay]
 
 
 def test_times_out_of_order_stay_quantities(table):

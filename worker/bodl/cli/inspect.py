@@ -15,7 +15,14 @@ from bodl import logs
 from bodl.cli import groups
 from bodl.cli.groups import Group
 from bodl.cli.options import ConnectionOptions, TopicOptions, connection_options, topic_options
-from bodl.cli.source_options import SOURCE_HELP, Bars, ReadingOptions, source_options
+from bodl.cli.source_options import (
+    SOURCE_HELP,
+    Bars,
+    LabelDelayOption,
+    ReadingOptions,
+    checking_settings,
+    source_options,
+)
 from bodl.cli.stream_options import (
     KindOptions,
     LimitOptions,
@@ -31,6 +38,7 @@ from bodl.features.settings import FieldKinds, FieldMapping, Limits
 from bodl.stream.settings import StreamSettings
 from bodl.text import printable, printable_json
 from bodl_producers import SourceOptions
+from bodl_producers.replay.schedule import parse_delay
 
 if TYPE_CHECKING:
     from bodl.inspection.report import Report
@@ -47,6 +55,10 @@ def inspect(
     ] = None,
     models: Annotated[
         int | None, Option(metavar="K", min=1, help="How many models you mean to run.")
+    ] = None,
+    label_delay: LabelDelayOption = None,
+    label_timeout_s: Annotated[
+        float | None, Option(help="How long you mean an event to wait for its label.")
     ] = None,
     timeout_label: TimeoutLabelOption = None,
     connection: ConnectionOptions,
@@ -65,6 +77,8 @@ def inspect(
         raise SettingsError("There is nothing to inspect. Name a file, or give --events-topic.")
     if source is not None and _is_typed(context, "events_topic"):
         raise SettingsError("Both a source and --events-topic are given. Inspect one at a time.")
+    with checking_settings():
+        parse_delay(label_delay or "0")
     from bodl.inspection.observation import DEFAULT_ROWS
     from bodl.inspection.report import Report
     from bodl.inspection.terminal import render_inspection
@@ -76,6 +90,8 @@ def inspect(
         name, report = _inspect_source(source, replace(reading, **unnamed), kinds, limits, rows)  # type: ignore[arg-type]
         command = ["bodl", "evaluate", source]
         given = _typed(context, source_options, limit_options)
+        given += _typed_options(context, {"label_delay"})
+        report.add_label_timing(label_delay, label_timeout_s, timeout_label)
     else:
         from bodl.inspection.topic import observe_topics
         from bodl.kafka.client.registry import Registry
@@ -95,6 +111,7 @@ def inspect(
         command = ["bodl", "run", *map(logs.redact, places)]
         given = _typed(context, field_options, kind_options, limit_options)
         given += ["--models", str(models)] if models else []
+    given += _typed_options(context, {"label_timeout_s"})
     if timeout_label is None:
         report.add_timeout_label()
     else:
@@ -122,7 +139,7 @@ def _inspect_source(
     with Bars() as bars:
         events = bars.open_source(source, replace(reading, check_labels=False, limit=None))
         observation = observe_events(events, kinds, limits, rows)
-    return events.name, Report(observation, reading.numeric)
+    return events.name, Report(observation, reading.numeric, reading.label_time_field)
 
 
 def _origin(context: typer.Context, parameter: str) -> str:
@@ -143,6 +160,10 @@ def _typed(context: typer.Context, *builders: Callable[..., Any]) -> list[str]:
     names = {name for builder in builders for name in groups.flatten(builder)} - {"limit"}
     if connection_options in builders or source_options in builders:
         names.add("config_file")
+    return _typed_options(context, names)
+
+
+def _typed_options(context: typer.Context, names: set[str]) -> list[str]:
     return [
         word
         for option in context.command.params
@@ -157,4 +178,4 @@ def _words(option: Any, value: Any) -> Iterator[str]:
         yield flag if value else option.secondary_opts[0]
     else:
         for each in value if option.multiple else [value]:
-            yield from (flag, str(each))
+            yield from (flag, str(each).removesuffix(".0") if type(each) is float else str(each))

@@ -4,6 +4,7 @@ import glob
 from collections.abc import Sequence
 
 from bodl.features.settings import FieldKinds, FieldMapping
+from bodl.inspection.label_times import is_named_for_labels
 from bodl.inspection.observation import Observation
 from bodl.stream.quality.profile.findings import Finding
 from bodl.stream.quality.profile.guess import Kind
@@ -16,13 +17,14 @@ Advice = dict[str, str]  # For each field that needs one, the option that should
 _ORDER = (
     "--id-field",
     "--time-field",
+    "--label-time-field",
     "--entity",
     "--categorical",
     "--text",
     "--numeric",
     "--ignore",
 )
-_TAKE_PATTERNS = _ORDER[3:]
+_TAKE_PATTERNS = _ORDER[4:]
 _BY_KIND = {
     Kind.ENTITY: "--entity",
     Kind.CODE: "--categorical",
@@ -58,6 +60,7 @@ def advise(findings: Sequence[Finding], observation: Observation, numeric: Seque
     rows = observation.sample.rows
     complete = [it for it in usable if len(it.column.values) >= 0.9 * rows]
     if not kinds.time_field and (times := [it for it in complete if it.kind is Kind.TIME]):
+        times = [it for it in times if not is_named_for_labels(it.name)] or times
         clock = max(times, key=lambda it: (len(it.column.values), hint_of(it.name) is Hint.TIME))
         advice[clock.name] = "--time-field"
     has_no_id = observation.mapping.id_field == FieldMapping.id_field and not any(observation.ids)

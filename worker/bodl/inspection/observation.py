@@ -21,6 +21,7 @@ class Observation:
         self.ids: list[str] = []  # These two have an entry for each row of the sample.
         self.keys: list[bytes | None] = []
         self.records = 0
+        self.has_labels_in_events = False
         self.rejections: Counter[str] = Counter()  # By reason.
         self.first_rejection: str | None = None
         # The kinds are left to the advice, so that their fields' values are seen as they are.
@@ -58,5 +59,6 @@ class Observation:
             self.sample.add_label(found.id, found.label or "")
         elif self.sample.rows_left:
             self.sample.add_event(found.id, found.features.items(), found.label)
+            self.has_labels_in_events |= found.label is not None
             self.ids.append(found.id)
             self.keys.append(key)

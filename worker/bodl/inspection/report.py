@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bodl.features.settings import FieldMapping
 from bodl.inspection.advice import advise, as_options, given_option
+from bodl.inspection.label_times import LabelTimes, Times, as_label_times, stand_in_delay, times_in
 from bodl.inspection.models import fewest_models, records_per_core
 from bodl.inspection.observation import Observation
 from bodl.stream.quality.diagnostics import about_fields_left_out, about_unseen_fields
@@ -14,6 +15,7 @@ from bodl.stream.quality.profile.findings import Finding, examine, listed, warni
 from bodl.stream.quality.profile.guess import Kind
 from bodl.stream.quality.profile.keys import about_split_entities, follows_key
 from bodl.stream.quality.profile.sample import Value
+from bodl.stream.settings import JoinSettings
 from bodl_schemas.fields import INSIDE, matches
 
 if TYPE_CHECKING:
@@ -31,11 +33,18 @@ _READ_AS = {
 
 
 class Report:
-    """`options` are those to add to the user's own. `numeric` is the user's --numeric."""
+    """`options` are those to add to the user's own, such as `numeric` and `label_time_field`."""
 
-    def __init__(self, observation: Observation, numeric: Sequence[str]) -> None:
+    def __init__(
+        self, observation: Observation, numeric: Sequence[str], label_time_field: str | None = None
+    ) -> None:
         self._observation, self._numeric = observation, numeric
-        self._findings = examine(observation.sample)
+        self._label_time_field = label_time_field
+        self._findings = [  # The labels' time is never a feature.
+            it
+            for it in examine(observation.sample)
+            if not (label_time_field and matches([label_time_field], it.name, INSIDE + it.name))
+        ]
         self._advice = advise(self._findings, observation, numeric)
         self._topic: dict[str, Any] | None = None
         self.options = as_options(self._advice)
@@ -45,13 +54,67 @@ class Report:
             **self._about_labels(),
             **warnings_of(self._findings, settled),
         }
+        self._silent_class = self._class_never_labelled()
 
-    def add_timeout_label(self) -> None:
-        """Suggest --timeout-label, if one class alone is ever reported."""
+    def add_label_timing(
+        self, delay: str | None, timeout_s: float | None, timeout_label: str | None
+    ) -> None:
+        """Say when a file's labels come, before all else. The arguments are the user's options."""
+        if self._label_time_field:
+            return
+        observation, clock = self._observation, self._clock()
+        if found := self._label_times(clock):
+            self._advice[found.name] = "--label-time-field" if delay is None else "--ignore"
+            self.options = as_options(self._advice)
+        if delay is not None:
+            return
+        if found:
+            self._silent_class = found.silent_class or self._silent_class
+            needed_s: float = found.timeout_s
+        elif observation.has_labels_in_events and (
+            observation.kinds.entities or "--entity" in self._advice.values()
+        ):
+            delay, delay_s = stand_in_delay(observation.sample, clock)
+            self.options += "--label-delay", delay
+            self.warnings["label-delay-unknown"] = (
+                "With --entity the score depends on how late labels arrive, and the source does "
+                f"not say. Replace the command's --label-delay {delay} with the delay that you "
+                "have in production."
+            )
+            needed_s = 2 * delay_s
+        else:
+            return
+        # With a timeout label, nothing is predicted until the first window has closed.
+        is_awaited = timeout_label is not None or self._silent_class is not None
+        if timeout_s is None and (is_awaited or needed_s > JoinSettings.label_timeout_s):
+            self.options += "--label-timeout-s", f"{needed_s:.12g}"
+
+    def _clock(self) -> Times:
+        named = (it for it in self._findings if self._option_of(it.name) == "--time-field")
+        return next((times_in(it.column) for it in named), {})
+
+    def _label_times(self, clock: Times) -> LabelTimes | None:
+        sample, kinds = self._observation.sample, self._observation.kinds
+        names = [
+            it.name
+            for it in self._findings
+            if self._advice.get(it.name) != "--time-field"
+            and not given_option(it.name, kinds, self._numeric)
+        ]
+        found = [times for name in names if (times := as_label_times(name, sample, clock))]
+        return max(found, key=lambda it: it.timeout_s, default=None)  # The latest flatters least.
+
+    def _class_never_labelled(self) -> str | None:
         sample = self._observation.sample
         is_sparse = self.warnings.get("one-class") and sample.labelled_rows < sample.rows / 2
         if is_sparse and not labels.is_negative(*sample.classes):
-            self.options += "--timeout-label", labels.other_class(*sample.classes)
+            return labels.other_class(*sample.classes)
+        return None
+
+    def add_timeout_label(self) -> None:
+        """Suggest --timeout-label, if one class is never reported."""
+        if self._silent_class is not None:
+            self.options += "--timeout-label", self._silent_class
 
     def add_topics(self, topics: "Topics", asked: FieldMapping, models: int | None) -> None:
         """`asked` and `models` are what the user gave."""
