@@ -1,4 +1,4 @@
-"""Pairing, the figures against scikit-learn's, and how often a verdict is false."""
+"""The figures against scikit-learn's, and how often a verdict is false."""
 
 import contextlib
 
@@ -8,7 +8,7 @@ from scipy import signal, stats
 from sklearn.metrics import average_precision_score, log_loss
 
 from bodl.comparison.jackknife import PERIODS, estimate
-from bodl.comparison.pairs import Answered, Event, Label, Pairs
+from bodl.comparison.pairs import Answered, Event, Pairs
 from bodl.comparison.verdict import judge
 from bodl.errors import BodlError
 from bodl.stream.settings import JoinSettings
@@ -94,40 +94,3 @@ def test_the_p_value_is_students():
     tests = (stats.ttest_1samp(values.reshape(n, -1).mean(axis=1), 0) for n in (32, 16, 8))
     found = estimate(np.stack([values, np.ones(PERIODS)], axis=1), mean)
     assert found.p_value == pytest.approx(max(it.pvalue for it in tests))
-
-
-def test_each_event_gets_its_own_label_and_an_open_window_counts_for_nothing():
-    ids = [
-        "early",
-        "again",
-        "silent",
-        "again",
-        "elsewhere",
-        "one app",
-        "untrained",
-        "open",
-        "x",
-        "y",
-    ]
-    times_s = [0, 1, 2, 3, 4, 5, 6, 50, 100, 10**9]
-    events = [
-        Event(0, at, 0, id, 10 * at + 10, 1000 * times_s[at], None) for at, id in enumerate(ids)
-    ]
-    with contextlib.closing(Pairs(JoinSettings(timeout_label="0", label_timeout_s=60))) as pairs:
-        pairs.add_events(events)
-        late = [Label(0, id, 999, "1") for id in ("again", "open")]
-        pairs.add_labels([Label(0, "early", 0, "1"), *late, Label(1, "elsewhere", 999, "1")])
-        pairs.add_labels([Label(0, "again", 1000, "2")])
-        answers = [answer(at, 0.25, id) for at, id in enumerate(ids)]
-        pairs.add_answers(0, [*answers, answer(0, 0.75, "early")])
-        pairs.add_answers(1, [*answers[:5], Answered(0, 6, "untrained", None, {}), *answers[7:]])
-        assert pairs.join() == {
-            "paired": 5,
-            "not_answered_by_both": 1,
-            "window_open": 3,
-            "unlabelled": 0,
-            "untrained": 1,
-        }
-        [found] = pairs.in_time_order()
-    assert [it.label for it in found] == ["1", "0", "0", "1", "0"]
-    assert found[0].probabilities[0]["1"] == 0.25

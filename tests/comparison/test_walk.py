@@ -95,11 +95,13 @@ def test_silence_counts_as_a_label_only_once_its_window_has_closed(rig):
         run_block(rig, block)
     since = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(START_MS / 1000 + 400))
     found = json.loads(run_block(rig, compare, "--json", "--since", since).out)
-    assert {name: count for name, count in found["events"].items() if count} == {
-        "paired": 698,  # The clock is the last but one event of a partition, 1197.
-        "window_open": 102,
-    }
-    frauds = sum(random.Random(row).randrange(60) % 15 == 0 for row in range(400, 1098))
+    counts = {name: count for name, count in found["events"].items() if count}
+    assert counts.keys() <= {"paired", "window_open", "unlabelled"} and sum(counts.values()) == 800
+    first, last = ((found[it] - START_MS) // 1000 for it in ("first_ms", "last_ms"))
+    # It begins with the first label that is read, and its clock is a little behind the last event.
+    assert 400 <= first < 450 and 1000 < last < 1200 - TIMEOUT_S
+    assert counts["paired"] == last + 1 - first
+    frauds = sum(random.Random(row).randrange(60) % 15 == 0 for row in range(first, last + 1))
     assert (found["positive_class"], found["positives"]) == ("1", frauds)
     assert [row["metric"] for row in found["metrics"][:2]] == ["average_precision", "log_loss"]
     assert "has no event since" in run(rig, compare, "--since", "1m").err

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from bodl.comparison.clock import InputClock
 from bodl.stream.settings import JoinSettings
 
 _ROWS_AT_ONCE = 2048
@@ -13,13 +14,35 @@ _TABLES = """
 PRAGMA journal_mode = OFF;
 PRAGMA temp_store = FILE;
 PRAGMA cache_size = -32768;
-CREATE TABLE events (part, position, model, id, sent_ms, time_ms, label, weight);
+CREATE TABLE events (
+    part, position, model, id, sent_ms, time_ms, label, weight, fingerprint, clock_ms
+);
 CREATE TABLE labels (model, id, sent_ms, label, weight);
 CREATE TABLE answers (
     part, position, id, app, prediction, probabilities, PRIMARY KEY (part, position, id, app)
 ) WITHOUT ROWID;
 """
-# An id may come again, so an event takes the labels that were sent before its id's next event.
+# Records that are no new event: a copy, an update with the same time, or one that brings the label.
+_REPEATS = """
+CREATE TABLE repeats AS
+WITH records AS (
+    SELECT rowid AS record, *,
+        lag(sent_ms) OVER (PARTITION BY model, id, fingerprint ORDER BY sent_ms, position)
+            AS original_ms,
+        lag(sent_ms) OVER same_id AS previous_ms,
+        time_ms >= 0 AND time_ms = lag(time_ms) OVER same_id AS has_same_time,
+        label IS NOT NULL AND lag(label) OVER same_id IS NULL AS brings_label
+    FROM events WHERE id != '' WINDOW same_id AS (PARTITION BY model, id ORDER BY sent_ms, position)
+)
+SELECT record, model, id, sent_ms, label, weight FROM records r
+WHERE sent_ms - original_ms <= :kept_ms OR sent_ms - previous_ms <= :kept_ms AND (
+    has_same_time OR brings_label AND NOT EXISTS (
+        SELECT 1 FROM labels
+        WHERE model = r.model AND id = r.id AND sent_ms BETWEEN r.previous_ms AND r.sent_ms
+    )
+)
+"""
+# An id may be used again, so an event takes the labels that were sent before its id's next event.
 _JOIN = """
 CREATE TABLE joined AS
 WITH spans AS (
@@ -28,7 +51,8 @@ WITH spans AS (
         lead(sent_ms, 1, 9e18) OVER same_id AS to_ms
     FROM events WINDOW same_id AS (PARTITION BY model, id ORDER BY sent_ms, position)
 )
-SELECT e.time_ms, e.sent_ms, e.part, e.position,
+SELECT max(e.time_ms, e.clock_ms) AS time_ms, e.clock_ms, e.sent_ms, e.part, e.position,
+    e.label IS NOT NULL OR l.label IS NOT NULL AS has_label,
     coalesce({label}, :timeout_label) AS label,
     coalesce(l.weight, e.weight, 1.0) AS weight,
     a.app IS NOT NULL AND b.app IS NOT NULL AS is_answered,
@@ -43,10 +67,19 @@ LEFT JOIN labels l ON l.rowid = (
     ORDER BY sent_ms {direction}, rowid {direction} LIMIT 1
 )
 """
+# The event times from which and until which labels were heard. Where records were loaded in bulk
+# their timestamps tell nothing, but the first and the last event that has a label still do.
+_HEARD = """
+SELECT
+    min(time_ms) FILTER (WHERE sent_ms >= (SELECT coalesce(min(sent_ms), -9e18) FROM labels)),
+    min(time_ms) FILTER (WHERE has_label) + :timeout_ms,
+    max(clock_ms) FILTER (WHERE has_label OR sent_ms <= (SELECT max(sent_ms) FROM labels))
+FROM joined
+"""
 _OUTCOME = """
 CASE WHEN NOT is_answered THEN 'not_answered_by_both'
     WHEN time_ms > :closed_ms THEN 'window_open'
-    WHEN label IS NULL OR weight = 0 THEN 'unlabelled'
+    WHEN label IS NULL OR weight = 0 OR time_ms < :heard_ms THEN 'unlabelled'
     WHEN prediction_a IS NULL OR prediction_b IS NULL THEN 'untrained'
     ELSE 'paired' END
 """
@@ -63,6 +96,7 @@ class Event(NamedTuple):
     time_ms: int  # Event time. Negative if it has none.
     label: str | None
     weight: float | None = None
+    fingerprint: bytes = b""  # The same for a record that is delivered again.
 
 
 class Label(NamedTuple):
@@ -96,26 +130,15 @@ class Pairs:
         self._settings = settings
         self._database = sqlite3.connect("")
         self._database.executescript(_TABLES)
-        self._last_ms: dict[int, int] = {}
-        self._clock_ms: dict[int, int] = {}
+        self._clock = InputClock()
 
     def close(self) -> None:
         self._database.close()
 
     def add_events(self, events: Iterable[Event]) -> None:
         """Each partition's come in their own order."""
-        insert = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        self._database.executemany(insert, map(self._timed, events))
-
-    def _timed(self, event: Event) -> Event:
-        partition, clock_ms = event.partition, self._clock_ms.get(event.partition, -1)
-        if event.time_ms < 0:
-            return event._replace(time_ms=self._last_ms.get(partition, -1))
-        # The earlier of two times in a row, so that one wild time closes no window.
-        before_ms = self._last_ms.get(partition, -1)
-        self._clock_ms[partition] = max(clock_ms, min(before_ms, event.time_ms))
-        self._last_ms[partition] = event.time_ms
-        return event
+        rows = ((*it, self._clock.observe(it.partition, it.time_ms)) for it in events)
+        self._database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def add_labels(self, labels: Iterable[Label]) -> None:
         self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?)", labels)
@@ -126,20 +149,38 @@ class Pairs:
         self._database.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def join(self) -> dict[str, int]:
-        """How many events have each of the `OUTCOMES`."""
+        """How many events have each of the `OUTCOMES`, and how many records are `repeated`."""
         settings, execute = self._settings, self._database.execute
-        # Where silence is a label, the positives are known first, and would be too many.
-        self._limits = {"closed_ms": 9e18}
-        if settings.timeout_label is not None:
-            now_ms = max(self._clock_ms.values(), default=-1)
-            self._limits["closed_ms"] = now_ms - 1000 * settings.label_timeout_s
         execute("CREATE INDEX by_id ON labels (model, id, sent_ms)")
+        execute(_REPEATS, {"kept_ms": 1000 * (settings.label_timeout_s + settings.grace_s)})
+        execute(
+            "INSERT INTO labels SELECT model, id, sent_ms, label, weight FROM repeats "
+            "WHERE label IS NOT NULL"
+        )
+        repeated = execute(
+            "DELETE FROM events WHERE rowid IN (SELECT record FROM repeats)"
+        ).rowcount
         last_stands = settings.corrections
         label, direction = ("l.label, e.label", "DESC") if last_stands else ("e.label, l.label", "")
         query = _JOIN.format(label=label, direction=direction)
         execute(query, {"timeout_label": settings.timeout_label})
+        self._limits = self._find_limits()
         counts = execute(f"SELECT {_OUTCOME}, count(*) FROM joined GROUP BY 1", self._limits)
-        return dict.fromkeys(OUTCOMES, 0) | dict(counts.fetchall())
+        return dict.fromkeys(OUTCOMES, 0) | dict(counts.fetchall()) | {"repeated": repeated}
+
+    def _find_limits(self) -> dict[str, float]:
+        """Where silence is a label, only windows that the labels cover from end to end count.
+
+        That goes for events with a real label too, or the positives would be too many.
+        """
+        if self._settings.timeout_label is None:
+            return {"heard_ms": -9e18, "closed_ms": 9e18}
+        timeout_ms = 1000 * self._settings.label_timeout_s
+        *starts, end = self._database.execute(_HEARD, {"timeout_ms": timeout_ms}).fetchone()
+        return {
+            "heard_ms": min((it for it in starts if it is not None), default=9e18),
+            "closed_ms": min(self._clock.now_ms, -1 if end is None else end) - timeout_ms,
+        }
 
     def support(self) -> dict[str, float]:
         """The pairs' weight by class."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import structlog
+import xxhash
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
@@ -26,6 +27,7 @@ from bodl.snapshot import unpack
 from bodl.stream.codec.schema_source import SchemaSource
 from bodl.stream.merge import Run, Source, merge_runs
 from bodl.stream.peek import RecordReader
+from bodl.stream.placeholders import without_placeholders
 from bodl.stream.records import Records
 from bodl_schemas import DecodeError, decode_prediction
 
@@ -163,14 +165,16 @@ def _add_inputs(
     for side, ranges in enumerate(inputs):
         for partition, records in topics.read(ranges):
             read, times_ms = app.reader.read(merge_runs([Run(Source(side, partition), records)]))
+            read = without_placeholders(read, app.reader.stream.join)
             model, events, labels = partition % app.progress.model_count, [], []
             weights = [math.nan] * len(read.ids) if read.weights is None else read.weights.tolist()
             for row, (identifier, label) in enumerate(zip(read.ids, read.labels, strict=True)):
                 sent_ms = records.timestamps[row]
                 weight = None if math.isnan(weights[row]) else weights[row]
                 if read.has_features[row] and sent_ms >= since_ms:
-                    place = (partition, records.offsets[row], model)
-                    events.append(Event(*place, identifier, sent_ms, times_ms[row], label, weight))
+                    place = (partition, records.offsets[row], model, identifier)
+                    fingerprint = xxhash.xxh3_64_digest(records.values[row] or b"")
+                    events.append(Event(*place, sent_ms, times_ms[row], label, weight, fingerprint))
                 elif label is not None and not read.has_features[row]:
                     labels.append(Label(model, identifier, sent_ms, label, weight))
             pairs.add_events(events)

@@ -153,6 +153,7 @@ def describe_counts(counts: dict[str, int]) -> str:
         "window_open": "still within the label timeout",
         "unlabelled": "without a label",
         "untrained": "from before an app knew any class",
+        "repeated": "that repeat or update an event",
     }
     parts = [f"{counts[name]:,} {text}" for name, text in words.items() if counts[name]]
     return f"left out: {', '.join(parts)}" if parts else "none left out"
