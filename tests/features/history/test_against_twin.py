@@ -6,7 +6,7 @@ import random
 import pytest
 
 from bodl import snapshot
-from bodl.features.history import NO_TIME, EntityHistory, table
+from bodl.features.history import NO_TIME, EntityHistory, choice, table
 from tests.features.history.twin import DAY, START, Event, Label, PlainHistory, enrich, peek
 
 FIELDS = ["card", "shop"]
@@ -43,6 +43,26 @@ def random_stream(seed, length=400):
     return steps, rng.choice([1, 25, 1000])
 
 
+def crowded_stream(seed):
+    """More numbers than places or candidates. Some come and go, and some tell the label."""
+    steps, _ = random_stream(seed, 1800)
+    rng, width = random.Random(seed), (14, 75)[seed % 2]
+    for at, event in enumerate(step for step in steps if isinstance(step, Event)):
+        first = at // 400 * 6
+        event.values = {
+            f"y{column}": rng.gauss(column % 3 * 30, 5)
+            + 40 * (column % 9 == 8 and event.label == "c1")
+            for column in range(first, first + (width if at > 20 else 5))
+            if rng.random() < (1 + column % 4) / 4
+        }
+    return steps, (25, 1000, 1000)[seed % 3]
+
+
+def any_stream(seed, length, monkeypatch):
+    monkeypatch.setattr(choice, "_TURN_LABELS", 300)
+    return crowded_stream(-seed) if seed < 0 else random_stream(seed, length)
+
+
 def derived(row):
     """Runs are compared in seconds, to the three digits that their names have."""
     row = {name: value for name, value in row.items() if ":" in name}
@@ -56,9 +76,9 @@ def stored(history):
     return snapshot.pack({"history": history.state()})
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_kernel_gives_what_its_plain_twin_does(seed):
-    steps, limit = random_stream(seed)
+@pytest.mark.parametrize("seed", range(-2, 40))
+def test_the_kernel_gives_what_its_plain_twin_does(seed, monkeypatch):
+    steps, limit = any_stream(seed, 400, monkeypatch)
     history, plain = EntityHistory(FIELDS, limit), PlainHistory(FIELDS, limit)
     expected = [row for row in map(plain.take, steps) if row is not None]
     for row, wanted in zip(map(derived, enrich(history, steps)), expected, strict=True):
@@ -67,11 +87,12 @@ def test_the_kernel_gives_what_its_plain_twin_does(seed):
             is_exact = name.endswith(("label run", "latest label"))
             assert row[name] == (value if is_exact else pytest.approx(value, 1e-3, 1e-3)), name
     assert history.entities == len(plain.entities)
+    assert seed >= 0 or {it.name for it in plain.trial.places}.isdisjoint({"y0", "y1", "y2"})
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(-2, 12))
 def test_batches_capacity_restarts_and_peeks_change_no_bit(seed, monkeypatch):
-    steps, limit = random_stream(seed, 200)
+    steps, limit = any_stream(seed, 200, monkeypatch)
     whole = EntityHistory(FIELDS, limit)
     expected = enrich(whole, steps)
 

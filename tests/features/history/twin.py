@@ -10,6 +10,7 @@ import numpy as np
 from bodl.features.batch import features_from_rows
 from bodl.features.history import NO_TIME
 from bodl.learner.steps import NONE, Steps
+from tests.features.history.trial_twin import Trial
 
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
 START = 1_700_000_000_000
@@ -101,6 +102,13 @@ class Moments:
         spread = self.spread + abs(self.mean) / self.count**2
         return clipped((value - self.mean) / (spread or 1e-300), 12)
 
+    @classmethod
+    def from_sketch(cls, sketch):
+        moments = cls()
+        vars(moments).update(vars(sketch), size=max(abs(sketch.mean), sketch.spread))
+        moments.non_zero = sketch.count if moments.size else 0
+        return moments
+
     def is_rival(self, value):
         return value and self.non_zero == 1 and not 0.01 <= abs(value) / self.size <= 100
 
@@ -162,14 +170,23 @@ class PlainHistory:
     def __init__(self, fields, max_entities):
         self.fields, self.max_entities = fields, max_entities
         self.entities, self.waiting, self.clock = OrderedDict(), {}, Clock()
-        self.numbers, self.counts, self.usual = [], Counter(), None
+        self.trial, self.counts, self.usual, self.common = Trial(fields), Counter(), None, []
 
     def take(self, step):
         if isinstance(step, Label):
             return self.add_label(*self.waiting.pop(step.slot), step.label)
+        features = self.take_event(step)
+        for old, new in self.trial.review():
+            for entity in self.entities.values():
+                entity.moments.pop(old.name, None)
+                if entity in new.sketches and new.sketches[entity].count:
+                    entity.moments[new.name] = Moments.from_sketch(new.sketches[entity])
+        return features
+
+    def take_event(self, step):
         usable = {k: v for k, v in step.values.items() if isinstance(v, float) and abs(v) < 1e30}
-        self.numbers = (self.numbers + sorted(usable.keys() - set(self.numbers)))[:8]
-        numbers = {name: usable[name] for name in self.numbers if name in usable}
+        self.trial.admit(usable)
+        numbers = {it.name: usable[it.name] for it in self.trial.places if it.name in usable}
         time = self.clock.tick(step.time)
         keys = [key for key in zip(self.fields, step.ids, strict=True) if key[1] is not None]
         features = {
@@ -177,20 +194,28 @@ class PlainHistory:
             for key in keys
             for detail, value in self.describe(self.entities.get(key), time, numbers)
         }
+        by_field = {}
         for key in keys:
-            self.entities.setdefault(key, Entity()).add_event(time, numbers, self.clock.reach())
+            by_field[key[0]] = self.entities.setdefault(key, Entity())
+            self.entities[key].add_event(time, numbers, self.clock.reach())
             self.entities.move_to_end(key)
             if len(self.entities) > self.max_entities:
                 self.entities.popitem(last=False)
-        self.waiting[step.slot] = keys, time
+        counted = self.trial.try_event(usable, by_field)
+        self.waiting[step.slot] = keys, time, counted
         if step.label is not None:
-            self.add_label(keys, time, step.label)
+            self.add_label(keys, time, counted, step.label)
         return features
 
-    def add_label(self, keys, time, label):
+    def add_label(self, keys, time, counted, label):
         self.counts[label] += 1
         if self.counts[label] > 2 * self.counts[self.usual]:
             self.usual = label
+        self.common += [label] * (label not in self.common and len(self.common) < 4)
+        least = min(self.common, key=self.counts.get)
+        if label not in self.common and self.counts[label] > 2 * self.counts[least]:
+            self.common[self.common.index(least)] = label
+        self.trial.count(counted, label != self.usual and 1 + list(self.counts).index(label) % 3)
         for key in keys:
             if key in self.entities:
                 self.entities[key].add_label(label, time)
@@ -224,7 +249,7 @@ class PlainHistory:
         for label, then in entity.times.items():
             if then:
                 yield f"label {label} age", log_seconds(time - then)
-        for label in {*list(self.counts)[:4], *entity.times} - {self.usual}:
+        for label in {*self.common, *entity.times} - {self.usual}:
             prior = (self.counts[label] + 1) / (self.counts.total() + 2)
             for span in SPANS:
                 share = (entity.weight(span, label) + prior) / (entity.weight(span) + 1)

@@ -69,7 +69,8 @@ class RowLog:
             some = rows[first : first + per_block]
             block, wide = {"row numbers": some}, some.astype(np.int64)
             for name, array in table.items():
-                width = _row_bytes(array)
+                if not (width := _row_bytes(array)):
+                    continue
                 block[name] = np.empty((len(some), width), np.uint8)
                 spans = wide * width, np.full(len(some), width), bytes_of(array)
                 copy_rows(*spans, bytes_of(block[name]), np.arange(len(some)) * width)
@@ -86,9 +87,9 @@ class RowLog:
         self._saves = [(list(sweep), list(names)) for sweep, names in facts["saves"]]
         self._blocks.prefetch(self.block_names)
         for block in map(safetensors.numpy.load, map(self._blocks.get, self.block_names)):
-            rows = block["row numbers"].astype(np.int64)
-            for name, array in table.items():
-                count, width = block[name].shape
+            rows = block.pop("row numbers").astype(np.int64)
+            for name in block:  # An array that had no columns then is not in it.
+                array, (count, width) = table[name], block[name].shape
                 data = bytes_of(np.require(block[name], requirements="W"))  # As kernels take it.
                 spans = np.arange(count) * width, np.full(count, width), data
                 copy_rows(*spans, bytes_of(array), rows * _row_bytes(array))

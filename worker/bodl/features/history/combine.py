@@ -7,13 +7,15 @@ which approximates the row that a single table would have had.
 import numpy as np
 
 from bodl.features.history.labels import MOST_TALLIES, STREAM_LABELS, TALLY
+from bodl.features.history.loop import settle
 from bodl.features.history.names import LABEL_SPANS
 from bodl.features.history.numbers import MOMENTS, USUAL_VALUES
-from bodl.features.history.table import Table, entity_count
-from bodl.native.arrays import Int64s, Structs
+from bodl.features.history.table import Table, entity_count, row_arrays
+from bodl.features.history.trial import SKETCH, Roster
+from bodl.native.arrays import Int64s, Keys, Structs
 from bodl.native.index import index_of, links_of
 
-Rows = tuple[Structs, Structs, Structs]  # Entities, their moments and their tallies.
+Rows = tuple[Structs, ...]  # Entities, and their moments, sketches and tallies.
 
 
 def combined(ours: Table, theirs: Table, class_indexes: Int64s) -> Table:
@@ -22,7 +24,9 @@ def combined(ours: Table, theirs: Table, class_indexes: Int64s) -> Table:
     Beyond its bound, the entities that were seen least recently are left out.
     """
     count = entity_count(ours)
-    own = (ours.entities[:count].copy(), ours.moments[:count].copy(), ours.tallies[:count].copy())
+    settle(ours)
+    settle(theirs)
+    own = tuple(array[:count].copy() for array in row_arrays(ours).values())
     other = _in_our_terms(theirs, ours, class_indexes)
     _, in_own, in_other = np.intersect1d(own[0]["key"], other[0]["key"], return_indices=True)
     blends = _blended(_rows_at(own, in_own), _rows_at(other, in_other))
@@ -30,7 +34,7 @@ def combined(ours: Table, theirs: Table, class_indexes: Int64s) -> Table:
         array[in_own] = blend
     both = [np.concatenate((a, np.delete(b, in_other, 0))) for a, b in zip(own, other, strict=True)]
     kept = np.lexsort((both[0]["seen"], both[0]["last_ms"]))[-ours.max_entities :]
-    entities, moments, tallies = (array[kept].copy() for array in both)
+    entities, moments, sketches, tallies = (array[kept].copy() for array in both)
     entities["seen"] = np.arange(1, len(kept) + 1)
 
     class_counts, known = ours.class_counts.copy(), class_indexes >= 0
@@ -42,11 +46,17 @@ def combined(ours: Table, theirs: Table, class_indexes: Int64s) -> Table:
     stream["evictions"] = ours.stream["evictions"] + len(both[0]) - len(kept)
     stream["label_total"] = class_counts.sum()
     stream["usual_class"] = class_counts.argmax() if len(class_counts) else 0
+    if len(class_counts) > MOST_TALLIES:
+        stream["common_classes"] = np.argsort(-class_counts, kind="stable")[:MOST_TALLIES]
+    else:
+        stream["common_classes"] = range(MOST_TALLIES)
+    _add_evidence(ours.roster, theirs.roster)
     return ours._replace(
         stream=stream,
         class_counts=class_counts,
         entities=entities,
         moments=moments,
+        sketches=sketches,
         tallies=tallies,
         changed=np.ones(len(kept), np.bool_),
         lookup=index_of(entities, len(kept), links_of(np.argsort(entities["seen"]), len(kept))),
@@ -54,21 +64,43 @@ def combined(ours: Table, theirs: Table, class_indexes: Int64s) -> Table:
 
 
 def _rows_at(rows: Rows, indexes: Int64s) -> Rows:
-    return rows[0][indexes], rows[1][indexes], rows[2][indexes]
+    return tuple(array[indexes] for array in rows)
+
+
+def _placed_keys(roster: Roster) -> Keys:
+    keys: Keys = roster.candidates["key"][roster.places["candidate"]]
+    return keys
+
+
+def _on_both_trials(ours: Roster, theirs: Roster) -> tuple[Int64s, Int64s]:
+    keys = [it.candidates["key"][: len(it.evidence)] for it in (ours, theirs)]
+    _, here, there = np.intersect1d(keys[0], keys[1], return_indices=True)
+    return here, there
+
+
+def _add_evidence(ours: Roster, theirs: Roster) -> None:
+    here, there = _on_both_trials(ours, theirs)
+    ours.evidence[here] += theirs.evidence[there]
+    ours.candidates["presence"][here] += theirs.candidates["presence"][there]
+    ours.candidates["since"] = ours.places["since"] = 0  # Both tables are settled.
 
 
 def _in_our_terms(theirs: Table, ours: Table, class_indexes: Int64s) -> Rows:
     """Each table numbers its classes and its numeric fields in the order that it met them."""
     count = entity_count(theirs)
     moments = np.zeros((count, ours.moments.shape[1]), MOMENTS)
-    _, here, there = np.intersect1d(ours.number_keys, theirs.number_keys, return_indices=True)
+    keys = _placed_keys(ours.roster), _placed_keys(theirs.roster)
+    _, here, there = np.intersect1d(*keys, return_indices=True)
     moments[:, here] = theirs.moments[:count, there]
+    sketches = np.zeros((count, ours.sketches.shape[1]), SKETCH)
+    here, there = _on_both_trials(ours.roster, theirs.roster)
+    sketches[:, here] = theirs.sketches[:count, there]
     tallies = np.zeros((count, ours.tallies.shape[1]), TALLY)
     tallies[:, : theirs.tallies.shape[1]] = theirs.tallies[:count]
     used = tallies["count"] > 0
     tallies["label"][used] = class_indexes[tallies["label"][used]]
     tallies[tallies["label"] < 0] = 0
-    return theirs.entities[:count], moments, tallies
+    return theirs.entities[:count], moments, sketches, tallies
 
 
 def _blended(first: Rows, second: Rows) -> Rows:
@@ -89,9 +121,10 @@ def _blended(first: Rows, second: Rows) -> Rows:
     weights = a["label_weights"] + b["label_weights"]
     scales = np.array(LABEL_SPANS) / np.maximum(weights, LABEL_SPANS)
     entities["label_weights"] = weights * scales
-    tallies = _summed_tallies(first[2], second[2])
+    tallies = _summed_tallies(first[3], second[3])
     tallies["weights"] *= scales[:, None, :]
-    return entities, _averaged_moments(first[1], second[1]), tallies
+    sketches = np.where(first[2]["count"] >= second[2]["count"], first[2], second[2])
+    return entities, _averaged_moments(first[1], second[1]), sketches, tallies
 
 
 def _averaged_moments(a: Structs, b: Structs) -> Structs:

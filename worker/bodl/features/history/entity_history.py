@@ -1,20 +1,23 @@
 """Entity history as its callers see it: a batch of steps in, the rows with their history out."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from bodl.errors import SettingsError, SnapshotError
-from bodl.features.batch import Features, features_from_rows, is_category
+from bodl.features.batch import Features, features_from_rows
 from bodl.features.derived import appended, no_derived
 from bodl.features.history import loop
+from bodl.features.history.choice import admitted, is_review_due, numbers_in, reviewed
 from bodl.features.history.combine import combined
-from bodl.features.history.labels import MOST_CLASSES, NO_LABEL, WAITING
-from bodl.features.history.names import CLASS_FEATURES, NUMBER_FEATURES, RUN, Names
-from bodl.features.history.numbers import MOST_NUMBERS, is_usable
+from bodl.features.history.labels import MOST_CLASSES, NO_LABEL
+from bodl.features.history.names import CLASS_FEATURES, NUMBER_FEATURES, RUN, Names, joined
+from bodl.features.history.numbers import MOMENTS, MOST_NUMBERS
 from bodl.features.history.table import (
+    Table,
     entity_count,
     new_table,
     restored,
@@ -22,9 +25,10 @@ from bodl.features.history.table import (
     row_arrays,
     stored_arrays,
     with_classes,
-    with_numbers,
     with_rows_for,
 )
+from bodl.features.history.trial import MOST_CANDIDATES, weigh_evidence
+from bodl.features.history.waiting import WAITING
 from bodl.native.arrays import Doubles, Int64s, Keys, Structs, copied, grown
 from bodl.sections import Section
 from bodl.storage.row_log import RowLog
@@ -80,9 +84,10 @@ class EntityHistory:
         self.fields = tuple(fields)
         self.max_entities = max_entities
         self.numbers: list[str] = []  # The numeric fields that have a history.
+        self._candidates: list[str] = []
         self.classes: list[str] = []  # Not the learner's, which may hear of a class later.
         self._class_indexes: dict[str | None, int] = {None: NO_LABEL}
-        self._table = new_table(max_entities)
+        self._table = new_table(max_entities, len(fields))
         self._waiting: Structs = np.zeros((0, len(fields)), WAITING)
         self._names = Names(self.fields, self.numbers)
 
@@ -108,7 +113,6 @@ class EntityHistory:
         steps keep their slots. A label with the weight 0 is left out, and any other counts once.
         """
         self._check(steps, times_ms, entities)
-        self._add_numbers(steps)
         labels = self._indexes_of(_counted_labels(steps))
         self._table = with_rows_for(self._table, entities.size)
         self._make_slots(steps.slots)
@@ -130,34 +134,43 @@ class EntityHistory:
     def _take(
         self, steps: StepsLike, labels: Int64s, times_ms: Int64s, entities: Keys, *, peek: bool
     ) -> Features:
-        table, fields, features = self._table, len(self.fields), steps.features
-        classes = min(len(self.classes), 2 * table.tallies.shape[1])
-        width = RUN + 1 + len(self.numbers) * NUMBER_FEATURES + classes * CLASS_FEATURES
+        fields, features = len(self.fields), steps.features
+        classes = min(len(self.classes), 2 * self._table.tallies.shape[1])
+        width = RUN + 1 + MOST_NUMBERS * NUMBER_FEATURES + classes * CLASS_FEATURES
         derived = no_derived(features.rows, fields * width)
         keys = np.ascontiguousarray(entities, np.uint64)
         times_ms = np.ascontiguousarray(times_ms, np.int64)
         batch = loop.Batch(
             features, keys, steps.rows, steps.slots, labels, times_ms, steps.keeps_slots
         )
-        scratch = loop.Scratch(np.empty(len(self.numbers)), np.zeros(fields, WAITING))
-        loop.take_steps(table, self._waiting, batch, scratch, derived, peek)
-        return appended(features, self._names.table, derived)
+        names, first_code, step = self._names.table, 0, 0
+        while step < len(steps.rows):
+            first, table, present = step, self._table, self._names
+            step = loop.take_steps(
+                table, self._waiting, batch, first, self._scratch(), derived, peek
+            )
+            if first_code:
+                rows = steps.rows[first:step]
+                derived.codes[rows[rows >= 0]] += first_code
+            if is_review_due(table):
+                self._use(reviewed(table, self._candidates))
+            elif step < len(steps.rows):
+                self._use(admitted(table, self._candidates, numbers_in(features, steps.rows[step])))
+            if self._names is not present:  # The rows so far keep the names that they had.
+                names, first_code = joined(names, self._names.table), names.rows
+        return appended(features, names, derived)
 
-    def _add_numbers(self, steps: StepsLike) -> None:
-        features = steps.features
-        while len(self.numbers) < MOST_NUMBERS:
-            row = loop.row_with_new_number(features, steps.rows, self._table.number_keys)
-            if row < 0:
-                return
-            known, new = self._table.number_keys, {}
-            for entry in range(features.starts[row], features.starts[row + 1]):
-                key, (start, end) = features.keys[entry], features.spans[entry, :2]
-                if not is_category(key) and is_usable(features.values[entry]) and key not in known:
-                    new[features.text[start:end].tobytes().decode(errors="surrogatepass")] = key
-            names = sorted(new)[: MOST_NUMBERS - len(self.numbers)]  # Not by the record's order.
-            self.numbers += names
-            keys = np.array([*known, *(new[name] for name in names)], np.uint64)
-            self._table = with_numbers(self._table, keys)
+    def _scratch(self) -> loop.Scratch:
+        count, waiting = len(self._candidates), np.zeros(len(self.fields), WAITING)
+        return loop.Scratch(
+            np.empty(count), np.empty(count, np.uint8), np.empty(1, MOMENTS), waiting
+        )
+
+    def _use(self, table: Table) -> None:
+        self._table = table
+        numbers = [self._candidates[it] for it in table.roster.places["candidate"].tolist()]
+        if numbers != self.numbers:
+            self.numbers = numbers
             self._name_features()
 
     def _name_features(self) -> None:
@@ -218,12 +231,12 @@ class EntityHistory:
         """Add what a history of the same fields knows of entities, but not its waiting events."""
         if other.fields != self.fields:
             raise ValueError("Only histories of the same entity fields can be combined.")
-        keys = dict(zip(self.numbers, self._table.number_keys, strict=True))
-        keys |= dict(zip(other.numbers, other._table.number_keys, strict=True))
-        self.numbers = list(keys)[:MOST_NUMBERS]
-        number_keys = np.array([keys[name] for name in self.numbers], np.uint64)
-        self._table = with_numbers(self._table, number_keys)
-        self._name_features()
+        keys = dict(
+            zip(other._candidates, other._table.roster.candidates["key"].tolist(), strict=True)
+        )
+        for names in (other.numbers, other._candidates):
+            numbers = {name: keys[name] for name in names if keys[name]}
+            self._use(admitted(self._table, self._candidates, numbers))
         class_indexes = self._indexes_of(other.classes)
         self._table = combined(self._table, other._table, class_indexes)
 
@@ -240,29 +253,35 @@ class EntityHistory:
             "rows": saved,
             "fields": list(self.fields),
             "max_entities": self.max_entities,
-            "numbers": list(self.numbers),
+            "candidates": list(self._candidates),
             "classes": list(self.classes),
         }
         waiting = self._waiting
         used = (waiting["key"] != 0) | (waiting["time_ms"] != 0) | (waiting["class_number"] != 0)
         slots = np.flatnonzero(used.any(axis=1))
-        arrays = {"slots": slots, "waiting": waiting[slots], "number_keys": self._table.number_keys}
-        return Section(facts, stored_arrays(self._table, with_rows=not saved) | copied(arrays))
+        arrays = copied({"slots": slots, "waiting": waiting[slots]})
+        arrays["waiting.bins"] = arrays["waiting.bins"][
+            ..., : len(self._table.roster.evidence)
+        ].copy()
+        return Section(facts, stored_arrays(self._table, with_rows=not saved) | arrays)
 
     @classmethod
     def from_state(cls, section: Section, log: RowLog | None = None) -> "EntityHistory":
         facts, arrays = section
         load_rows = partial(log.load, facts["rows"]) if log and facts["rows"] else None
         history = cls(facts["fields"], facts["max_entities"])
-        history.numbers, history.classes = list(facts["numbers"]), list(facts["classes"])
+        history._candidates, history.classes = list(facts["candidates"]), list(facts["classes"])
         history._class_indexes |= {label: index for index, label in enumerate(history.classes)}
-        history._name_features()
-        slots, number_keys = arrays["slots"], arrays["number_keys"].copy()
+        history._names.cover(history.classes)
+        slots, bins = arrays["slots"], arrays["waiting.bins"]
         try:
-            history._table = restored_table(arrays, history.max_entities, number_keys, load_rows)
+            history._use(restored_table(arrays, history.max_entities, load_rows))
+            arrays = copy(arrays)
+            arrays["waiting.bins"] = np.zeros((*bins.shape[:2], MOST_CANDIDATES), np.uint8)
+            arrays["waiting.bins"][..., : bins.shape[2]] = bins
             waiting = restored(arrays, "waiting", WAITING, len(slots), len(history.fields))
             history.load_waiting(slots, waiting)
-        except ValueError as error:
+        except (ValueError, IndexError) as error:
             raise SnapshotError("the arrays of its entity history do not fit together") from error
         return history
 
@@ -273,3 +292,4 @@ def warm_up() -> None:
     steps = _Steps(features_from_rows([{"number": 1}]), first, [None], first)
     history.enrich(steps, first, np.ones((1, 1), np.uint64))
     history.set_labels(history.export_waiting(first), ["a"])
+    weigh_evidence(history._table.roster.evidence, np.zeros(0))

@@ -26,7 +26,7 @@ from bodl.native.arrays import Doubles, Struct, Structs
 from bodl.native.jit import inlined
 from bodl.native.scalar_math import log, power
 
-MOST_CLASSES = 4096  # Labels of later classes stay out of history.
+MOST_CLASSES = 2**15 - 1  # A row holds a class in 16 bits.
 MOST_TALLIES = 4  # Classes that one entity keeps count of.
 NO_LABEL = -1
 STREAM_LABELS = 2**17  # The stream's class counts are halved when they reach this.
@@ -39,6 +39,7 @@ STREAM_FIELDS = [
     ("label_total", np.float64),
     # The commonest class. Its share follows from the others', so it is given none.
     ("usual_class", np.int64),
+    ("common_classes", np.int64, MOST_TALLIES),  # These have shares at every entity.
 ]
 LABEL_FIELDS = [("labels", np.int64), ("label_weights", np.float32, _SPANS)]
 # One class at one entity. It is unused while its count is 0.
@@ -50,16 +51,24 @@ TALLY = np.dtype(
         ("count", np.int16),
     ]
 )
-# One entity of an event that waits for its label, and what it takes to undo that label.
-WAITING = np.dtype(
-    [
-        ("key", np.uint64),
-        ("time_ms", np.int64),
-        ("replaced_ms", np.int64),  # The tally's `latest_ms` before the label.
-        ("label_number", np.int64),  # Which of the entity's labels it was, from 1. Else 0.
-        ("class_number", np.int16),  # The class that history has for the event, from 1. Else 0.
-    ]
-)
+
+
+@inlined
+def _is_common(stream: Struct, label: int) -> bool:
+    is_common = False
+    for place in range(MOST_TALLIES):
+        is_common |= stream["common_classes"][place] == label
+    return is_common
+
+
+@inlined
+def _claim_common_place(stream: Struct, class_counts: Doubles, label: int) -> None:
+    common, least = stream["common_classes"], 0
+    for place in range(MOST_TALLIES):
+        if class_counts[common[place]] < class_counts[common[least]]:
+            least = place
+    if class_counts[label] > 2 * class_counts[common[least]]:
+        common[least] = label
 
 
 @inlined
@@ -69,6 +78,8 @@ def count_in_stream(stream: Struct, class_counts: Doubles, label: int, change: f
     stream["label_total"] += change
     if class_counts[label] > 2 * class_counts[stream["usual_class"]]:  # Near ties must not flap.
         stream["usual_class"] = label
+    if not _is_common(stream, label):
+        _claim_common_place(stream, class_counts, label)
     if stream["label_total"] >= STREAM_LABELS:
         stream["label_total"] /= 2
         for other in range(len(class_counts)):
@@ -209,11 +220,16 @@ def describe_labels(
         if tallies[at]["latest_ms"]:
             age = log_seconds(time_ms - tallies[at]["latest_ms"])
             emit(output, class_details(columns, tallies[at]["label"]) + LABEL_AGE, age)
-    # The stream's first classes have shares at every entity, and the rest where they are tallied.
+    # The stream's common classes have shares at every entity, and the rest where they are tallied.
     for place in range(2 * len(tallies)):
-        is_first = place < len(tallies)
-        label = place if is_first else int(tallies[place - len(tallies)]["label"])
-        if label != usual and (class_counts[label] > 0 if is_first else label >= MOST_TALLIES):
+        if place < len(tallies):
+            label = int(stream["common_classes"][place])
+            has_shares = class_counts[label] > 0
+        else:
+            tally = tallies[place - len(tallies)]
+            label = int(tally["label"])
+            has_shares = tally["count"] > 0 and not _is_common(stream, label)
+        if has_shares and label != usual:
             prior = (class_counts[label] + 1) / (stream["label_total"] + 2)
             at, first_detail = _tally_of(tallies, label), class_details(columns, label)
             _describe_shares(entity, tallies, at, prior, first_detail, output)

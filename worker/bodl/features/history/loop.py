@@ -19,7 +19,19 @@ from bodl.features.history.labels import (
 from bodl.features.history.names import EVENTS, Output, emit, number_details
 from bodl.features.history.numbers import clear_moments, describe_number, is_usable, note_number
 from bodl.features.history.table import Table
-from bodl.native.arrays import Doubles, Int64s, Keys, Structs
+from bodl.features.history.trial import (
+    MOST_CANDIDATES,
+    NO_CANDIDATE,
+    REVIEW_EVENTS,
+    Roster,
+    candidate_of,
+    clear_sketch,
+    count_evidence,
+    start_from_sketch,
+    try_at_entity,
+    try_in_stream,
+)
+from bodl.native.arrays import Bytes, Doubles, Int64s, Keys, Struct, Structs
 from bodl.native.index import (
     NO_ROW,
     add,
@@ -47,52 +59,43 @@ class Batch(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    values: Doubles  # The event's, by numeric field.
+    values: Doubles  # The event's, by candidate.
+    stream_bins: Bytes
+    moments: Structs  # One struct.
     waiting: Structs  # For an event that has no slot.
 
 
 @inlined
-def _column_of(number_keys: Keys, key: np.uint64) -> int:
-    for column in range(len(number_keys)):
-        if number_keys[column] == key:
-            return column
-    return -1
-
-
-@kernel
-def row_with_new_number(features: Features, rows: Int64s, number_keys: Keys) -> int:
-    """The first of these rows to have a numeric field that is not among the keys, or -1."""
-    for row in rows:
-        if row < 0:
-            continue
-        for entry in range(features.starts[row], features.starts[row + 1]):
-            key = features.keys[entry]
-            is_number = not is_category(key) and is_usable(features.values[entry])
-            if is_number and _column_of(number_keys, key) < 0:
-                return int(row)
-    return -1
-
-
-@inlined
-def _read_numbers(number_keys: Keys, features: Features, row: int, values: Doubles) -> None:
+def _read_numbers(roster: Roster, features: Features, row: int, values: Doubles) -> bool:
+    """Says whether the row has a number that is no candidate."""
     for column in range(len(values)):
         values[column] = np.nan
+    has_others = False
     for entry in range(features.starts[row], features.starts[row + 1]):
-        column = _column_of(number_keys, features.keys[entry])
-        if column >= 0:
-            values[column] = features.values[entry]
+        key, value = features.keys[entry], features.values[entry]
+        if not is_category(key) and is_usable(value):
+            column = candidate_of(roster, key)
+            if column == NO_CANDIDATE:
+                has_others = True
+            else:
+                values[column] = value
+    return has_others
 
 
 @inlined
-def _describe(table: Table, key: np.uint64, time_ms: int, values: Doubles, output: Output) -> None:
+def _describe(table: Table, key: np.uint64, time_ms: int, scratch: Scratch, output: Output) -> None:
     row = find(table.lookup, table.entities, key)
     if row == NO_ROW:
         emit(output, EVENTS, 0.0)
         return
-    entity, columns = table.entities[row], len(values)
+    entity, columns = table.entities[row], len(table.roster.places)
     describe_arrivals(entity, time_ms, output)
     for column in range(columns):
-        describe_number(table.moments[row, column], values[column], number_details(column), output)
+        place, moments = table.roster.places[column], table.moments[row, column]
+        if entity["seen"] <= place["since"]:
+            moments = scratch.moments[0]  # A peek may not write to the row.
+            start_from_sketch(table.roster, table.sketches[row], entity["seen"], column, moments)
+        describe_number(moments, scratch.values[place["candidate"]], number_details(column), output)
     describe_labels(
         entity, table.tallies[row], table.stream[0], table.class_counts, columns, time_ms, output
     )
@@ -110,6 +113,7 @@ def _admit(table: Table, key: np.uint64) -> int:
     entity = table.entities[row]
     entity["key"] = key
     entity["first_ms"] = entity["last_ms"] = entity["events"] = entity["labels"] = 0
+    entity["seen"] = 0
     entity["recent_gap"] = entity["usual_gap"] = 0
     for span in range(len(entity["label_weights"])):
         entity["label_weights"][span] = 0
@@ -122,13 +126,30 @@ def _admit(table: Table, key: np.uint64) -> int:
 
 
 @inlined
-def _note_event(table: Table, key: np.uint64, time_ms: int, values: Doubles) -> None:
+def _note_numbers(table: Table, row: int, scratch: Scratch, waiting: Struct) -> None:
+    roster, seen = table.roster, table.entities[row]["seen"]
+    for column in range(len(roster.places)):
+        place, moments = roster.places[column], table.moments[row, column]
+        if 0 < seen <= place["since"]:
+            start_from_sketch(roster, table.sketches[row], seen, column, moments)
+        value = scratch.values[place["candidate"]]
+        if is_usable(value):
+            note_number(moments, value)
+    if len(roster.evidence):
+        waiting["last_seen"] = seen
+        try_at_entity(roster, table.sketches[row], scratch.values, scratch.stream_bins, waiting)
+
+
+@inlined
+def _note_event(table: Table, waiting: Struct, scratch: Scratch) -> None:
+    key, time_ms = waiting["key"], waiting["time_ms"]
     row, stream = find(table.lookup, table.entities, key), table.stream[0]
     if row == NO_ROW:
         row = _admit(table, key)
     else:
         mark_seen(table.lookup, row)
     entity = table.entities[row]
+    _note_numbers(table, row, scratch, waiting)
     stream["sightings"] += 1
     entity["seen"], table.changed[row] = stream["sightings"], True
     if entity["last_ms"] - time_ms > reach_ms(stream):
@@ -138,9 +159,6 @@ def _note_event(table: Table, key: np.uint64, time_ms: int, values: Doubles) -> 
             tally = table.tallies[row, place]
             tally["latest_ms"] = min(tally["latest_ms"], time_ms)
     note_arrival(entity, time_ms)
-    for column in range(len(values)):
-        if is_usable(values[column]):
-            note_number(table.moments[row, column], values[column])
 
 
 @subroutine
@@ -156,6 +174,12 @@ def _set_label(table: Table, event: Structs, label: int) -> None:
     for field in range(len(event)):
         waiting = event[field]
         waiting["class_number"] = label + 1
+        if waiting["last_seen"]:
+            usual_class = table.stream[0]["usual_class"]
+            if former != NO_LABEL:
+                count_evidence(table.roster, waiting, field, former, usual_class, -1)
+            if label != NO_LABEL:
+                count_evidence(table.roster, waiting, field, label, usual_class, 1)
         row = find(table.lookup, table.entities, waiting["key"]) if waiting["key"] else NO_ROW
         if row == NO_ROW:
             waiting["label_number"] = 0
@@ -178,6 +202,10 @@ def _wait(event: Structs, field: int, key: np.uint64, time_ms: int) -> None:
     waiting = event[field]
     waiting["key"], waiting["time_ms"] = key, time_ms
     waiting["replaced_ms"] = waiting["label_number"] = waiting["class_number"] = 0
+    if waiting["last_seen"]:
+        waiting["last_seen"] = 0
+        for column in range(MOST_CANDIDATES):
+            waiting["bins"][column] = 0
 
 
 @inlined
@@ -205,34 +233,66 @@ def _look_ahead(table: Table, waiting: Structs, batch: Batch, step: int) -> None
 
 @kernel
 def take_steps(
-    table: Table, waiting: Structs, batch: Batch, scratch: Scratch, derived: Derived, peek: bool
-) -> None:
-    """The caller has made room for every entity, class and slot of the batch."""
-    fields, values = batch.keys.shape[1], scratch.values
-    for step in range(len(batch.rows)):
+    table: Table,
+    waiting: Structs,
+    batch: Batch,
+    first: int,
+    scratch: Scratch,
+    derived: Derived,
+    peek: bool,
+) -> int:
+    """Gives the step to go on from. It stops for a review, and before a number that can get in.
+
+    The caller has made room for every entity, class and slot of the batch.
+    """
+    fields, stream, roster = batch.keys.shape[1], table.stream[0], table.roster
+    for step in range(first, len(batch.rows)):
+        if stream["unreviewed_events"] >= REVIEW_EVENTS:
+            return step
         row, slot, label = batch.rows[step], batch.slots[step], batch.labels[step]
         _look_ahead(table, waiting, batch, step)
         event = waiting[slot] if slot >= 0 else scratch.waiting
         if row >= 0:
+            if _read_numbers(roster, batch.features, row, scratch.values) and not peek:
+                if len(roster.sorted_keys) < MOST_CANDIDATES:
+                    return step
+                stream["turned_away"] = True
             time_ms = time_of(table.stream[0], batch.times_ms[step])
-            _read_numbers(table.number_keys, batch.features, row, values)
             derived.counts[row] = 0
             for field in range(fields):
                 if batch.keys[row, field]:
                     output = Output(derived, row, field, fields)
-                    _describe(table, batch.keys[row, field], time_ms, values, output)
+                    _describe(table, batch.keys[row, field], time_ms, scratch, output)
             if peek:
                 continue
             advance(table.stream[0], batch.times_ms[step])
+            if len(roster.evidence):
+                stream["unreviewed_events"] += 1
+                try_in_stream(roster, scratch.values, scratch.stream_bins)
             for field in range(fields):
                 _wait(event, field, batch.keys[row, field], time_ms)
                 if batch.keys[row, field]:
-                    _note_event(table, batch.keys[row, field], time_ms, values)
+                    _note_event(table, event[field], scratch)
         if label != NO_LABEL:
             _set_label(table, event, label)
         if row < 0 and not batch.keeps_slots:
             for field in range(fields):
                 _wait(event, field, np.uint64(0), 0)
+    return len(batch.rows)
+
+
+@kernel
+def settle(table: Table) -> None:
+    """Bring every entity up to the present roster, so that `seen` may be renumbered."""
+    roster = table.roster
+    for row in range(table.stream[0]["entities"]):
+        seen, sketches = table.entities[row]["seen"], table.sketches[row]
+        for column in range(len(roster.places)):
+            if seen <= roster.places[column]["since"]:
+                start_from_sketch(roster, sketches, seen, column, table.moments[row, column])
+        for column in range(len(roster.evidence)):
+            if seen <= roster.candidates[column]["since"]:
+                clear_sketch(sketches[column])
 
 
 @kernel

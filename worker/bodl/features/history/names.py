@@ -64,7 +64,7 @@ def _of_class(name: str) -> list[tuple[str, FeatureValue]]:
 
 
 class Names:
-    """The table of names, which is extended as numeric fields and classes appear."""
+    """The table of names, which is extended as classes appear."""
 
     def __init__(self, fields: Sequence[str], numbers: Sequence[str]) -> None:
         self._fields = fields
@@ -84,14 +84,17 @@ class Names:
     def cover(self, classes: Sequence[str]) -> None:
         if len(classes) == self._classes:
             return
-        old = self.table
         new = self._named([each for name in classes[self._classes :] for each in _of_class(name)])
-        spans = np.where(new.spans < 0, new.spans, new.spans + len(old.text))
-        self.table = Features(
-            np.arange(old.rows + new.rows + 1),
-            np.concatenate((old.keys, new.keys)),
-            np.concatenate((old.values, new.values)),
-            np.concatenate((old.spans, spans)),
-            np.concatenate((old.text, new.text)),
-        )
-        self._classes = len(classes)
+        self.table, self._classes = joined(self.table, new), len(classes)
+
+
+def joined(old: Features, new: Features) -> Features:
+    """One table of names after another."""
+    spans = np.where(new.spans < 0, new.spans, new.spans + len(old.text))
+    return Features(
+        np.arange(old.rows + new.rows + 1),
+        np.concatenate((old.keys, new.keys)),
+        np.concatenate((old.values, new.values)),
+        np.concatenate((old.spans, spans)),
+        np.concatenate((old.text, new.text)),
+    )

@@ -6,7 +6,7 @@ from bodl.features.history.names import DISTANCE, MEAN, RECENT_DISTANCE, Output,
 from bodl.native.arrays import Struct
 from bodl.native.jit import inlined
 
-MOST_NUMBERS = 8  # Numeric fields that have a history: the first to appear.
+MOST_NUMBERS = 8  # Numeric fields that have a history. `choice.py` says which.
 LARGEST = 1e30  # Beyond this a value counts as missing. Sums of them fit a float32.
 USUAL_VALUES, RECENT_VALUES = 256, 8
 FARTHEST = 12.0
@@ -31,7 +31,7 @@ def is_usable(value: float) -> bool:
 
 
 @inlined
-def _distance(moments: Struct, value: float) -> float:
+def distance(moments: Struct, value: float) -> float:
     """In spreads. The mean's own size stands in while a few values say little of the spread."""
     deviation, count = value - moments["mean"], np.float64(moments["count"])
     spread = moments["spread"] + abs(moments["mean"]) / (count * count)
@@ -47,7 +47,7 @@ def describe_number(moments: Struct, value: float, first_detail: int, output: Ou
     emit(output, first_detail + MEAN, moments["mean"])
     emit(output, first_detail + RECENT_DISTANCE, moments["recent_square"])
     if is_usable(value):
-        emit(output, first_detail + DISTANCE, _distance(moments, value))
+        emit(output, first_detail + DISTANCE, distance(moments, value))
 
 
 @inlined
@@ -68,8 +68,8 @@ def note_number(moments: Struct, value: float) -> None:
     deviation = value - moments["mean"]
     if count:
         square = np.float64(moments["recent_square"])
-        distance = _distance(moments, value)
-        moments["recent_square"] = square + (distance * distance - square) / RECENT_VALUES
+        away = distance(moments, value)
+        moments["recent_square"] = square + (away * away - square) / RECENT_VALUES
         if size:
             # The last term lets a value through that is usual but for the zeros around it.
             mean = abs(moments["mean"])

@@ -6,12 +6,12 @@ It follows the join, because a label enters the history of the event that it is 
 import numpy as np
 
 from bodl.features.deriver import DERIVE_SECTION, Deriver
-from bodl.features.history.labels import WAITING
+from bodl.features.history.waiting import as_bytes, from_bytes
 from bodl.features.inputs import Inputs
 from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import Steps
 from bodl.native.arrays import Int64s
-from bodl.native.byte_rows import ByteRows, from_structs, to_structs
+from bodl.native.byte_rows import ByteRows
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
@@ -40,25 +40,26 @@ class DeriveStage(Stage):
 
     def load_waiting(self, recalled: Recalled) -> None:
         if history := self.deriver.history:
-            events = to_structs(recalled.parts[HISTORY_PART], WAITING, len(history.fields))
-            for name in ("class_number", "label_number", "replaced_ms"):
-                events[name][recalled.other_history] = 0  # This history has no label for them.
+            events = from_bytes(recalled.parts[HISTORY_PART], len(history.fields))
+            for name in ("class_number", "label_number", "replaced_ms", "last_seen", "bins"):
+                events[name][recalled.other_history] = 0  # This history has not counted them.
             history.load_waiting(recalled.slots, events)
 
     def export_waiting(self, slots: Int64s) -> dict[str, ByteRows]:
         history = self.deriver.history
-        return {HISTORY_PART: from_structs(history.export_waiting(slots))} if history else {}
+        return {HISTORY_PART: as_bytes(history.export_waiting(slots))} if history else {}
 
     def translated(self, other: "DeriveStage", parts: dict[str, ByteRows]) -> None:
         """Make what the other exported fit this history, which has absorbed the other's."""
         own, theirs = self.deriver.history, other.deriver.history
         if own and theirs:
-            events = to_structs(parts[HISTORY_PART], WAITING, len(own.fields))
+            events = from_bytes(parts[HISTORY_PART], len(own.fields))
             places = {name: number for number, name in enumerate(own.classes, 1)}
             numbers = np.array([0, *(places.get(name, 0) for name in theirs.classes)])
             events["class_number"] = numbers.take(events["class_number"], mode="clip")
             events["label_number"] = 0  # Its place among the entity's labels is no longer known.
-            parts[HISTORY_PART] = from_structs(events)
+            events["last_seen"] = events["bins"] = 0  # They were for the other's candidates.
+            parts[HISTORY_PART] = as_bytes(events)
 
     def clear_waiting(self, slots: int) -> None:
         self.deriver.release(np.arange(slots))
