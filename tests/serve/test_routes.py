@@ -209,7 +209,7 @@ STALLED_BODY = HEAD + b"Content-Length: 50\r\n\r\n{"
     [(STALLED_BODY, 400, 256), (STALLED_BODY, 100, 100), (HEAD, 100, 100), (b"", 100, 100)],
     ids=["bodies", "bodies past the connections", "headers", "idle"],
 )
-def test_stalled_callers_make_way_for_others(model, monkeypatch, sent, most_connections, kept):
+def test_stalled_callers_make_way(model, monkeypatch, caplog, sent, most_connections, kept):
     monkeypatch.setattr(server, "_MOST_CONNECTIONS", most_connections)
     monkeypatch.setattr(bodies, "_BODY_S", 600)
     with served(model) as client, contextlib.ExitStack() as stack:
@@ -224,6 +224,7 @@ def test_stalled_callers_make_way_for_others(model, monkeypatch, sent, most_conn
         slow = stack.enter_context(client_for(address[1]))
         in_pieces = (bytes([it]) for it in json.dumps(EVENTS[0]).encode())
         assert slow.post("/predict", content=in_pieces).status_code == 200
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
 def test_requests_that_wait_for_their_answers_are_bounded(client, monkeypatch):

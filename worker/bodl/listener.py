@@ -16,6 +16,7 @@ from typing import cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+_ACCEPTED_AT_ONCE, _BACKLOG = 16, 1024
 _SHUTDOWN_S = 5.0  # For the requests that are under way.
 _IDLE_CONNECTION_S = 620.0  # Longer than load balancers keep theirs.
 
@@ -98,12 +99,20 @@ async def _start(
     new_handler = cast(web.Server, runner.server)
     by_silence: OrderedDict[_Connection, None] = OrderedDict()
     try:
-        return runner, await asyncio.get_running_loop().create_server(
-            lambda: _Connection(new_handler(), by_silence, most_connections), host, port
+        server = await asyncio.get_running_loop().create_server(
+            lambda: _Connection(new_handler(), by_silence, most_connections),
+            host,
+            port,
+            backlog=_ACCEPTED_AT_ONCE,
         )
     except BaseException:
         await runner.cleanup()
         raise
+    # asyncio accepts a whole backlog before we can close any, which could use up our open files.
+    for listening in server.sockets:
+        with listening.dup() as same:
+            same.listen(_BACKLOG)
+    return runner, server
 
 
 async def _stop(runner: web.AppRunner, server: asyncio.Server) -> None:

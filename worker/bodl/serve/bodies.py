@@ -39,6 +39,8 @@ class Bodies:
 
     async def _await(self, request: web.Request) -> bytes:
         """If too many are awaited, the oldest one's time is up."""
+        if request.transport is None:  # aiohttp would raise RuntimeError, and log it.
+            raise ConnectionResetError
         if len(self._awaited) >= _MOST_AWAITED:
             del self._awaited[oldest := next(iter(self._awaited))]
             if not oldest.expired():
