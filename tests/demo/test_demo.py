@@ -56,6 +56,13 @@ def test_without_kafka_it_says_that_it_simulates_and_stops_in_time(no_kafka):
     assert re.search(r"Predictions +[1-9]", done.out)
 
 
+def test_it_shows_no_score_for_history_whose_labels_come_at_once(no_kafka):
+    done = bodl("demo", "payments:rows=500", "--time-field", "time", "--entity", "terminal")
+    assert done.code == 0, done.err
+    assert re.search(r"Predictions +500 in", done.out) and "--label-delay" in done.out
+    assert not re.search(r"(?i)accuracy.*%", done.out)
+
+
 def test_a_file_that_cannot_be_read_is_explained(bootstrap, tmp_path):
     (tmp_path / "data.csv").write_text("x,label\n" + "1,a\n2,b\n" * 600 + "1,2,3\n")
     done = bodl("demo", tmp_path / "data.csv", "--bootstrap", bootstrap)

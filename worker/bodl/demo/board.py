@@ -17,6 +17,8 @@ _RATE_POINTS = 10
 class Board:
     source: Source
     story: str = ""  # Set for the built-in fraud stream, which is shown by precision and recall.
+    # Labels that come at once make history better than a worker's, so no score is shown then.
+    flatters_history: bool = False
     doing: str = "Reading the first rows"  # Empty while records flow.
     broker: str = ""
     simulated: bool = False
@@ -44,6 +46,8 @@ class Board:
         self._totals.append((now, report.records))
         then, before = self._totals[0]
         self.records_per_s = (report.records - before) / (now - then) if now > then else 0.0
+        if self.flatters_history:
+            return
         # A partition that starts late is filled in backwards, so that all trends line up in time.
         earlier = max(map(len, self.trends.values()), default=0)
         self.trends = {

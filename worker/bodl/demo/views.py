@@ -64,9 +64,8 @@ class _Lines:
         if board.report.records and time.monotonic() >= self._next_line_at:
             self._next_line_at = time.monotonic() + _LINE_INTERVAL_S
             latest = " ".join(f"{trend[-1]:.1%}" for trend in board.trends.values())
-            quality = (
-                _on_fraud(board) if board.story else f"rolling accuracy by partition: {latest}"
-            )
+            latest = latest and f"rolling accuracy by partition: {latest}"
+            quality = _on_fraud(board) if board.story else latest
             _say(
                 f"{board.elapsed_s:3.0f} s  {board.report.predictions:>7,} predictions  "
                 f"{board.records_per_s:>6,.0f} records/s  {quality}"
@@ -205,6 +204,9 @@ def summary(board: Board) -> RenderableType:
     if board.story:
         table.add_row("Flagged", f"{report.explanations:,} payments, each with its reasons")
         table.add_row("Lately", _on_fraud(board))
+    elif board.flatters_history:
+        remedy = "with --entity it depends on when labels come: see bodl evaluate --label-delay"
+        table.add_row("Accuracy", remedy)
     elif scored:
         accuracy = board.total("correct") / scored
         table.add_row("Accuracy", f"{accuracy:.2%}, each row predicted before it was learned")
