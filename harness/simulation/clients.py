@@ -97,13 +97,19 @@ class Admin(_Client):
         return {resources[0]: SimpleNamespace(result=lambda: entries)}
 
     def describe_consumer_groups(self, groups, request_timeout):
-        members = [
-            SimpleNamespace(
-                client_id=name,
-                assignment=SimpleNamespace(topic_partitions=[TopicPartition(*it) for it in places]),
+        group, members = self.cluster.group, []
+        for name, consumer in group.members.items():
+            places = group.assignments.get(name, ()) if group.is_stable else ()
+            members.append(
+                SimpleNamespace(
+                    member_id=consumer.member_id,
+                    client_id=name,
+                    group_instance_id=name,
+                    assignment=SimpleNamespace(
+                        topic_partitions=[TopicPartition(*it) for it in places]
+                    ),
+                )
             )
-            for name, places in self.cluster.group.assignments.items()
-        ]
         return {groups[0]: _Answer(members=members)}
 
     def list_offsets(self, specs, isolation_level, request_timeout):
@@ -243,6 +249,16 @@ class Producer(_Client):
                 self._callbacks.append((on_delivery, *report))
         if self._unsent and not self.process.dead:
             self.scheduler.after(self.scheduler.latency_s() + (0 if count else 0.01), self._send)
+
+
+class PlainProducer(_Client):
+    def produce(self, topic, value, key, partition):
+        self.travel()
+        if not self.is_lost("produce", 0.5):
+            self.cluster.partitions[topic, partition].append(key, value, 0)
+
+    def flush(self, timeout_s):
+        return 0
 
 
 class Consumer(_Client):
@@ -400,4 +416,5 @@ class SimulatedConnection(Connection):
         return Consumer(self.cluster, self.process, self.consumer_config(ours))
 
     def producer(self, ours):
-        return Producer(self.cluster, self.process, self.producer_config(ours))
+        kind = Producer if "transactional.id" in ours else PlainProducer
+        return kind(self.cluster, self.process, self.producer_config(ours))

@@ -79,6 +79,11 @@ class Fleet:
         self._cluster.group.expect_silence(victim, self._session_s)
         self._soon(self._session_s * self._rng.choice((0.2, 2)), self.start_if_missing, victim.name)
 
+    def kill_unnoticed(self, victim):
+        """Killed, and kept in the group by a coordinator that has lost its session timer"""
+        victim.dead = True
+        self._soon(0.3, self.start_if_missing, self._rng.choice(NAMES))
+
     def freeze(self, victim):
         """Frozen, often until another worker has taken over"""
         victim.frozen_until = self._scheduler.time + self._rng.uniform(0, 2 * self._session_s + 0.5)
@@ -115,6 +120,7 @@ _FAULTS = (
     *[Fleet.kill] * 4,
     *[Fleet.freeze] * 3,
     Fleet.replace_while_frozen,
+    Fleet.kill_unnoticed,
     Fleet.cut_off,
     Fleet.restart,
     Fleet.rebalance,

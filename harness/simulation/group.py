@@ -15,6 +15,10 @@ class Group:
         self._joined = None  # During a rebalance, the instance ids that are ready for its end.
         self._member_ids = itertools.count(1)
 
+    @property
+    def is_stable(self):
+        return self._joined is None
+
     def accepts(self, member_id, generation):
         """Whether offsets may be committed with this proof. Ownership is not looked at."""
         is_member = any(it.member_id == member_id for it in self.members.values())

@@ -49,6 +49,13 @@ def status(
 
 
 def _notes(row: ModelStatus) -> Iterator[str]:
+    if row.stalled and row.owner:
+        yield (
+            f"has input to read, but its owner {row.owner} commits nothing. It may be restoring "
+            "or waiting: see its log. If it has died, any running worker soon takes the model over"
+        )
+    elif row.stalled:
+        yield "has input to read, but no owner. Start a worker or, if one is running, see its log"
     if (waiting := row.waiting) is None:
         return
     if waiting.first_close_ms is not None:

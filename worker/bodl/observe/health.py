@@ -7,7 +7,9 @@ from bodl.kafka.runtime.stats import WorkerReport
 STUCK_AFTER_S = 120.0  # Above the longest call that the main loop makes to an absent broker.
 _SLOWEST_START_S = 900.0  # The first start compiles the kernels.
 
-State = Literal["starting", "joining", "restoring", "waiting", "serving", "stopping", "stuck"]
+State = Literal[
+    "starting", "joining", "restoring", "waiting", "serving", "ownerless", "stopping", "stuck"
+]
 
 
 class Health(NamedTuple):
@@ -28,6 +30,8 @@ def assess(report: WorkerReport, now: float) -> Health:
     silent_s = max(0.0, now - report.heartbeat, report.stalled_s)
     if silent_s > (_SLOWEST_START_S if report.phase == "starting" else STUCK_AFTER_S):
         return Health("stuck", silent_s)
+    if report.ownerless and report.phase != "stopping":
+        return Health("ownerless", silent_s)  # Still alive: a restart of this worker mends nothing.
     if report.phase != "running":
         return Health(report.phase, silent_s)
     unready = (model.phase for model in report.models if model.phase != "serving")

@@ -43,6 +43,7 @@ def _application(report: Callable[[], WorkerReport]) -> web.Application:
             "silent_s": round(health.silent_s, 1),
             "models": {one.model: one.phase for one in current.models},
             "partitions": {n: one.phase for one in current.models for n in one.partitions},
+            "ownerless": current.ownerless,
         }
         return web.Response(
             body=json.dumps(body).encode() + b"\n",

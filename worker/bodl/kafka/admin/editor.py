@@ -26,14 +26,16 @@ from bodl.kafka.commit.transactions import Checkpoint, CommitFailed, Transaction
 from bodl.kafka.recovery import checks
 from bodl.kafka.recovery.checks import ModelOffsets, StateMismatch, fetch_offsets
 from bodl.kafka.recovery.restore import Recovery
+from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.runtime.membership import Member
+from bodl.kafka.runtime.roll_call import RollCall
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
 from bodl.kafka.state.block_cache import BlockUnavailable
-from bodl.kafka.state.block_catalog import BlockChanges
 from bodl.kafka.state.progress import EDITOR, Position, Progress, in_service
 from bodl.kafka.state.snapshots import original
 from bodl.kafka.state.state_topic import open_state_logs, unreadable
+from bodl.kafka.state.sweep import stored_keys
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
@@ -198,9 +200,10 @@ class Editor:
                 if progress.snapshot:
                     tasks[found.model] = former._load(found, progress).task
                 if found.model >= self._layout.model_count:
-                    catalog = self._recovery.open_blocks(found, progress).catalog
-                    blocks = BlockChanges(deleted=catalog.in_use | catalog.retired)
-                    retired.append(Checkpoint(progress, blocks=blocks))
+                    # No worker will sweep this partition again.
+                    state = found.state_log(recovery.reader, self._names)
+                    keys, _ = stored_keys(state, state.start, recovery.retry)
+                    retired.append(Checkpoint(progress, unused=keys))
             position = position_after(recovery, found, progress)
             offsets |= dict(zip(found.starts, position, strict=True))
         checkpoints = []
@@ -382,6 +385,9 @@ def open_editor(
             member = Member(patient, layout, EDITOR, retry.clock)
             stack.callback(member.leave)
             member.join(assignment)
+            # A worker that starts meanwhile must not take a long edit for a dead member.
+            counters = WorkerCounters(retry.clock.now())
+            stack.callback(RollCall(connection, layout, EDITOR, counters, retry.clock).close)
 
             def await_assignment() -> list[int] | None:
                 list(member.poll(1, 0.05))

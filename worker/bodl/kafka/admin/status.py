@@ -1,5 +1,6 @@
 """Where each model of an app stands, as far as the cluster can tell without its workers."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +14,9 @@ from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 from bodl.stream.quality.figures import Quality
 
+_STALLED_AFTER_S = 30.0
+_SECOND_LOOK_S = 1.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelStatus:
@@ -21,6 +25,7 @@ class ModelStatus:
     partitions: list[int]  # Those of the events that it reads.
     owner: str | None  # The member of the group that holds it now.
     lag: int | None  # In offsets, over all its partitions. None if an input has gone.
+    stalled: bool = False  # It has lag, and has committed nothing for half a minute or more.
     model_step: int | None = None
     accuracy: float | None = None
     quality: Quality = field(default_factory=Quality)
@@ -87,4 +92,18 @@ def read_status(connection: Connection, names: TopicNames) -> list[ModelStatus]:
             waiting=known.waiting,
         )
 
-    return list(map(status, sorted({*range(model_count), *progress})))
+    rows = list(map(status, sorted({*range(model_count), *progress})))
+    return _with_stalls(rows, connection, names)
+
+
+def _with_stalls(
+    rows: list[ModelStatus], connection: Connection, names: TopicNames
+) -> list[ModelStatus]:
+    """A model that was idle may only just have been given input, so it gets a second look."""
+    since_ms = (time.time() - _STALLED_AFTER_S) * 1000
+    stalled = {it.model for it in rows if it.lag and (it.committed_at_ms or 0) < since_ms}
+    if any(it.owner and it.model in stalled for it in rows):
+        time.sleep(_SECOND_LOOK_S)
+        again = read_progress(connection, names).values()
+        stalled -= {it.model for it in again if it.committed_at_ms >= since_ms}
+    return [replace(it, stalled=it.model in stalled) for it in rows]

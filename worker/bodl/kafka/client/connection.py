@@ -86,6 +86,11 @@ class Connection:
     def _user_config(self) -> Config:
         return login.with_login(self.properties)
 
+    @property
+    def session_s(self) -> float:
+        """How long the group waits for a member that it no longer hears."""
+        return int(self.consumer_config()["session.timeout.ms"]) / 1000
+
     def consumer_config(self, ours: Mapping[str, Any] | None = None) -> Config:
         fetch = {"fetch.max.bytes": FETCH_BYTES}
         config = self._config({**_CONSUMER, **fetch, "logger": _client_log, **(ours or {})})

@@ -19,7 +19,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec
 
 from bodl.kafka.client import deadline
-from bodl.kafka.client.connection import Connection
+from bodl.kafka.client.connection import Config, Connection
 from bodl.kafka.client.metadata import ask_committed
 from bodl.kafka.client.retry import REQUEST_TIMEOUT_S, Retry, is_refusal
 
@@ -72,10 +72,10 @@ def _fetch_some(consumer: Consumer) -> list[Message] | None:
 class LogReader:
     """Every call waits for a true answer while its `retry` lasts. One thread at a time."""
 
-    def __init__(self, connection: Connection, group: str) -> None:
+    def __init__(self, connection: Connection, group: str, config: Config | None = None) -> None:
         self._connection = connection
         self.refresh_metadata()
-        self._config = {"group.id": group, **_TUNING}
+        self._config = {"group.id": group, **_TUNING, **(config or {})}
         self._consumers = {0: self._connection.consumer(self._config)}
         self._topics_by_consumer: dict[int, set[str]] = {}
         self._prefetched: dict[tuple[str, int, int], _Prefetched] = {}  # By place and first offset.

@@ -1,6 +1,6 @@
 """A model's task, and what it has done since its last commit and snapshot."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence, Set
 
 from bodl.kafka.clock import Clock
 from bodl.kafka.commit.transactions import Checkpoint
@@ -9,6 +9,7 @@ from bodl.kafka.settings import SnapshotSettings
 from bodl.kafka.state.block_cache import CachedBlocks
 from bodl.kafka.state.block_catalog import CATALOG_SECTION, BlockChanges
 from bodl.kafka.state.progress import (
+    EDITOR,
     Journal,
     LastAlert,
     Position,
@@ -20,6 +21,7 @@ from bodl.kafka.state.progress import (
 )
 from bodl.kafka.state.retention import apply_retention
 from bodl.kafka.state.state_topic import split_chunks
+from bodl.kafka.state.sweep import Sweep, block_keys, chunk_keys
 from bodl.kafka.topics.layout import Layout
 from bodl.snapshot import pack
 from bodl.stream.merge import Batch
@@ -61,6 +63,7 @@ class JournaledTask:
         self._journal = journal
         self._outputs: list[Outputs] = []
         self._snapshot_required = stored is None or stored.snapshot is None
+        self._sweep: Sweep | None = None  # Until a commit takes it.
 
     @property
     def position(self) -> Position:
@@ -98,6 +101,11 @@ class JournaledTask:
         """Note a change that no replay could repeat. Only a snapshot can commit it."""
         self._journal = [position or self.position]
         self._snapshot_required = self.changed = True
+
+    def reclaim(self, sweep: Sweep) -> None:
+        """Have the next commit delete what the sweep has found."""
+        self._sweep = sweep
+        self.changed |= bool(sweep.unused)
 
     def follow(self, progress: Progress, replay_s: float) -> None:
         """A replay has brought the task to what the model's owner committed."""
@@ -141,6 +149,7 @@ class JournaledTask:
                 sequence, key_set, -1, len(chunks), size, now_ms, model_step, accuracy
             )
             snapshots = (new, *kept)
+        swept_to, unused = self._take_sweep(layout.names.app, snapshots)
         alert = self.task.last_alert
         progress = Progress(
             app=layout.names.app,
@@ -155,6 +164,8 @@ class JournaledTask:
             digest=self.task.digest,
             snapshot=snapshots[0],
             older_snapshots=snapshots[1:],
+            # An edit may replace an unreadable snapshot, whose blocks could lie anywhere.
+            swept_to=0 if owner == EDITOR else swept_to,
             model_step=model_step,
             accuracy=accuracy,
             quality=self.task.live_quality(),
@@ -164,12 +175,23 @@ class JournaledTask:
         outputs, self._outputs = self._outputs, []
         self.held_records = self.held_bytes = 0
         self.changed = False
-        return Checkpoint(progress, outputs, chunks, dropped, blocks)
+        return Checkpoint(progress, outputs, chunks, dropped, blocks, unused)
 
     def committed(self, progress: Progress) -> None:
         self.stored = progress
         if self._blocks and progress.snapshot and progress.snapshot.number == progress.sequence:
             self._blocks.committed(progress.snapshot)
+
+    def _take_sweep(self, app: str, snapshots: Sequence[SnapshotRef]) -> tuple[int, Set[bytes]]:
+        """A snapshot may have put one of its keys to use since, or be doing so in this commit."""
+        sweep, self._sweep = self._sweep, None
+        if sweep is None:
+            return self.stored.swept_to if self.stored else 0, frozenset()
+        unused = sweep.unused - chunk_keys(app, self.model, snapshots)
+        if unused and self._blocks:
+            catalog = self._blocks.catalog
+            unused -= block_keys(app, self.model, catalog.in_use | catalog.retired)
+        return sweep.end, unused
 
     def _waiting(self, quality: Mapping[str, float]) -> Waiting:
         classes = self.task.learner.classes

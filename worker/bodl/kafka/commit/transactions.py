@@ -6,7 +6,7 @@ written, and never while the worker learns, restores or waits.
 
 import contextlib
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice, repeat
 from typing import NamedTuple
 
@@ -19,9 +19,10 @@ from bodl.kafka.client.deadline import within
 from bodl.kafka.client.retry import REQUEST_TIMEOUT_S, Retry
 from bodl.kafka.clock import Clock
 from bodl.kafka.commit.refusals import DeliveryReports, lasting_refusal
-from bodl.kafka.state.block_catalog import BLOCKS_PER_TRANSACTION, BlockChanges, StoredBlock
+from bodl.kafka.state.block_catalog import BLOCKS_PER_TRANSACTION, BlockChanges
 from bodl.kafka.state.progress import Progress, SnapshotRef, encode_progress
 from bodl.kafka.state.state_topic import block_key, chunk_key, progress_key, split_chunks
+from bodl.kafka.state.sweep import block_keys
 from bodl.kafka.topics.layout import Layout
 from bodl.stream.records import Outgoing, Outputs
 
@@ -50,6 +51,7 @@ class Checkpoint(NamedTuple):
     chunks: Sequence[bytes] = ()
     dropped: Sequence[SnapshotRef] = ()  # Snapshots that are no longer kept.
     blocks: BlockChanges = _NO_BLOCKS
+    unused: Collection[bytes] = ()  # Keys that nothing refers to, which are deleted as well.
 
 
 class CommitFailed(Exception):
@@ -115,7 +117,7 @@ class Transactions:
     ) -> list[Progress]:
         """Write it all or nothing, as the group member that `group_metadata` proves us to be.
 
-        The state of the `retired` models is deleted.
+        The `retired` models' progress records are deleted, with their unused keys.
         """
         try:
             checkpoints = self._with_blocks_ahead(checkpoints)
@@ -204,8 +206,9 @@ class Transactions:
             key = progress_key(progress.app, progress.model)
             self._send_state(producer, progress.model, key, encode_progress(progress))
         for checkpoint in retired:
-            self._delete_blocks(producer, checkpoint.progress, checkpoint.blocks.deleted)
-            self._delete_state(producer, checkpoint.progress)
+            self._delete_unused(producer, checkpoint)
+            app, model = checkpoint.progress.app, checkpoint.progress.model
+            self._send_state(producer, model, progress_key(app, model))
         # 4. Delivery of all that, so that a successor who sees our offsets sees our records.
         self._flush(producer)
         return records
@@ -229,7 +232,7 @@ class Transactions:
             overwritten = len(checkpoint.chunks) if new and new.key_set == old.key_set else 0
             for index in range(overwritten, old.chunks):
                 self._send_state(producer, partition, chunk_key(app, partition, old.key_set, index))
-        self._delete_blocks(producer, progress, checkpoint.blocks.deleted)
+        self._delete_unused(producer, checkpoint)
         if new is None or not checkpoint.chunks:
             return progress
         if added := checkpoint.blocks.added:
@@ -266,20 +269,10 @@ class Transactions:
             raise KafkaException(error or KafkaError(KafkaError._NO_OFFSET))
         return offset
 
-    def _delete_blocks(
-        self, producer: Producer, progress: Progress, blocks: Mapping[str, StoredBlock]
-    ) -> None:
-        app, model = progress.app, progress.model
-        for name, block in blocks.items():
-            for index in range(block.chunks):
-                self._send_state(producer, model, block_key(app, model, name, index))
-
-    def _delete_state(self, producer: Producer, progress: Progress) -> None:
-        app, model = progress.app, progress.model
-        for ref in progress.snapshots:
-            for index in range(ref.chunks):
-                self._send_state(producer, model, chunk_key(app, model, ref.key_set, index))
-        self._send_state(producer, model, progress_key(app, model))
+    def _delete_unused(self, producer: Producer, checkpoint: Checkpoint) -> None:
+        app, model = checkpoint.progress.app, checkpoint.progress.model
+        for key in sorted(block_keys(app, model, checkpoint.blocks.deleted) | {*checkpoint.unused}):
+            self._send_state(producer, model, key)
 
     def _send_state(
         self, producer: Producer, partition: int, key: bytes, value: bytes | None = None

@@ -1,20 +1,31 @@
 """Restores and slow requests, made on another thread so that the main loop keeps polling."""
 
+import contextlib
 import dataclasses
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import structlog
+
+from bodl.kafka.client.reader import OutOfRange
 from bodl.kafka.client.retry import Cancelled, Retry
 from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.commit.transactions import Transactions
 from bodl.kafka.follow.standby import Standby
 from bodl.kafka.recovery.restore import Recovered, Recovery
 from bodl.kafka.runtime.heap import Heap
+from bodl.kafka.state.progress import Progress
+from bodl.kafka.state.state_topic import StateLog
+from bodl.kafka.state.sweep import Sweep, sweep
+from bodl.kafka.topics.layout import model_fields
 from bodl.kafka.topics.manager import TopicManager
 
 _TOPIC_CHECK_S = 3.0
 _END_CHECK_S = 0.1
+_REST_PER_SWEEP, _LONGEST_REST_S = 4, 0.5  # A sweep leaves most of the time to serving.
+
+log = structlog.get_logger()
 
 
 class _Job:
@@ -22,8 +33,10 @@ class _Job:
 
     def __init__(self, retry: Retry) -> None:
         self.retry = retry
-        self.results: queue.SimpleQueue[Recovered | Exception] = queue.SimpleQueue()
+        self.results: queue.SimpleQueue[Recovered | Sweep | Exception] = queue.SimpleQueue()
         self.all_restored = threading.Event()
+        self.unswept: list[tuple[StateLog, Progress | None]] = []
+        self.check_topics_at = retry.clock.now() + _TOPIC_CHECK_S
         self.others_done = False
 
 
@@ -45,17 +58,18 @@ class BackgroundRestorer:
         self._job = _Job(Retry(clock=self._clock))
 
     def begin(self, models: Sequence[int], suspended: Mapping[int, JournaledTask]) -> None:
-        """Restore the models, and then watch the topics. No commit may be under way."""
+        """Restore the models, sweep their state, and watch the topics. No commit may be pending."""
         self.cancel()
         self._thread.submit(self._run, self._restore, self._job, models, dict(suspended))
+        self._thread.submit(self._run, self._sweep, self._job)
         self._thread.submit(self._run, self._watch, self._job, models)
 
     def cancel(self) -> None:
         self._job.retry.cancel()
         self._job = _Job(Retry(clock=self._clock))
 
-    def restored(self) -> Iterator[Recovered]:
-        """The models that have become ready. Raises whatever went wrong on the thread."""
+    def restored(self) -> Iterator[Recovered | Sweep]:
+        """The models that are ready, then their sweeps. Raises what went wrong on the thread."""
         results = self._job.results
         while not results.empty():
             if isinstance(result := results.get(), Exception):
@@ -68,7 +82,7 @@ class BackgroundRestorer:
     @property
     def others_done(self) -> bool:
         """With --stop-at-end: whether other workers' models are committed to their ends."""
-        return self._job.others_done
+        return self._job.others_done and self._job.results.empty()
 
     def close(self) -> None:
         self.cancel()
@@ -97,22 +111,52 @@ class BackgroundRestorer:
             if not checked and recovered.journaled.stored is None:
                 self._topics.check_sole_layout(recovery.layout, job.retry)
                 checked = True
+            if recovered.state:
+                job.unswept.append((recovered.state, recovered.journaled.stored))
             job.results.put(recovered)
         job.all_restored.set()
         if self._standby:
             self._standby.resume()
 
+    def _sweep(self, job: _Job) -> None:
+        # A worker that is to stop at the end waits for this, so it takes no rest.
+        rest = 0 if self._recovery.settings.stop_at_end else _REST_PER_SWEEP
+        began = self._clock.now()
+
+        def pause() -> None:
+            nonlocal began
+            job.retry.sleep(min(rest * (self._clock.now() - began), _LONGEST_REST_S))
+            self._check_topics_if_due(job)
+            began = self._clock.now()
+
+        try:
+            for state, progress in job.unswept:
+                with contextlib.suppress(OutOfRange):  # Compaction has moved the start.
+                    found = sweep(state, progress, job.retry, pause)
+                    if found.unused:
+                        log.info(
+                            "reclaiming records of the state topic that no snapshot needs",
+                            problem="state-reclaimed",
+                            **model_fields(found.model),
+                            records=len(found.unused),
+                        )
+                    job.results.put(found)
+        finally:
+            self._recovery.reader.unassign()
+
     def _watch(self, job: _Job, ours: Sequence[int]) -> None:
         stop_at_end = self._recovery.settings.stop_at_end
-        check_at = self._clock.now() + _TOPIC_CHECK_S
         while True:
             if stop_at_end and self._all_committed(ours, job.retry):
                 job.others_done = True
             job.retry.sleep(_END_CHECK_S if stop_at_end else _TOPIC_CHECK_S)
-            if self._clock.now() >= check_at:
-                self._topics.check_unchanged(self._recovery.layout, job.retry)
-                self._heap.trim_if_grown()
-                check_at = self._clock.now() + _TOPIC_CHECK_S
+            self._check_topics_if_due(job)
+
+    def _check_topics_if_due(self, job: _Job) -> None:
+        if self._clock.now() >= job.check_topics_at:
+            self._topics.check_unchanged(self._recovery.layout, job.retry)
+            self._heap.trim_if_grown()
+            job.check_topics_at = self._clock.now() + _TOPIC_CHECK_S
 
     def _all_committed(self, but: Sequence[int], retry: Retry) -> bool:
         reader, layout = self._recovery.reader, self._recovery.layout

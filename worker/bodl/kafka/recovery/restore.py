@@ -27,7 +27,7 @@ from bodl.kafka.state.block_cache import BlockUnavailable, CachedBlocks
 from bodl.kafka.state.block_catalog import BlockCatalog
 from bodl.kafka.state.block_reader import BlockReader
 from bodl.kafka.state.progress import Progress
-from bodl.kafka.state.state_topic import unreadable
+from bodl.kafka.state.state_topic import StateLog, unreadable
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.snapshot import unpack
 from bodl.stream.merge import Source
@@ -43,6 +43,7 @@ class Recovered(NamedTuple):
     source: str  # "new", "init", "memory", "standby" or "snapshot".
     replay_differed: bool = False
     skipped_offsets: int = 0
+    state: StateLog | None = None  # As far as it was read.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,16 +76,18 @@ class Recovery:
         while True:
             failure = None
             try:
-                return self._recover(found, suspended)
+                state = found.state_log(self.reader, self.layout.names)
+                return self._recover(found, suspended)._replace(state=state)
             except (OutOfRange, BlockUnavailable):
                 self.retry.sleep(0.1)
             except BodlError as error:
                 failure = error
             [again] = fetch_offsets(self.reader, self.layout, [found.model], self.retry)
             # A commit may have come between the look at the group's offsets and that at the state.
-            same_offsets = again.group_offsets == found.group_offsets
-            if failure and same_offsets and again.state_end == found.state_end:
-                raise failure
+            if failure and again.group_offsets == found.group_offsets:
+                state = again.state_log(self.reader, self.layout.names)
+                if not state.has_progress_from(max(found.state_end, state.start), self.retry):
+                    raise failure
             found = again
 
     def _recover(self, found: ModelOffsets, suspended: JournaledTask | None) -> Recovered:

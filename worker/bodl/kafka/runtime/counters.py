@@ -10,14 +10,21 @@ from bodl.kafka.runtime.stats import WorkerReport
 
 
 class WorkerCounters:
-    """Written by the main loop alone. A change replaces the whole report: reads need no lock."""
+    """Each value has one writer, and a change replaces the whole report: reads need no lock."""
 
     def __init__(self, now: float) -> None:
         self.heartbeat = now
+        self.ownerless: tuple[int, ...] = ()  # These two are the roll call's to write.
+        self.removed_members = 0
         self._report = WorkerReport(phase="starting", heartbeat=self.heartbeat)
 
     def report(self) -> WorkerReport:
-        return replace(self._report, heartbeat=self.heartbeat)
+        return replace(
+            self._report,
+            heartbeat=self.heartbeat,
+            ownerless=self.ownerless,
+            removed_members=self.removed_members,
+        )
 
     def set(self, **values: Any) -> None:
         self._report = replace(self._report, **values)

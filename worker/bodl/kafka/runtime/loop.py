@@ -25,6 +25,7 @@ from bodl.kafka.runtime.membership import Member, PositionLost
 from bodl.kafka.runtime.stalls import Stalls
 from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.settings import WorkerSettings
+from bodl.kafka.state.sweep import Sweep
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import PartitionsAdded
 from bodl.kafka.topics.old_timestamps import OldTimestampCheck
@@ -230,6 +231,9 @@ class Loop:
 
     def _activate_restored(self) -> None:
         for recovered in self.restorer.restored():
+            if isinstance(recovered, Sweep):
+                self._active[recovered.model].journaled.reclaim(recovered)
+                continue
             journaled, seconds = recovered.journaled, self.clock.now() - self._assigned_at
             model = journaled.model
             self._suspended.pop(model, None)

@@ -8,7 +8,7 @@ model's sources. They arrive paused, and stay so until resumed.
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import structlog
@@ -24,7 +24,7 @@ from confluent_kafka import (
 from bodl.errors import BodlError
 from bodl.kafka.client import deadline
 from bodl.kafka.client.connection import FETCH_BYTES, Connection, explain
-from bodl.kafka.client.retry import is_refusal
+from bodl.kafka.client.retry import Retry, is_refusal
 from bodl.kafka.clock import Clock
 from bodl.kafka.topics.layout import Layout
 from bodl.stream.merge import Source
@@ -104,7 +104,7 @@ class Member:
             "group.instance.id": instance_id,
             "client.id": instance_id,
         }
-        self._session_s = int(connection.consumer_config()["session.timeout.ms"]) / 1000
+        self._session_s = connection.session_s
         self._consumer = self._connection.consumer(self._config)
         self._unassigned_since: float | None = self._clock.now()  # Until the next assignment.
         self._subscribed: Consumer | None = None  # Callbacks of one that is closing are ignored.
@@ -306,3 +306,38 @@ class Member:
         finally:
             self.group_metadata = None
             self._unassigned_since = self._clock.now()
+
+
+class _StandIn(Member):
+    """Takes another member's place, only to give it up."""
+
+    is_done = False
+
+    def assigned(self, models: list[int]) -> None:
+        self.is_done = True
+
+    def revoked(self) -> None:
+        pass
+
+    lost = revoked
+
+    def _on_fenced(self) -> None:
+        self.is_done = True  # The member has come back, and keeps its place.
+
+
+def remove_members(
+    connection: Connection, layout: Layout, instance_ids: Sequence[str], retry: Retry
+) -> None:
+    """Join under each instance id, and leave. The client has no call that removes a member."""
+    clock = retry.clock
+    with contextlib.ExitStack() as stack:
+        waiting = []
+        for instance_id in instance_ids:
+            waiting.append(stand_in := _StandIn(connection, layout, instance_id, clock))
+            stack.callback(stand_in.leave)
+            stand_in.join(stand_in)
+        until = clock.now() + _JOIN_GRACE_S
+        while waiting and clock.now() < until and not retry.cancelled:
+            for stand_in in waiting:
+                list(stand_in.poll(1, 0.05))
+            waiting = [it for it in waiting if not it.is_done]

@@ -49,6 +49,8 @@ class WorkerReport:
     stalled_s: float = 0.0  # The longest that a model has had input, and committed none of it.
     models: tuple[ModelReport, ...] = ()
     models_chosen: bool = False  # Whether --models was given.
+    ownerless: tuple[int, ...] = ()  # The app's models that have lag and no live owner.
+    removed_members: int = 0
     records: int = 0
     predictions: int = 0
     alerts: int = 0

@@ -22,6 +22,7 @@ from bodl.kafka.recovery.restore import Recovery
 from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.runtime.loop import Loop
 from bodl.kafka.runtime.membership import Member
+from bodl.kafka.runtime.roll_call import RollCall
 from bodl.kafka.runtime.stats import WorkerReport
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
@@ -123,5 +124,6 @@ class Worker:
         if standby:
             stack.callback(standby.close)
         committer = Committer(transactions, settings, counters, clock)
+        stack.callback(RollCall(connection, layout, instance_id, counters, clock).close)
         member = Member(connection, layout, instance_id, clock)
         return Loop(member, committer, restorer, layout, settings, counters, clock)

@@ -94,6 +94,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     last_alert: LastAlert | None
     quality: Quality = Quality()
     waiting: Waiting | None = None
+    swept_to: int = 0  # No unused block or chunk is left before this offset of the state topic.
 
     @property
     def position(self) -> Position:

@@ -35,6 +35,16 @@ def block_key(app: str, model: int, name: str, index: int) -> bytes:
     return f"{app}/{model}/block/{name}/{index}".encode()
 
 
+def content_prefixes(app: str, model: int) -> tuple[bytes, ...]:
+    """What every key of a snapshot's chunk or of a block begins with."""
+    return f"{app}/{model}/snapshot/".encode(), f"{app}/{model}/block/".encode()
+
+
+def answer_key(app: str, model: int, instance_id: str) -> bytes:
+    """Of a member's answer to a roll call."""
+    return f"{app}/{model}/alive/{instance_id}".encode()
+
+
 def split_chunks(snapshot: bytes) -> list[bytes]:
     return [snapshot[at : at + CHUNK_BYTES] for at in range(0, len(snapshot), CHUNK_BYTES)]
 
@@ -78,6 +88,12 @@ class StateLog:
                     "Check --app, or give this app a topic of its own with --state-topic."
                 )
         return None
+
+    def has_progress_from(self, start: int, retry: Retry) -> bool:
+        """Whether a progress record was committed at that offset or later."""
+        key = progress_key(self.names.app, self.partition)
+        batches = self.reader.read((self.names.state, self.partition), start, self.end, retry)
+        return any(message.key() == key for batch in batches for message in batch)
 
     def snapshot(self, ref: SnapshotRef, retry: Retry) -> bytes:
         """The chunks, joined. The snapshot's own checksum tells whether they are sound."""
