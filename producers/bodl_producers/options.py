@@ -19,6 +19,7 @@ class SourceOptions:
     weight_field: str | None = None  # Read likewise, for the worker to take out again.
     unlabelled: bool = False  # No column is the label.
     check_labels: bool = True  # Refuse a label that is a quantity or an id.
+    encoding: str | None = None  # As Python names it. None tells from the bytes.
     header: bool | None = None  # None tells from the first rows.
     decimal_mark: str | None = None  # "." or ","; None tells from the first rows.
     day_first: bool | None = None  # In dates such as 01/02/2024. None tells from the first rows.
@@ -46,5 +47,11 @@ class SourceOptions:
             raise SourceError(f"The limit is {self.limit} rows. Give at least 1.")
         if self.decimal_mark not in (None, ".", ","):
             raise SourceError(f"The decimal mark is {self.decimal_mark!r}. Give '.' or ','.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise SourceError(
+                f"There is no encoding {self.encoding!r}. Give one such as utf-8 or cp1251."
+            ) from None
         if self.unlabelled and self.label_field is not None:
             raise SourceError("--unlabelled and --label-field contradict each other. Drop one.")

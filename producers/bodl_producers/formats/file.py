@@ -105,8 +105,7 @@ class File:
             is_zip, is_tar = head.startswith(b"PK\3\4"), head[257:263] in (b"ustar\0", b"ustar ")
             is_parquet = head.startswith(b"PAR1") and head[4:5] < b" "
             if not (is_zip or is_tar or is_parquet or head.startswith(_OLD_EXCEL)):
-                may_wait = not self._file.seekable() or self._file.isatty()
-                return self._open_text(TextFile(stream, self._warn, may_wait=may_wait))
+                return self._open_text(TextFile(stream, self._options.encoding, self._warn))
             # These are not read from front to back.
             if stream is not file or file is not self._file or not file.seekable():
                 file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -143,5 +142,5 @@ class File:
         if _CONTROL.search(top[0][1]):  # Further down, one may be part of a cell.
             raise SourceError(f"it is not text. Give {_FORMATS}.")
         if is_libsvm(top):
-            return read_libsvm(chain(top, lines), self._options.label_field)
+            return read_libsvm(chain(top, lines))
         return read_delimited(chain(top, lines), text, self._options, self._warn)

@@ -36,16 +36,15 @@ def _are_clocks(rows: list[list[str]]) -> bool:
     return firsts not in ({0}, {1})
 
 
-def read_libsvm(lines: Iterator[Line], label_field: str | None) -> Objects:
-    # As in a table with no header, the label may be called by its place.
-    return Objects(_records(lines, "column1" if label_field == "column1" else "label"))
+def read_libsvm(lines: Iterator[Line]) -> Objects:
+    return Objects(_records(lines))
 
 
 def _words(line: str) -> list[str]:
     return [word for word in line.partition("#")[0].split() if not word.startswith("qid:")]
 
 
-def _records(lines: Iterator[Line], label_name: str) -> Iterator[Record]:
+def _records(lines: Iterator[Line]) -> Iterator[Record]:
     rows = (_row(number, words) for number, line in lines if (words := _words(line)))
     sample = take_sample(rows, lambda row: 10 * len(row[1]))
     # An absent feature counts as missing, which is not what a zero says.
@@ -55,7 +54,7 @@ def _records(lines: Iterator[Line], label_name: str) -> Iterator[Record]:
     for number, values, label in chain(sample, rows):
         if is_filled and len(zeros) < _MOST_FILLED:
             zeros |= dict.fromkeys(sorted(values.keys() - zeros.keys(), key=int), 0.0)
-        yield number, {**zeros, **values, label_name: label}
+        yield number, {**zeros, **values, "label": label}
 
 
 def _row(number: int, words: list[str]) -> tuple[int, dict[str, float], float | str]:

@@ -1,6 +1,7 @@
 """From a file's bytes to its lines: compression, encoding and line ends are told by content."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -8,15 +9,18 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from bodl_producers.errors import SourceError, Warn
 from bodl_producers.formats.rows import Chunk, Line
 
 LONGEST_LINE = 1 << 23
-_CHUNK_SIZE = 1 << 14  # Characters.
-_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_BLOCK_BYTES = 1 << 14
+# A few accents cannot tell one code page from another, so only the commonest is a candidate.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# The sample ends with the first accent's line, so one bad byte further on is named as such.
+_SAMPLE = re.compile(rb"[^\x80-\xff]*.*\n?")
 
 
 def decompressed(file: io.BufferedReader) -> Any:
@@ -28,88 +32,88 @@ def decompressed(file: io.BufferedReader) -> Any:
     return lzma.open(file) if head.startswith(b"\xfd7zXZ\0") else file
 
 
-def _encoding(head: bytes) -> str:
-    if b"\0" not in head:  # UTF-16 and UTF-32 have NULs, and loading chardet takes 0.1 s.
-        return "utf-8"
-    import chardet
-
-    found = chardet.detect(head, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-    return found["encoding"] or "utf-8"
-
-
 class TextFile:
-    """With `may_wait`, as for a pipe, no line is read before it is asked for."""
+    """It reads what has arrived, so a pipe is never waited on for a line that is not asked for."""
 
-    def __init__(self, stream: io.BufferedReader, warn: Warn, *, may_wait: bool) -> None:
-        self._text = io.TextIOWrapper(stream, _encoding(stream.peek(1)), "surrogateescape")
-        self._warn, self._may_wait = warn, may_wait
+    def __init__(self, stream: io.BufferedReader, encoding: str | None, warn: Warn) -> None:
+        self._stream, self._encoding, self._warn = stream, encoding, warn
         self._number = 0  # Of the last line that was given up to its end.
-        self._ahead: deque[str] = deque()
-        self._failure: Exception | None = None  # Met while reading ahead, and raised in its turn.
+        self._ahead: deque[str] = deque()  # Whole lines, without their ends.
+        self._is_tried = False  # Whether those were offered as a chunk.
 
     def pieces(self) -> Iterator[Line]:
         """Numbered lines that end in `\\n`. One longer than `LONGEST_LINE` comes in pieces."""
-        ahead, warned = self._ahead, False
-        with self._text as text:
+        rest = ""
+        for text in self._texts():
+            lines, end, begun = text.rpartition("\n")
+            if end:
+                self._ahead.extend(_cleaned(rest + lines).split("\n"))
+                self._is_tried, rest = False, ""
+            while self._ahead:
+                self._number += 1
+                yield self._number, self._ahead.popleft() + "\n"
+            rest += begun
+            if len(rest) > LONGEST_LINE:
+                yield self._number + 1, _cleaned(rest)
+                rest = ""
+        if rest:
+            yield self._number + 1, _cleaned(rest)
+
+    def _texts(self) -> Iterator[str]:
+        stream, encoding = self._stream, self._encoding
+        decoder = codecs.getincrementaldecoder(encoding or "ascii")()
+        line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+        while True:
+            block = stream.read1(_BLOCK_BYTES)
+            # ASCII is no answer yet: the first accent may come late.
+            if not encoding or (encoding == "ascii" and not block.isascii()):
+                if not block.endswith(b"\n"):  # It may end within a character.
+                    block += stream.readline(_BLOCK_BYTES)
+                encoding = self._detect(_SAMPLE.findall(block)[0])
+                decoder = codecs.getincrementaldecoder(encoding)()
+            state = decoder.getstate()
             try:
-                while True:
-                    if self._failure and not ahead:
-                        raise self._failure
-                    if not (piece := ahead.popleft() if ahead else text.readline(LONGEST_LINE)):
-                        return
-                    number = self._number + 1
-                    if "\n" in piece:
-                        self._number = number
-                    if not piece.isascii():
-                        if _UNDECODED.search(piece):
-                            raw = piece.lstrip("\ufeff").encode(errors="surrogateescape")
-                            piece = raw.decode("cp1252", "replace")
-                            if not warned:
-                                self._warn(
-                                    f"line {number} is not UTF-8, so it is read as Windows-1252."
-                                )
-                            warned = True
-                        # Files joined by `cat` have byte-order marks inside.
-                        piece = piece.replace("\ufeff", "")
-                        piece = unicodedata.normalize("NFC", piece)
-                    # Fixed-width exports pad with NULs.
-                    yield number, piece.replace("\0", "") if "\0" in piece else piece
+                yield line_ends.decode(decoder.decode(block, not block), not block)
             except UnicodeError as error:
+                decoder.setstate(state)
+                with suppress(UnicodeError):  # The lines before the bad byte are still given.
+                    for at in range(len(block)):
+                        yield line_ends.decode(decoder.decode(block[at : at + 1]))
+                yield line_ends.decode("", True)
                 raise SourceError(
-                    f"it starts as {text.encoding.upper()}, but at or after line "
-                    f"{self._number + 1} it is not. Save it again as UTF-8."
+                    f"line {self._number + 1} is not {encoding.upper()} text. Name the file's "
+                    "encoding with --encoding or, if it mixes several, save it again as UTF-8."
                 ) from error
+            if not block:
+                return
+
+    def _detect(self, sample: bytes) -> str:
+        import chardet  # Slow to load, and most commands read no text.
+
+        found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        if not found:
+            raise SourceError("it is not text, by its bytes. If it is, pass --encoding.")
+        if found == "cp1252":
+            self._warn("it is not UTF-8, so it is read as Windows-1252. --encoding names another.")
+        return found
 
     def chunk_after(self, number: int, split: Callable[[list[str]], Chunk]) -> Chunk:
-        """The rows of the next lines, if `number` was the last one given and none needs mending.
+        """The rows of the lines at hand, if `number` was the last one given.
 
         If `split` makes no rows of them, they are left for `pieces`.
         """
-        if self._ahead or self._may_wait or number != self._number:
+        if self._is_tried or number != self._number or not self._ahead:
             return []
-        if self._failure or self._text.closed:
-            return []
-        lines, size, readline = [], 0, self._text.readline
-        try:
-            while size < _CHUNK_SIZE and (line := readline(LONGEST_LINE)):
-                lines.append(line)
-                size += len(line)
-        except Exception as error:
-            self._failure = error
-        if lines and lines[-1].endswith("\n") and _is_clean(lines) and (rows := split(lines)):
-            self._number += len(lines)
-            return rows
-        self._ahead.extend(lines)
-        return []
+        self._is_tried = True
+        if rows := split(list(self._ahead)):
+            self._number += len(rows)
+            self._ahead.clear()
+        return rows
 
 
-def _is_clean(lines: list[str]) -> bool:
-    text = "".join(lines)
-    if "\0" in text or "\ufeff" in text:
-        return False
-    return text.isascii() or (
-        unicodedata.is_normalized("NFC", text) and not _UNDECODED.search(text)
-    )
+def _cleaned(text: str) -> str:
+    """Files joined by `cat` have byte-order marks inside, and fixed-width exports pad with NULs."""
+    return unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\0", ""))
 
 
 def whole_lines(pieces: Iterator[Line]) -> Iterator[Line]:

@@ -89,7 +89,7 @@ def chunked_rows(monkeypatch):
     monkeypatch.setattr(TextFile, "chunk_after", counted)
     monkeypatch.setattr(sample.take_sample, "__defaults__", (SAMPLE_ROWS,))
     monkeypatch.setattr("bodl_producers.events._FEWEST_ROWS", 1)
-    monkeypatch.setattr(text, "_CHUNK_SIZE", 100)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 100)
     monkeypatch.setattr(text, "LONGEST_LINE", 300)
     return sizes
 
@@ -113,7 +113,7 @@ def test_bad_bytes_are_reported_after_the_rows_before_them(tmp_path, monkeypatch
     path.write_bytes(f"x,label\n{rows}\ud800,1\n".encode("utf-16", "surrogatepass"))
     found = transcript(path)
     assert sum(chunked_rows) > 500
-    assert "Save it again as UTF-8" in found[-1]
+    assert "line 1502 is not UTF-16" in found[-1]
     monkeypatch.setattr(TextFile, "chunk_after", lambda *_: [])
     assert found == transcript(path)
 

@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from bodl_producers import SourceError
 from tests.producers.helpers import NAMES, column, events_of, read, sample_rows, table
 
 
@@ -31,16 +32,28 @@ def test_a_lone_quote_in_a_tsv_is_text(tmp_path, cities):
     assert read(tmp_path, table(rows, "\t")) == (events_of(rows), [])
 
 
-def test_a_quote_that_would_swallow_rows_of_a_csv_is_text_and_is_reported(tmp_path):
-    rows = with_cities({300: '"Lyon', 450: 'Lyon"'})
-    events, [warning] = read(tmp_path, table(rows))
-    assert events == events_of(rows) and "line 302" in warning and "line 452" in warning
+def test_a_quote_that_would_swallow_rows_of_a_csv_is_refused(tmp_path):
+    with pytest.raises(SourceError, match="line 302 opens a quote"):
+        read(tmp_path, table(with_cities({300: '"Lyon', 450: 'Lyon"'})))
+
+
+@pytest.mark.parametrize("title", ['"Payments', '"Big" payments', '5" disks', '"Payments,,,,'])
+@pytest.mark.parametrize("cell", ["Lyon", '"Lyon"', 'Lyon 5"'])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_title_may_hold_a_lone_quote(tmp_path, title, cell, separator):
+    text = f"{title.replace(',', separator)}\n\n{table(with_cities({50: cell}), separator)}"
+    rows = with_cities({50: cell.replace('"Lyon"', "Lyon")})
+    assert read(tmp_path, text) == (events_of(rows), [])
+
+
+def test_a_header_may_wrap_and_a_space_may_follow_a_quote(tmp_path):
+    events, _ = read(tmp_path, '"size\nin m",city,label\n' + '1,"Paris, TX" ,a\n' * 9)
+    assert events[0]["features"] == {"size\nin m": 1, "city": "Paris, TX"}
 
 
 BACKSLASH = {"escapechar": "\\", "doublequote": False}
 
 
-@pytest.mark.parametrize("every", [1, 500])
 @pytest.mark.parametrize(
     ("dialect", "city"),
     [
@@ -51,10 +64,16 @@ BACKSLASH = {"escapechar": "\\", "doublequote": False}
     ],
     ids=str,
 )
-def test_quotes_may_be_doubled_escaped_or_single(tmp_path, dialect, every, city):
-    rows, text = with_cities(dict.fromkeys(range(every - 1, 600, every), city)), io.StringIO()
+def test_quotes_may_be_doubled_escaped_or_single(tmp_path, dialect, city):
+    rows, text = with_cities(dict.fromkeys(range(600), city)), io.StringIO()
     csv.writer(text, **dialect).writerows([NAMES, *rows])
     assert column(read(tmp_path, text.getvalue())[0], "city") == [row[2] for row in rows]
+
+
+@pytest.mark.parametrize("cell", [r'"a \"b\""', r'"a, 5\""', r"Paris\, TX", "'Paris, TX'"])
+def test_another_way_of_quoting_that_begins_late_is_refused(tmp_path, cell):
+    with pytest.raises(SourceError, match="line 502 "):
+        read(tmp_path, table(with_cities({500: cell})))
 
 
 def test_a_cell_of_several_lines_stays_one(tmp_path):
@@ -95,8 +114,8 @@ def test_lines_of_prose_are_no_rows(tmp_path, separator, text, labels):
 
 
 @pytest.mark.parametrize("separator", ",\t")
-@pytest.mark.parametrize("other", ["'90s music", "'Up' is a film", "a\x02b"])
-def test_apostrophes_and_control_characters_in_cells_are_text(tmp_path, separator, other):
+@pytest.mark.parametrize("other", ["'90s music", "'Up' is a film"])
+def test_apostrophes_in_cells_are_text(tmp_path, separator, other):
     rows = [["rock 'n' roll" if row % 4 else other, "ab"[row % 2]] for row in range(40)]
     content = table(rows, separator, ["text", "label"])
     assert read(tmp_path, content) == (events_of(rows, ["text"]), [])

@@ -127,7 +127,7 @@ def test_every_way_of_saving_gives_the_clean_events(tmp_path, way):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
+        (CLEAN.encode("cp1252"), "read as Windows-1252"),
         (f"{HEADER}\nEUR,pieces,,,\n{BODY}", "line 2 has words where numbers belong"),
         (f"{HEADER}\n-,-,-,-,-\n{BODY}", "line 2 has words where numbers belong"),
         (CLEAN + "#7,1,Lyon\n", "line 42 starts with #"),
@@ -285,7 +285,7 @@ REFUSED = {
     "line 11 has the entry '9 1'": ARFF_HEAD + "{9 1}\n",
     "no @data": "@relation a\n@attribute x real\n",
     "damaged or cut short": gzip.compress(CLEAN.encode())[:-30],
-    "starts as UTF-16": CLEAN.encode("utf-16")[:-1],
+    "line 41 is not UTF-16": CLEAN.encode("utf-16")[:-1],
     "Parquet, but cannot be read": parquet(RECORDS)[:-20],
     "Excel workbook": b"PK\3\4" + bytes(100),
     "not text": b"\x89PNG\r\n\x1a\n" + bytes(100),
@@ -393,17 +393,39 @@ def test_the_first_accent_may_come_late(tmp_path, encoding):
     content = CLEAN.replace("ü", "u") + BODY.replace("ü", "u") * 60 + "1,2,Zürich,True,fine\n"
     events, warnings = read(tmp_path, content.encode(encoding))
     assert column(events, "city")[-1] == "Zürich"
-    assert ["line 2442 is not UTF-8" in it for it in warnings] == [True] * (encoding == "cp1252")
+    assert ["Windows-1252" in it for it in warnings] == [True] * (encoding == "cp1252")
 
 
-@pytest.mark.parametrize("encodings", [("utf-8", "cp1252"), ("cp1252", "utf-8")])
-def test_lines_of_utf_8_and_of_windows_1252_may_be_mixed(tmp_path, encodings):
-    """In Windows-1252, the last three bytes of the city happen to be valid UTF-8."""
-    city = "«\xa0café\xa0»"
-    parts = zip((CLEAN, BODY * 60, BODY), (*encodings, encodings[0]), strict=True)
-    content = b"".join(text.replace("Lyon", city).encode(encoding) for text, encoding in parts)
-    events, [warning] = read(tmp_path, content)
-    assert set(column(events, "city")) == {"Zürich", "New York", city} and "Windows-1252" in warning
+@pytest.mark.parametrize("copies", [0, 60])
+def test_utf_8_with_a_line_in_another_encoding_is_refused_with_that_line(tmp_path, copies):
+    content = (CLEAN + BODY * copies).encode() + "1,2,Zürich,True,fine\n".encode("cp1252")
+    with pytest.raises(SourceError, match=f"line {42 + 40 * copies} is not UTF-8.*--encoding"):
+        read(tmp_path, content + BODY.encode())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("shift", range(3))
+def test_a_character_may_lie_across_two_reads(tmp_path, monkeypatch, encoding, shift):
+    monkeypatch.setattr("bodl_producers.formats.text._BLOCK_BYTES", 40 + shift)
+    content = "price,label\r\n" + "1.5,a\r\n" * 4 + "€2.5,b\r\n" * 50
+    events, _ = read(tmp_path, content.encode(encoding))
+    assert column(events, "price") == [1.5] * 4 + [2.5] * 50
+
+
+@pytest.mark.parametrize(("encoding", "city"), [("cp1251", "Москва"), ("shift_jis", "東京")])
+def test_any_encoding_may_be_named(tmp_path, encoding, city):
+    content = CLEAN.replace("Zürich", city).encode(encoding)
+    events, warnings = read(tmp_path, content, encoding=encoding)
+    assert (set(column(events, "city")), warnings) == ({city, "Lyon", "New York"}, [])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("utf-9", "no encoding"), ("zip", "no encoding"), ("utf-16", "line 1 is not UTF-16")],
+)
+def test_a_wrong_encoding_is_named(tmp_path, encoding, cause):
+    with pytest.raises(SourceError, match=cause):
+        read(tmp_path, CLEAN, encoding=encoding)
 
 
 def test_utf_16_without_a_mark_may_start_with_any_letter(tmp_path):
@@ -411,10 +433,11 @@ def test_utf_16_without_a_mark_may_start_with_any_letter(tmp_path):
     assert column(events, "сумма") == [row[0] for row in ROWS]
 
 
-def test_padding_and_record_separators_are_still_text(tmp_path):
-    rows = [[*row[:2], "Lyon", *row[3:]] for row in ROWS]
-    assert read(tmp_path, table(rows).replace("Lyon", "Lyon" + "\0" * 9)) == (events_of(rows), [])
-    assert read(tmp_path, JSON_LINES.replace("{", "\x1e{")) == (events_of(ROWS), [])
+def test_text_that_is_full_of_control_characters_needs_its_encoding_named(tmp_path):
+    content = JSON_LINES.replace("{", "\x1e{")
+    with pytest.raises(SourceError, match=r"not text.*--encoding"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, encoding="utf-8") == (events_of(ROWS), [])
 
 
 def test_a_column_may_have_any_name(tmp_path):

@@ -55,5 +55,7 @@ def test_a_table_that_ends_in_a_time_is_no_libsvm(tmp_path, separator):
     ],
 )
 def test_clock_times_are_told_from_entries(tmp_path, content, features):
-    events, _ = read(tmp_path, content * 9, label_field="column1")
+    events, _ = read(
+        tmp_path, content * 9, label_field="column1" if "column2" in features else None
+    )
     assert events[0] == {"id": "0", "features": features, "label": "1"}

@@ -69,6 +69,9 @@ def source_options(
             show_envvar=False,
         ),
     ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Such as cp1251.", show_default="as it looks")
+    ] = None,
     header: Annotated[
         bool | None, Option(help="Whether a table names its columns.", show_default="as it looks")
     ] = None,
@@ -113,6 +116,7 @@ def source_options(
             as_text=(*kinds.entities, *kinds.categorical, *kinds.text),
             label_time_field=label_time_field,
             weight_field=weight_field,
+            encoding=encoding,
             header=header,
             decimal_mark=decimal_mark,
             day_first=day_first,
