@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bodl.errors import BodlError
 from bodl.kafka.runtime.stats import ModelReport, WorkerReport
-from bodl.observe import serve
+from bodl.observe.server import serve
 from bodl_schemas import encode_event
 from harness.commands import bodl, bodl_process
 from tests.helpers import ROOT, create_topic, events, get, send, wait_until

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from bodl.observe import serve
+from bodl.observe.server import serve
 from tests.helpers import get
 from tests.observe.test_metrics import report
 

@@ -154,7 +154,7 @@ def run(
         factory = TaskFactory(model, stream, engine, device, schemas, initial_model)
         worker = Worker(connection, topics, factory, settings)
         if metrics.port is not None:
-            from bodl.observe import serve
+            from bodl.observe.server import serve
 
             stack.enter_context(serve(metrics.host, metrics.port, worker.report))
 
