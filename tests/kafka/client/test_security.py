@@ -14,7 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from bodl.kafka.client.connection import Connection, ConnectionFailed
 from bodl_schemas import encode_alert
+from harness.cleanup import open_consumer
 from harness.commands import bodl
+from harness.logs import logged
 from tests.helpers import ROOT, alert, create_topic, events, receiver, send, wait_until
 
 PASSWORD = "c0rrect horse#battery"
@@ -138,6 +140,19 @@ def test_a_worker_runs_and_recovers_with_the_documented_acls(secured, app, login
     plain = ("--bootstrap", secured.root.bootstrap, "--app", app, "--stop-at-end")
     assert len(bodl("tail", "predictions", *plain).out.splitlines()) == 100
     assert len(bodl("tail", "dead-letters", *plain).out.splitlines()) == 2
+
+
+def test_a_worker_removes_a_dead_member_with_the_documented_acls(secured, app, login):
+    grant(secured, app, documented_acls("run"))
+    config = {"group.id": app, "group.instance.id": "dead", "session.timeout.ms": 290_000}
+    with open_consumer(secured.root.consumer_config(config)) as dead:  # It does not leave.
+        dead.subscribe([f"{app}.events"])
+        wait_until(lambda: dead.poll(0.05) is not None)
+    send(secured.root, f"{app}.events", events(50))
+    quick = ("-X", "session.timeout.ms=1000", "-X", "heartbeat.interval.ms=100")
+    code, _, err = bodl("run", "--stop-at-end", *login, *quick)
+    assert code == 0, err
+    assert [it["instance_ids"] for it in logged(err, "members-removed")] == [["dead"]]
 
 
 def test_a_worker_runs_where_it_may_only_read_and_write(secured, app, login):

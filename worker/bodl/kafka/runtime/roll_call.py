@@ -71,6 +71,7 @@ class RollCall:
         self._read_to: dict[int, int] = {}  # By partition of the state topic.
         self._silent: dict[str, int] = {}  # Rounds since each member id answered, or joined.
         self._answered: set[str] = set()  # The member ids that ever have.
+        self._unowned: set[int] = set()  # In the last round.
         self._producer: Producer | None = None
         self._counters.ownerless = ()
 
@@ -108,8 +109,10 @@ class RollCall:
         owned |= {it.model for it in self._counters.report().models}
         if any(it.group_instance_id == EDITOR for it in present):  # The workers wait for it.
             owned.update(stalled)
-        overdue = (model for model, n in stalled.items() if n >= _STALLED_AFTER + _ABSENT_AFTER)
-        self._show(sorted(set(overdue) - owned), members)
+        overdue = {model for model, n in stalled.items() if n >= _STALLED_AFTER + _ABSENT_AFTER}
+        # Twice running, as any rebalance leaves the models without owners for a moment.
+        before, self._unowned = self._unowned, overdue - owned
+        self._show(sorted(before & self._unowned), members)
         if self._counters.ownerless and self._is_first_of(present):
             self._remove_absent(members)
 
