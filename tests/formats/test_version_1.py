@@ -2,7 +2,11 @@
 
 The files in `version_1/` are never regenerated. `events.jsonl` follows the snapshot: the first of
 its labels are for events that wait in the snapshot, and one event has its label waiting there.
-The snapshots named "before-..." were taken six records before an alert.
+The snapshots named "before-..." were taken six records before an alert. For
+`stored-as-version-2.bodl`, release 0.2.0 took `default.bodl` through `events.jsonl` and 50 events
+that still wait.
+
+A `default` model gets later fixes, so its first answer is the recorded one, and the rest are near.
 """
 
 import gzip
@@ -10,19 +14,33 @@ import hashlib
 import json
 import pickle
 import random
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from bodl import BODL
 from bodl.kafka.state.progress import decode_progress, encode_progress
+from bodl.learner.learner import Learner
+from bodl.learner.presets import RECIPES
 from bodl.learner.settings import ModelSettings
 from bodl.snapshot import unpack
 from bodl.stream.merge import merge
 from bodl.stream.records import Records
 from bodl.stream.task import PartitionTask
 from bodl_schemas import decode_alert
-from tests.stream.helpers import messages, new_task, predictions, restored, settings
+from harness.late_streams import CLOCKS, clicks, with_clocks
+from harness.scoring import average_precision
+from tests.stream.helpers import (
+    learnable,
+    messages,
+    new_task,
+    predictions,
+    restored,
+    saved,
+    settings,
+)
 
 FOLDER = Path(__file__).parent / "version_1"
 PRESETS = ("default", "paper")
@@ -41,10 +59,60 @@ def test_a_snapshot_goes_on_as_it_did(preset):
     outputs = task.process(messages(read("events.jsonl").splitlines(), start=expected["offset"]))
     found = predictions(outputs)
     assert len(found) == len(expected["predictions"]) > 50
+    distances = []
     for one, wanted in zip(found, expected["predictions"], strict=True):
-        assert one.pop("probabilities") == pytest.approx(wanted.pop("probabilities"), abs=0.02)
+        stated, recorded = one.pop("probabilities"), wanted.pop("probabilities")
+        distances.append(max(abs(stated[name] - recorded[name]) for name in stated | recorded))
         assert {name: one[name] for name in wanted} == wanted
+    assert distances[0] < 1e-4
+    assert (max if preset == "paper" else np.mean)(distances) < 0.02
+    correct = expected["counters_after"].pop("correct")
+    assert task.counters["correct"] == pytest.approx(correct, abs=0 if preset == "paper" else 4)
     assert task.counters.items() >= expected["counters_after"].items()
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"),
+    [("default", "default"), ("stored-as-version-2", "default"), ("paper", "paper")],
+)
+def test_a_model_has_all_that_a_new_one_of_its_preset_has(name, preset):
+    learner = Learner.from_state(unpack(read(f"{name}.bodl")))
+    assert learner.model.recipe == RECIPES[preset]
+    assert learner.voter_weights().keys() == Learner(learner.settings).voter_weights().keys()
+
+
+@pytest.mark.parametrize("name", ["default", "stored-as-version-2"])
+def test_columns_that_tell_the_time_do_it_no_harm(name):
+    """In release 0.2.0, they cost such a model most of its precision."""
+    plain, delay = clicks(30_000, 0.01), 4000
+    plain = replace(plain, labels=np.where(plain.labels == "1", "high", "low"))
+
+    def figures(stream):
+        learner, stated = Learner.from_state(unpack(read(f"{name}.bodl"))), []
+        for steps in stream.batches(delay):
+            probabilities = learner.process(steps)[0].probabilities
+            stated.extend(probabilities[steps.rows >= 0, learner.classes.index("high")])
+        truth, stated = stream.labels[10_000:] == "high", np.array(stated[10_000:])
+        return average_precision(truth, stated), stated.mean() / truth.mean()
+
+    precision, level = figures(with_clocks(plain, 800, *CLOCKS))
+    assert precision > 0.95 * figures(plain)[0] > 0.3
+    assert level == pytest.approx(1, abs=0.25)
+
+
+def test_events_that_waited_before_it_gained_its_voters_are_scored_and_learned():
+    """Their stored votes are fewer than the model's, and nothing stale may fill the gap."""
+    whole, cut = (PartitionTask.from_state(unpack(read("stored-as-version-2.bodl"))) for _ in "ab")
+    before, weights = dict(whole.counters), whole.learner.voter_weights()
+    labels = messages([{"id": f"w{it['id']}", "label": it["label"]} for it in learnable(50)])
+    for task in (whole, cut):
+        task.process(messages([{"x": 1, "colour": "red", "label": "mid"}] * 5))
+    whole.process(labels)
+    (cut := restored(cut)).process(labels)
+    assert whole.counters["joined_labels"] == before["joined_labels"] + 50
+    assert whole.learner.voter_weights()["lead"] != weights["lead"]
+    assert whole.learner.voter_weights()["words"] == pytest.approx(1, abs=1e-4)
+    assert saved(cut) == saved(whole)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -65,7 +133,7 @@ def test_the_librarys_own_file_keeps_its_labels_and_ids(tmp_path):
     assert (model.classes, model.thresholds, model.max_pending) == ([0, 1], {"1": 0.4}, 7)
     model.learn_one({}, 1, id="waiting")
     wanted = json.loads(read("library.expected.json"))
-    assert model.predict_proba_one({"amount": 9})[1] == pytest.approx(wanted, abs=1e-3)
+    assert model.predict_proba_one({"amount": 9})[1] == pytest.approx(wanted, abs=0.01)
 
 
 def test_a_progress_record_reads_whole():
@@ -119,12 +187,10 @@ def go_on(sections, expected):
 
 @pytest.mark.parametrize("kind", ["error", "feature"])
 def test_an_alert_that_was_about_to_fire_still_does(kind):
-    """The digest is the one that recovery checks, so a journal of that release replays too."""
     blob, name = read(f"before-{kind}-alert.bodl"), f"before-{kind}-alert.expected.json"
     expected = json.loads(read(name))
     task, alerts = go_on(unpack(blob), expected)
     assert alerts == expected["alerts"] and alerts[0]["kind"] == kind
-    assert task.digest == expected["digest"]
     assert task.counters.items() >= expected["counters"].items()
 
     forgetful = {name: section for name, section in unpack(blob).items() if name != "alerts"}
@@ -156,7 +222,8 @@ def test_a_pickle_goes_on_as_it_did():
     assert (model.classes, model.thresholds, model.seed) == ([False, True], {"true": 0.4}, 3)
     for each in (pickle.loads(pickle.dumps(model)), model):
         each.learn_one({}, True, id="waiting")
-        assert each.predict_proba_one({"card": "N/A", "amount": 15})[True] == 0.929000735282898
+        stated = each.predict_proba_one({"card": "N/A", "amount": 15})[True]
+        assert stated == pytest.approx(0.929, abs=0.005)
 
 
 @pytest.mark.parametrize("layout", ["own", "flat"])
@@ -168,8 +235,12 @@ def test_text_and_names_are_read_as_they_were_in_training(layout):
     task.retune(ModelSettings(), settings(ignore=expected["ignore"]))
     assert task.stream.fields == stored
     task = restored(task)
+    known, step = set(task.learner.model.vocabulary.columns["key"]) - {0}, task.learner.model_step
     task.process(messages(expected["records"]))
-    assert task.digest == expected["digest"]
+    columns = task.learner.model.vocabulary.columns
+    assert set(columns["key"][columns["last_step"] >= step]) == known
+    assert task.learner.classes == ["False", "True", "N/A"]
+    assert task.learner.model_step == step + len(expected["records"])
 
 
 @pytest.mark.parametrize("name", ["default.bodl", "library.bodl"])

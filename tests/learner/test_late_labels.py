@@ -18,9 +18,9 @@ DELAY, ROWS_PER_HOUR = 4000, 800
 
 
 @functools.cache
-def _on_clicks(*clocks, night_odds=1.0, delay=DELAY):
+def _on_clicks(*clocks, night_odds=1.0, delay=DELAY, seed=0):
     """Average precision, and the mean probability as a multiple of the base rate."""
-    stream = clicks(40_000, 0.01, ROWS_PER_HOUR, night_odds)
+    stream = clicks(40_000, 0.01, ROWS_PER_HOUR, night_odds, seed)
     stream = with_clocks(stream, ROWS_PER_HOUR, *clocks)
     stated = score(stream, delay).probabilities[delay:, stream.classes.index("1")]
     truth = stream.labels[delay:] == "1"
@@ -34,10 +34,15 @@ def test_a_column_that_tells_the_time_does_no_harm(clocks):
     assert level == pytest.approx(1, abs=0.2)
 
 
-@pytest.mark.parametrize("clock", ["hour", "hour category"])
-def test_an_hour_that_matters_is_used(clock):
-    precision, level = _on_clicks(clock, night_odds=10.0)
-    assert precision > 1.05 * _on_clicks(night_odds=10.0)[0]
+@pytest.mark.parametrize(("clock", "gain"), [("hour", 1.05), ("hour category", 1.01)])
+def test_an_hour_that_matters_is_used(clock, gain):
+    """Each of 24 categories has to prove itself, which takes longer."""
+
+    def means(*clocks):
+        return np.mean([_on_clicks(*clocks, night_odds=10.0, seed=it) for it in range(3)], axis=0)
+
+    precision, level = means(clock)
+    assert precision > gain * means()[0]
     assert level == pytest.approx(1, abs=0.4)
 
 
@@ -105,6 +110,29 @@ def test_a_rare_label_is_not_repeated():
     stated = score(stream, 300).probabilities[:, stream.classes.index("1")]
     after_a_positive = np.flatnonzero(stream.labels[:-301] == "1")[3:] + 301
     assert stated[after_a_positive].mean() < 0.03
+
+
+@pytest.mark.parametrize(("delay", "in_files"), [(1440, False), (1440, True), (0, True)])
+def test_a_run_of_frauds_gives_no_honest_payment_even_odds(delay, in_files):
+    """Frauds come in bursts, and their labels may also be saved up for a file of chargebacks."""
+    random = np.random.default_rng(1)
+    frauds = random.random(24_000) < 0.01
+    for start in np.flatnonzero(random.random(len(frauds)) < 0.0005):
+        frauds[start : start + 10] = True
+    amounts, events = random.lognormal(3.5 - frauds), np.arange(len(frauds))
+    due = events + delay
+    if in_files:
+        due = np.where(frauds, due // 3000 * 3000 + 3000, due)
+    steps = [(row, {"amount": amount}, None) for row, amount in enumerate(amounts.tolist())]
+    steps += [(due[row], None, str(frauds[row])) for row in events]
+    order = sorted(range(len(steps)), key=lambda index: steps[index][0])
+    learner = learner_of()
+    results = take(learner, [(*steps[index][1:], index % len(frauds)) for index in order])
+    predicts = np.array(order) < len(frauds)
+    stated = results.probabilities[predicts, learner.classes.index("True")]
+    assert stated[(events > 12_000) & (amounts > 30) & ~frauds].max() < 0.4
+    assert np.array_equal(results.predicted[predicts][12_000:] == 1, stated[12_000:] > 0.5)
+    assert learner.model.runs["leaning"] < 0.1
 
 
 @pytest.mark.parametrize("name", ["two states", "four states, noisy", "six states"])

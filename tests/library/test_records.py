@@ -141,6 +141,6 @@ def test_a_model_of_version_1_keeps_its_reading_when_it_is_saved_again():
     model = pickle.loads(pickle.dumps(pickle.loads(read("library.pickle"))))
     model.learn_many([{"a": "True"}, {"a": True, "amount": 1}] * 20, ["N/A", "?"] * 20)
     assert not np.array_equal(*model.network_inputs([{"a": "True"}, {"a": True}]))
-    assert model.classes[-2:] == ["N/A", "?"] and not model._learner.sorts_features
+    assert model.classes[-2:] == ["N/A", "?"]
     with pytest.raises(BodlError, match="'a' is a list"):
         model.predict_one({"a": [1]})

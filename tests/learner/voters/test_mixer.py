@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from bodl.learner.voters.mixer import MOST_VOTES, mix, new_mixer, train_mixer, with_classes
+from bodl.learner.voters.mixer import (
+    MOST_VOTES,
+    lean,
+    mix,
+    new_mixer,
+    pull_for_runs,
+    train_mixer,
+    with_classes,
+)
 from bodl.learner.voters.voter import Vote
 from bodl.native.simd import LANES, aligned_zeros
 from tests.learner.voters.twins import PlainMixer
@@ -27,6 +35,22 @@ def test_it_mixes_and_learns_as_its_twin_does(count, classes, lag):
         twin.train(table[:, used].astype(float), label, lag, weight)
     np.testing.assert_allclose(mixer.state[used], twin.weights, atol=1e-5)
     assert twin.weights[-1] > 3 * twin.weights[:-1].max() and mixer.state[1] == 0
+
+
+def test_leaning_moves_a_new_mixer_all_the_way_and_a_taught_one_hardly():
+    votes = [Vote(""), Vote("", 0.0, weight_in_runs=0.8), Vote("", 1.0, is_evidence=True)]
+    new, taught = (with_classes(new_mixer(votes).state, 2) for _ in range(2))
+    lean(new, pull_for_runs(votes), 1.0)
+    np.testing.assert_allclose(new.state[:3], [0, 0.8, 1], atol=1e-6)
+
+    table, random = aligned_zeros(2 * LANES).reshape(2, LANES), np.random.default_rng(0)
+    for _ in range(1000):
+        table[:] = random.dirichlet(np.ones(2), LANES).T
+        mix(taught, table.ravel(), 2)
+        train_mixer(taught, int(random.random() < table[1, 0]), 2, 0, 1.0)
+    before = taught.state[:3].copy()
+    lean(taught, pull_for_runs(votes), 1.0)
+    np.testing.assert_allclose(taught.state[:3], before, atol=0.05)
 
 
 def test_more_votes_than_lanes_are_refused():

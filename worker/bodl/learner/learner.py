@@ -75,7 +75,6 @@ class Learner:
         self.settings = settings
         self.engine = engine
         self.classes: list[str] = []
-        self.sorts_features = True  # But for a model of format version 1.
         self.model = model or new_state(recipe, settings.seed, settings.max_inputs)
         self._engine = _open_engine(engine, device)
         self._indexes: dict[str | None, int] = {None: NONE}
@@ -133,7 +132,7 @@ class Learner:
         weights = checked_weights(steps.weights, count)
         labels = self._class_indexes(steps, weights, frozen)
         results = Results.blank(labels, len(self.classes))
-        entries = in_name_order(features) if self.sorts_features else features[1:3]
+        entries = in_name_order(features)
         arrays = StepArrays(
             features.starts, *entries, steps.rows, steps.slots, weights, frozen, steps.keeps_slots
         )
@@ -147,7 +146,7 @@ class Learner:
         # Both are put back at the end, so that an interrupted call leaves nothing half done.
         predicted_by, self._predicted_by, self._one = self._predicted_by, None, None
         if one is None or one.classes != classes:
-            one, predicted_by = OneRecord(classes, self.sorts_features), None
+            one, predicted_by = OneRecord(classes), None
             self.model = grown_for_batch(self.model, classes, one.slots)
         is_predicted = one.fill(features, label) and predicted_by is self.model
         self._run(one.arrays, one.results, one.drifted, None, is_predicted)
@@ -266,7 +265,6 @@ class Learner:
     def state(self) -> dict[str, Section]:
         facts: dict[str, Any] = {"settings": dataclasses.asdict(self.settings)}
         facts["classes"] = list(self.classes)
-        facts["sorts_features"] = self.sorts_features
         return save_state(self.model, facts) | {"alerts": self._monitor.state()}
 
     @classmethod
@@ -279,7 +277,7 @@ class Learner:
         settings = ModelSettings.from_facts(facts["settings"])
         model = load_state(sections, settings.max_inputs)
         learner = cls(settings, engine=engine, device=device, recipe=model.recipe, model=model)
-        learner.classes, learner.sorts_features = list(facts["classes"]), facts["sorts_features"]
+        learner.classes = list(facts["classes"])
         learner._indexes |= {label: index for index, label in enumerate(learner.classes)}
         if "alerts" in sections:
             learner._monitor = Monitor.from_state(sections["alerts"])

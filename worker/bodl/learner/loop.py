@@ -25,7 +25,14 @@ from bodl.learner.inputs.slow_columns import (
 from bodl.learner.inputs.vocabulary import EXTRA_INPUTS, UNKNOWN, admit, input_size_needed
 from bodl.learner.memory.raw_episodes import is_full, keep_raw
 from bodl.learner.memory.rehearsal import REHEARSAL_INTERVAL, rehearse
-from bodl.learner.memory.replay import NO_ROW, fetch_ahead, read_inputs, remember, row_to_replay
+from bodl.learner.memory.replay import (
+    NO_ROW,
+    fetch_ahead,
+    read_inputs,
+    recent_share,
+    remember,
+    row_to_replay,
+)
 from bodl.learner.network.engine import Engine
 from bodl.learner.network.networks import (
     average,
@@ -39,9 +46,9 @@ from bodl.learner.network.networks import (
 from bodl.learner.pending import UNPREDICTED, add_pending, can_add, free_slot, read_votes
 from bodl.learner.state import ModelState
 from bodl.learner.steps import NONE, Results
-from bodl.learner.voters.baseline import defer_to_baseline, score_baseline
 from bodl.learner.voters.ensemble import any_is_full, update_all, vote_all
 from bodl.learner.voters.mixer import mix, train_mixer
+from bodl.learner.voters.runs import count_label, follow_runs, label_worth
 from bodl.learner.voters.voter import Example
 from bodl.learner.weighting import relative_weight
 from bodl.native.arrays import Doubles, Floats, Int64s, Keys, Struct, Structs
@@ -85,8 +92,10 @@ def _predict(engine: Engine | None, model: ModelState, example: Example) -> None
     recipe, votes, prediction = model.recipe, model.scratch.votes, model.scratch.prediction[0]
     inputs, classes, networks = example.inputs, example.classes, model.networks
     prediction["step"], prediction["classes"] = example.step, classes
-    prediction["last_label"] = model.baseline[0]["last_label"]
-    prediction["choice"] = prediction["mixer_choice"] = NONE
+    prediction["choice"] = NONE
+    prediction["mixer_choice"] = prediction["last_label"] = (
+        NONE  # Stored, though nothing reads them.
+    )
     if classes == 0:
         return
     vote_all(model.voters, example, votes)
@@ -100,9 +109,6 @@ def _predict(engine: Engine | None, model: ModelState, example: Example) -> None
     emitted = votes[model.mixer.votes :]
     for label in range(classes):
         emitted[label * LANES] = model.mixer.shares[label] if recipe.mixed else votes[label * LANES]
-    prediction["mixer_choice"] = _most_probable(emitted, classes)
-    if recipe.label_history:
-        defer_to_baseline(model.baseline[0], emitted, classes, prediction["mixer_choice"])
     prediction["choice"] = _most_probable(emitted, classes)
 
 
@@ -116,6 +122,19 @@ def _keep_pending(
     model.pending.predictions[slot] = scratch.prediction[0]
     changes, lanes = scratch.changes[:count], model.mixer.votes + 1
     add_pending(model.pending, slot, keys, values, changes, scratch.votes, lanes)
+
+
+@inlined
+def _restore_votes(model: ModelState, slot: int) -> None:
+    """A voter that the model has gained since the prediction votes evenly."""
+    pending, votes, last = model.pending, model.scratch.votes, model.mixer.votes
+    classes = pending.predictions[slot]["classes"]
+    lanes = pending.votes.lengths[slot] // max(classes, 1)
+    read_votes(pending, slot, votes, lanes)
+    for label in range(classes if lanes <= last else 0):
+        votes[label * LANES + last] = votes[label * LANES + lanes - 1]
+        for lane in range(lanes - 1, last):
+            votes[label * LANES + lane] = 1 / classes
 
 
 @inlined
@@ -141,6 +160,19 @@ def _remember(model: ModelState, keys: Keys, values: Doubles, inputs: Structs, l
 
 
 @inlined
+def _teach_mixer(model: ModelState, example: Example, label: int, was_pending: bool) -> None:
+    mixer, runs, prediction = model.mixer, model.runs[0], model.scratch.prediction[0]
+    classes, lag = prediction["classes"], model.counters[0]["lag"]
+    if label < classes:
+        if was_pending:
+            mix(mixer, model.scratch.votes, classes)
+        train_mixer(mixer, label, classes, lag, example.weight * label_worth(runs, lag))
+    last_share = recent_share(model.memory, max(runs["last_label"], 0), example.step)
+    count_label(runs, label, prediction["step"], last_share)
+    follow_runs(runs, mixer, model.runs_pull, lag)
+
+
+@inlined
 def _learn_label(
     engine: Engine | None, model: ModelState, example: Example, label: int, was_pending: bool
 ) -> None:
@@ -151,10 +183,8 @@ def _learn_label(
     input_size = model.vocabulary.sizes[0]["inputs"]
     just_predicted = not was_pending and label < counters["classes"]
     counters["classes"], counters["lag"] = classes, step - prediction["step"]
-    if recipe.mixed and label < prediction["classes"]:
-        if was_pending:
-            mix(model.mixer, model.scratch.votes, prediction["classes"])
-        train_mixer(model.mixer, label, prediction["classes"], counters["lag"], weight)
+    if recipe.mixed:
+        _teach_mixer(model, example, label, was_pending)
     # Each row to replay is drawn one training ahead, as it has long since left the cache.
     replays, row = recipe.replays if recipe.steady.depth else 0, NO_ROW
     if replays:
@@ -170,7 +200,6 @@ def _learn_label(
     if recipe.count_biases:
         follow_count(model.networks, memory.classes[label], label, weight)
     update_all(model.voters, example, label)
-    score_baseline(model.baseline[0], prediction, label, weight, step, recipe.early_takeover)
 
 
 @inlined
@@ -291,7 +320,7 @@ def take_steps(
             shown_values(slow, scratch.indexes, values, visible)
         if was_pending:
             scratch.prediction[0] = pending.predictions[slot]
-            read_votes(pending, slot, scratch.votes, lanes)
+            _restore_votes(model, slot)
             if not steps.keeps_slots:
                 free_slot(pending, slot)
         else:
@@ -321,7 +350,7 @@ def take_steps(
             _learn_label(engine, model, example, label, was_pending)
             _learn_features(model, keys, values, unknown)
             if slow.least_lag:
-                choice, lag = prediction["mixer_choice"], counters["lag"]
+                choice, lag = prediction["choice"], counters["lag"]
                 watch_columns(slow, vocabulary.columns, scratch.indexes, values, label, choice, lag)
             if recipe.rare_replay and recipe.rehearsal and step % REHEARSAL_INTERVAL == 0:
                 rehearse(engine, model)

@@ -10,8 +10,8 @@ from bodl.native.binding import Bound
 
 
 class OneRecord:
-    def __init__(self, classes: int, sorts_features: bool) -> None:
-        self.classes, self._sorts_features = classes, sorts_features
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
         self.results = Bound(Results.blank(np.full(1, NONE, np.int32), classes))
         self.drifted = np.zeros(1, np.bool_)
         self.rows, self.slots = np.zeros(1, np.int64), np.full(1, NONE)
@@ -34,9 +34,8 @@ class OneRecord:
         return is_same
 
     def _arrange(self, features: Features) -> None:
-        keys, places = features.keys, np.arange(len(features.keys), dtype=np.float64)
-        if self._sorts_features:
-            keys, places = in_name_order(features._replace(values=places))
+        places = np.arange(len(features.keys), dtype=np.float64)
+        keys, places = in_name_order(features._replace(values=places))
         if len(keys) != len(self._order):
             self.arrays = self._arrays_for(len(keys))
         self.arrays.value.keys[:], self._order = keys, places.astype(np.intp)

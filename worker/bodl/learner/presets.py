@@ -47,11 +47,10 @@ class Recipe(NamedTuple):
     confirmation_records: int = 0  # Records from the sure trigger firing to its bilevel step.
     bilevel: bool = True
     recall: bool = False  # The bilevel step seeks out the episodes that fit the drifted records.
-    rehearsal: bool = False  # Old records come back only by `rehearsal.py`. New classes erase none.
+    rehearsal: bool = False  # The episodic memory's records are rehearsed, by `rehearsal.py`.
     count_biases: bool = False  # The heads' biases follow the log of their classes' counts.
     changes_as_predicted: bool = False  # A late label learns the change inputs of its prediction.
     slow_column_lag: int = 0  # From this lag on, useless slow columns are withheld. Never at 0.
-    early_takeover: bool = False  # The baseline gives way once the mixer has seen a label change.
     average_lag_share: float = 0.0  # The averages' span grows by this share of the lag.
 
 
@@ -86,7 +85,6 @@ RECIPES = {
         changes_as_predicted=True,
         slow_column_lag=16,
         average_lag_share=0.25,
-        early_takeover=True,
     ),
     "paper": _PAPER,
     "paper-1": _PAPER._replace(bilevel=False),

@@ -14,10 +14,10 @@ from bodl.learner.network.networks import Networks, new_networks
 from bodl.learner.network.weights import INPUT
 from bodl.learner.pending import PREDICTION, Pending, new_pending
 from bodl.learner.presets import Recipe
-from bodl.learner.voters.baseline import new_baseline
 from bodl.learner.voters.ensemble import Voters, new_voters, present
-from bodl.learner.voters.mixer import Mixer, new_mixer
+from bodl.learner.voters.mixer import Mixer, new_mixer, pull_for_runs
 from bodl.learner.voters.registry import VOTERS
+from bodl.learner.voters.runs import new_runs
 from bodl.learner.voters.voter import Vote
 from bodl.native.arrays import Doubles, Floats, Int32s, Keys, Structs
 from bodl.native.random import new_generator
@@ -60,7 +60,8 @@ class ModelState(NamedTuple):
     networks: Networks
     voters: Voters
     mixer: Mixer
-    baseline: Structs
+    runs: Structs  # One struct.
+    runs_pull: Floats  # It follows from the voters. Not state.
     memory: Memory
     raw_episodes: RawEpisodes
     pending: Pending
@@ -74,6 +75,7 @@ def new_state(
         voter_names = [voter.name for voter in VOTERS if voter.wanted(recipe)]
     generator = new_generator(seed)
     networks, voters = new_networks(recipe, generator), new_voters(voter_names)
+    votes = votes_by_lane(networks, voters)
     return ModelState(
         recipe,
         np.zeros(1, COUNTERS),
@@ -85,8 +87,9 @@ def new_state(
         new_slow_columns(recipe.slow_column_lag),
         networks,
         voters,
-        new_mixer(votes_by_lane(networks, voters)),
-        new_baseline(),
+        new_mixer(votes),
+        new_runs(),
+        pull_for_runs(votes),
         new_memory(recipe.recent_records, recipe.episodic_records, recipe.balanced_memory),
         new_raw_episodes(recipe.episodic_records if recipe.rehearsal else 0),
         new_pending(),

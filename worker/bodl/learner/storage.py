@@ -33,7 +33,7 @@ def _named(prefix: str, owner: object, *names: str) -> Arrays:
 
 def _fixed_arrays(model: ModelState) -> Arrays:
     """Views of the state whose size follows from the recipe, the classes and the inputs."""
-    named = _named("", model, "counters", "generator", "ddm", "trigger", "sure_trigger", "baseline")
+    named = _named("", model, "counters", "generator", "ddm", "trigger", "sure_trigger", "runs")
     named |= _named("", model.vocabulary, "sizes", "columns", "candidates")
     named |= _named("memory.", model.memory, "counters", "kept", "classes", "recalled")
     named |= _named("slow_columns.", model.slow_columns, *slow_columns.STORED)

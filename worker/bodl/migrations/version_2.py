@@ -1,6 +1,6 @@
 """From format version 2 to 3."""
 
-from bodl.migrations import version_2_history, version_2_protobuf
+from bodl.migrations import version_2_history, version_2_learner, version_2_protobuf
 from bodl.sections import Section
 
 
@@ -8,3 +8,4 @@ def upgrade(sections: dict[str, Section]) -> None:
     """Each part has a step of its own."""
     version_2_protobuf.upgrade(sections)
     version_2_history.upgrade(sections)
+    version_2_learner.upgrade(sections)

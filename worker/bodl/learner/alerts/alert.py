@@ -10,7 +10,7 @@ Action = Literal["bilevel_step", "kept_learning", "added_class", "none"]
 @dataclass(frozen=True)
 class FeatureShift:
     name: str
-    category: str | None
+    category: str | None  # "*", here or at the end of the name, stands for what is not quoted.
     # "mean" or "spread" of the non-zero values, "share" of records that have one, or "tail": the
     # share of the values that are as `category` says, such as "below 3.2".
     measure: str

@@ -9,6 +9,7 @@ import numpy as np
 from bodl.learner.alerts.alert import ClassShift, FeatureShift
 from bodl.learner.alerts.columns import LOW_TAIL, MEAN, MEASURES, SPREAD
 from bodl.learner.alerts.moves import Move
+from bodl.learner.alerts.quoting import Quoter, quoted_class, quoted_number
 from bodl.learner.alerts.scan import ADAPTED, CLASS_UNIT, RECENT_OUTCOMES, WRONG
 from bodl.learner.alerts.watched import WatchedFeatures
 from bodl.native.arrays import Int32s, Struct
@@ -94,7 +95,7 @@ def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassShift]
         size = max(abs(share), _deviations((was_wrong, was), (now_wrong, now)))
         if size >= _CLASS_DEVIATIONS:
             shift = ClassShift(
-                name,
+                quoted_class(name, was + now, classes),
                 was / total_before,
                 now / total_after,
                 was_wrong / was if was else None,
@@ -106,7 +107,9 @@ def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassShift]
     return [shift for _, shift in found[:MOST_SHIFTS]]
 
 
-def feature_shifts(moves: list[Move], watched: WatchedFeatures) -> list[FeatureShift]:
+def feature_shifts(
+    moves: list[Move], watched: WatchedFeatures, quoter: Quoter
+) -> list[FeatureShift]:
     """The largest moves, one for each column."""
     keys, series = watched.keys, watched.series
     largest: dict[int, Move] = {}
@@ -114,15 +117,17 @@ def feature_shifts(moves: list[Move], watched: WatchedFeatures) -> list[FeatureS
         largest.setdefault(move.row, move)
     shifts = []
     for _, row, measure, after in list(largest.values())[:MOST_SHIFTS]:
-        before = float(series["centre"][row, measure])
+        before, column = float(series["centre"][row, measure]), watched.columns[row]
         if measure != MEAN:  # Rounding can take a share or a spread just past its limits.
             limit = math.inf if measure == SPREAD else 1.0
             before, after = min(max(before, 0.0), limit), min(max(after, 0.0), limit)
-        name, category = watched.name(row), watched.category(row)
+        name, category = quoter.name_and_category(row)
         if measure >= LOW_TAIL:
-            cut = float(watched.tails[row, measure - LOW_TAIL].cut)
+            cut = quoted_number(float(watched.tails[row, measure - LOW_TAIL].cut), column)
             category = f"below {-cut:.6g}" if measure == LOW_TAIL else f"above {cut:.6g}"
         direction = "up" if after > before else "down"
+        if measure in (MEAN, SPREAD):
+            before, after = quoted_number(before, column), quoted_number(after, column)
         shifts.append(
             FeatureShift(name, category, MEASURES[measure], before, float(after), direction)
         )

@@ -15,6 +15,8 @@ from bodl.learner.alerts.cycles import CLOCK
 from bodl.learner.alerts.errors import keep_watching, new_bursts
 from bodl.learner.alerts.explain import Outcomes
 from bodl.learner.alerts.moves import Move, open_moves, runs
+from bodl.learner.alerts.quoting import Quoter, quoted_class
+from bodl.learner.alerts.rare_values import new_bitmaps
 from bodl.learner.alerts.scan import (
     CLASS,
     COUNTS,
@@ -59,6 +61,8 @@ class Monitor:
         self._bursts = new_bursts()
         self._outcomes = np.zeros(RECENT_OUTCOMES, np.int32)
         self._block_ends = np.zeros((RECENT_BLOCKS, 2), np.int64)  # Labels scored, and learned.
+        self._rare_values = new_bitmaps()
+        self._uncounted_records = 0  # Those from before the bitmaps began.
         self._watch(WatchedFeatures())
         self._unlearned_classes: list[str] = []  # Digests of those reported while frozen.
         # The last feature alert's findings. The errors that they cause show when the labels come.
@@ -105,6 +109,7 @@ class Monitor:
             "unlearned_classes": list(self._unlearned_classes),
             "recalled": [asdict(shift) for shift in self._recalled],
             "recalled_until": self._recalled_until,
+            "uncounted_records": self._uncounted_records,
         }
         arrays = copied(self._fixed_arrays())
         return Section(facts, arrays | self._watched.stored(int(self._counts["columns"])))
@@ -118,6 +123,7 @@ class Monitor:
         monitor._unlearned_classes = list(section.facts["unlearned_classes"])
         monitor._recalled = [FeatureShift(**shift) for shift in section.facts["recalled"]]
         monitor._recalled_until = section.facts["recalled_until"]
+        monitor._uncounted_records = section.facts["uncounted_records"]
         return monitor
 
     @property
@@ -128,13 +134,13 @@ class Monitor:
     def _watch(self, watched: WatchedFeatures) -> None:
         self._watched = watched
         fixed = self._all_counts, self._clock, self._rise, self._bursts
-        recent = self._outcomes, self._block_ends
+        recent = self._outcomes, self._block_ends, self._rare_values
         rows = watched.keys, watched.columns, watched.series, watched.tails, watched.names
         self._scanned = Bound(ScanState(*fixed, *recent, watched.index, *rows))
 
     def _fixed_arrays(self) -> Arrays:
         tables = {"counts": self._all_counts, "rise": self._rise, "bursts": self._bursts}
-        tables["clock"] = self._clock
+        tables |= {"clock": self._clock, "rare_values": self._rare_values}
         return by_field(tables) | {"outcomes": self._outcomes, "block_ends": self._block_ends}
 
     def _scan(
@@ -245,6 +251,7 @@ class Monitor:
             self._unlearned_classes.append(digest)
         elif counts["labels"] <= warm_up:
             return []
+        name = quoted_class(name, 1, classes)
         alert = Alert(
             step=step,
             model_step=int(results.model_steps[step]),
@@ -263,7 +270,10 @@ class Monitor:
     def _feature_shifts(self, moves: list[Move]) -> list[FeatureShift]:
         watched, used = self._watched, int(self._counts["columns"])
         moves = [move for move in moves if not watched.tells_the_time(move.row, used)]
-        return explain.feature_shifts(moves, watched)
+        records = int(self._counts["records"])
+        counted = records - self._uncounted_records
+        quoter = Quoter(watched, used, self._rare_values, records, counted)
+        return explain.feature_shifts(moves, watched, quoter)
 
 
 def _alert(

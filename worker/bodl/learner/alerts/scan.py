@@ -23,6 +23,7 @@ from bodl.learner.alerts.columns import (
 )
 from bodl.learner.alerts.cycles import advance, end_epoch
 from bodl.learner.alerts.errors import alerting_rise
+from bodl.learner.alerts.rare_values import count_rare
 from bodl.learner.alerts.series import SHIFT_EVIDENCE
 from bodl.learner.alerts.tails import add_to_tail
 from bodl.learner.alerts.triggers import records_since_rise, restart_rise, rise_length
@@ -34,7 +35,6 @@ from bodl.native.arrays import (
     Int32s,
     Int64s,
     Keys,
-    Struct,
     Structs,
     struct_of,
 )
@@ -73,6 +73,7 @@ class ScanState(NamedTuple):
     bursts: Structs
     outcomes: Int32s
     block_ends: Int64s
+    rare_values: Keys
     places: Int32s  # The index of the keys.
     keys: Keys
     columns: Structs
@@ -118,23 +119,16 @@ def _admit_below(
 
 
 @kernel
-def _close_block(
-    counts: Struct,
-    clock: Struct,
-    time_ms: float,
-    index: Int32s,
-    keys: Keys,
-    columns: Structs,
-    series: Structs,
-    tails: Structs,
-    names: Bytes,
-) -> bool:
+def _close_block(state: ScanState, time_ms: float) -> bool:
     """Drop the rare columns, move the others on, and say whether a feature alert is due."""
+    counts, clock, index, keys = state.counts[0], state.clock[0], state.places, state.keys
+    columns, series, tails, names = state.columns, state.series, state.tails, state.names
     used, kept, shifted = int(counts.columns), 0, False
     records = counts.records
     epoch_ends, first_day = advance(clock, time_ms, records)
     for row in range(used):
         if is_too_rare(columns[row], series[row], used > MAX_COLUMNS // 2):
+            count_rare(state.rare_values, keys[row], names[row, 0])
             continue
         for measure in range(series.shape[1] if epoch_ends else 0):
             end_epoch(series[row, measure])
@@ -180,7 +174,7 @@ def scan(
 ) -> tuple[int, int]:
     """Take steps until one needs an alert. Returns that step and the reasons, or the end and 0."""
     state = contents(bound_state)
-    counts, clock, rise, bursts = state.counts[0], state.clock, state.rise, state.bursts
+    counts, rise, bursts = state.counts[0], state.rise, state.bursts
     outcomes, block_ends, index, keys = state.outcomes, state.block_ends, state.places, state.keys
     columns, series, tails, names = state.columns, state.series, state.tails, state.names
     for step in range(first_step, len(rows)):
@@ -222,7 +216,7 @@ def scan(
                 block_ends[block, 0] = counts.labels
                 block_ends[block, 1] = model_steps[step] + (labels[step] >= 0)
                 now = float(times_ms[rows[step]]) if len(times_ms) else 0.0
-                if _close_block(counts, clock[0], now, index, keys, columns, series, tails, names):
+                if _close_block(state, now):
                     reasons |= FEATURE
 
         label = labels[step]

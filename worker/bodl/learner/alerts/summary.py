@@ -1,6 +1,7 @@
 """An alert in plain sentences."""
 
 from bodl.learner.alerts.alert import Alert, ClassShift, FeatureShift
+from bodl.learner.alerts.quoting import WITHHELD
 
 _MOST_NAMED = 3
 _LONGEST_CLASS = 80
@@ -36,9 +37,16 @@ def _feature_clause(shift: FeatureShift) -> str:
         went = _rate_went(shift.before, shift.after)
         return f"the share of {shift.name} {shift.category} {went}"
     if shift.measure != "share":
-        return f"the {shift.measure} of {shift.name} {_number_went(shift.before, shift.after)}"
-    which = "non-zero" if shift.category is None else f"= {shift.category}"
-    return f"the share of records with {shift.name} {which} {_rate_went(shift.before, shift.after)}"
+        went = _number_went(shift.before, shift.after)
+        if shift.before == shift.after:  # They are rounded.
+            went = f"{'rose' if shift.direction == 'up' else 'fell'} near {shift.after:.4g}"
+        return f"the {shift.measure} of {shift.name} {went}"
+    which = f"{shift.name} non-zero"
+    if shift.category == WITHHELD:
+        which = f"one value of {shift.name}"
+    elif shift.category is not None:
+        which = f"{shift.name} = {shift.category}"
+    return f"the share of records with {which} {_rate_went(shift.before, shift.after)}"
 
 
 def _class_name(label: str) -> str:

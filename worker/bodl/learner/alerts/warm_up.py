@@ -28,7 +28,7 @@ def warm_up() -> None:
         weights=np.ones(count, np.float32),
     )
     steps = Steps.in_order(
-        features_from_matrix(table, ["x", "flag", "hour"]), ["a"] * _STEADY + ["b"] * _SHIFTED
+        features_from_matrix(table, ["x", "a.flag", "hour"]), ["a"] * _STEADY + ["b"] * _SHIFTED
     )
     # DDM's alerts fire where they are told to: here, well into a block that has shifted.
     drifted = np.arange(count) == _STEADY + 40

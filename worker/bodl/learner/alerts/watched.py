@@ -9,9 +9,13 @@ from bodl.native.arrays import Arrays, Bytes, by_field
 _FIRST_CAPACITY = 32
 
 
+def text_of(encoded: Bytes) -> str:
+    return encoded.tobytes().decode(errors="ignore")
+
+
 def _text(stored: Bytes) -> str:
     length = int(stored[0])
-    text = stored[1 : length + 1].tobytes().decode(errors="ignore")
+    text = text_of(stored[1 : length + 1])
     return text + "…" if length == TEXT_BYTES else text
 
 
@@ -29,12 +33,16 @@ class WatchedFeatures:
     def category(self, row: int) -> str | None:
         return _text(self.names[row, 1]) if int(self.keys[row]) & 1 else None
 
+    def same_field(self, row: int, used: int) -> list[int]:
+        rows: list[int] = np.flatnonzero(
+            (self.names[:used, 0] == self.names[row, 0]).all(1)
+        ).tolist()
+        return rows
+
     def tells_the_time(self, row: int, used: int) -> bool:
         if not moves_in_step(self.columns[row]):
             return False
-        same_field = np.flatnonzero(
-            (self.names[:used, 0] == self.names[row, 0]).all(axis=1)
-        ).tolist()
+        same_field = self.same_field(row, used)
         in_step = [self.category(it) or "" for it in same_field if moves_in_step(self.columns[it])]
         return tells_the_time(self.name(row), self.category(row), self.columns[row], in_step)
 

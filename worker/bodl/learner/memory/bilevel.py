@@ -127,8 +127,7 @@ class _Step:
         rows = rows[len(rows) - count :]
         # A run of one class is a burst, such as a new attack, and says nothing against the past.
         # Nor do classes that are new.
-        if self.model.recipe.rehearsal:
-            labels = labels[np.isin(labels, earlier)]
+        labels = labels[np.isin(labels, earlier)]
         changes = np.count_nonzero(np.diff(labels))
         return rows if changes > LEAST_LABEL_CHANGES * count else rows[:0]
 

@@ -184,12 +184,17 @@ def row_to_replay(memory: Memory, classes: int, step: int, recipe: Recipe, gener
         recent = memory.classes[memory.kept[row]["label"]]["recent"]
         is_rare = recent * classes < RARE_SHARE * (step + 1 - counters["oldest_step"])
         # Old records of one class among new ones of the others teach that all that is old is rare.
-        is_recent = memory.kept[row]["step"] >= counters["oldest_step"]
-        if is_rare and (is_recent or not recipe.rehearsal):
+        if is_rare and memory.kept[row]["step"] >= counters["oldest_step"]:
             return row
     recent = step + 1 - max(counters["oldest_step"], counters["concept_step"])
     place = draw(generator, recent + counters["recalled"])
     return int((step - place) % memory.ring if place < recent else memory.recalled[place - recent])
+
+
+@inlined
+def recent_share(memory: Memory, label: int, step: int) -> float:
+    """A class's share of the ring, once the record of this step is in it."""
+    return float(memory.classes[label]["recent"] / (step + 1 - memory.counters[0]["oldest_step"]))
 
 
 @inlined

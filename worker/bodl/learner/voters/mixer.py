@@ -5,6 +5,7 @@ ago. So they tune themselves to the labels' delay. The votes are a vector per cl
 per vote.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from bodl.native.vector_math import exp, log
 
 MOST_VOTES = LANES - 1  # One more lane holds the probability that is emitted.
 _FIRST_VARIANCE = 0.005
+_RUNS_VARIANCE = 0.08  # Of how far the weights lie towards those for long runs of one label.
 _VARIANCE_PER_STEP = 1e-6  # Keeps the weights able to move.
 _WEIGHTS, _FLOOR, _COVARIANCE = 0, LANES, 2 * LANES
 
@@ -44,16 +46,40 @@ def new_mixer(votes: Sequence[Vote | None]) -> Mixer:
     """A lane with no vote has the floor 1, and is ignored."""
     if len(votes) > MOST_VOTES:
         raise ValueError(f"The mixer weighs {MOST_VOTES} votes at most, and got {len(votes)}.")
-    state = aligned_zeros(_COVARIANCE + len(votes) * LANES)
-    state[_FLOOR:_COVARIANCE] = 1
+    state, shift = aligned_zeros(_COVARIANCE + len(votes) * LANES), _shift_for_runs(votes)
+    state[:_FLOOR], state[_FLOOR:_COVARIANCE] = _first_weights(votes), 1
+    state[_COVARIANCE:] = _RUNS_VARIANCE * np.outer(shift[: len(votes)], shift).ravel()
     for lane, vote in enumerate(votes):
         if vote:
-            state[_WEIGHTS + lane], state[_FLOOR + lane] = vote.first_weight, vote.floor
-            state[_COVARIANCE + lane * LANES + lane] = _FIRST_VARIANCE
-    averaged = [lane for lane, vote in enumerate(votes) if vote and not vote.is_evidence]
-    if total_weight := state[averaged].sum(dtype=np.float64):
-        state[averaged] /= np.float32(total_weight)
+            state[_FLOOR + lane] = vote.floor
+            state[_COVARIANCE + lane * LANES + lane] += _FIRST_VARIANCE
     return with_classes(state, 0)
+
+
+def _first_weights(votes: Sequence[Vote | None]) -> Floats:
+    weights = aligned_zeros(LANES)
+    weights[: len(votes)] = [vote.first_weight if vote else 0 for vote in votes]
+    averaged = [lane for lane, vote in enumerate(votes) if vote and not vote.is_evidence]
+    if total_weight := weights[averaged].sum(dtype=np.float64):
+        weights[averaged] /= np.float32(total_weight)
+    return weights
+
+
+def _shift_for_runs(votes: Sequence[Vote | None]) -> Floats:
+    """From the first weights to those for long runs of one label, if any vote suits them."""
+    weights, shift = _first_weights(votes), aligned_zeros(LANES)
+    if any(vote and vote.weight_in_runs for vote in votes):
+        for lane, vote in enumerate(votes):
+            if vote and not vote.is_evidence:
+                shift[lane] = vote.weight_in_runs - weights[lane]
+    return shift
+
+
+def pull_for_runs(votes: Sequence[Vote | None]) -> Floats:
+    """For `lean`: the shift to the weights for runs, divided by its first variance."""
+    shift = _shift_for_runs(votes)
+    shift /= _FIRST_VARIANCE + _RUNS_VARIANCE * math.fsum(it * it for it in shift.tolist())
+    return shift
 
 
 def with_classes(state: Floats, classes: int) -> Mixer:
@@ -84,6 +110,18 @@ def mix(mixer: Mixer, votes: Floats, classes: int) -> None:
         store(mixer.logs, label * LANES, logs)
         mixer.shares[label] = total(weights * logs)
     _softmax(mixer.shares, classes)
+
+
+@kernel
+def lean(mixer: Mixer, pull: Floats, amount: float) -> None:
+    """Make the weights what they would be, had the first ones been shifted by so much of a pull.
+
+    They move by their covariance: all the way in a new mixer, and hardly once labels have told.
+    """
+    state, change = mixer.state, splat(0.0)
+    for lane in range(mixer.votes):
+        change = fma(load_one(pull, lane), load(state, _COVARIANCE + lane * LANES), change)
+    store(state, _WEIGHTS, fma(amount, change, load(state, _WEIGHTS)))
 
 
 @kernel

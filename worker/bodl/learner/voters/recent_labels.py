@@ -34,7 +34,10 @@ def _update(labels: RecentLabels, example: Example, label: int) -> None:
 
 VOTER = Voter(
     name="recent_labels",
-    votes=(Vote("last label", first_weight=0.0, floor=0.15), Vote("shares", first_weight=0.0)),
+    votes=(
+        Vote("last label", first_weight=0.0, floor=0.15, weight_in_runs=0.8),
+        Vote("shares", first_weight=0.0),
+    ),
     wanted=lambda recipe: recipe.label_history,
     new=lambda _: RecentLabels(np.full(1, NONE, np.int64), np.zeros(0, np.float32)),
     stored=("last", "shares"),

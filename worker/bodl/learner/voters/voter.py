@@ -31,6 +31,7 @@ class Vote(NamedTuple):
     floor: float = 1e-3  # Added before the log, so that no vote rules a class out. Below 1.
     # The other votes' first weights are scaled to sum to 1. Evidence is added to their mean.
     is_evidence: bool = False
+    weight_in_runs: float = 0.0  # Its first weight where the label seldom changes, if no evidence.
 
 
 @inlined
