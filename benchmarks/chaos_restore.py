@@ -36,6 +36,7 @@ def _grow(cluster: LocalCluster, rig: Rig, megabytes: float) -> None:
         eventually(lambda: _state_mb(cluster, rig) >= megabytes, "the state topic to grow", 600)
     rig.await_end()
     worker.stop()
+    rig.run("--unset", "snapshot-interval-s")  # The app would remember it.
 
 
 def _restores(rig: Rig, live: bool, run: Run, rng: random.Random) -> list[float]:
@@ -70,7 +71,9 @@ def _restart_s(rig: Rig) -> float:
         worker.trip("after-offsets", SIGKILL)
         worker.wait()
         before, began = rig.committed(), time.monotonic()
-        with bodl_process("run", *rig.target, *_PATIENT) as successor:
+        with bodl_process(
+            "run", *rig.target, *_PATIENT, "--unset", "commit-interval-ms"
+        ) as successor:
             eventually(lambda: rig.committed() != before, "a commit", 3 * _TIMEOUT_S)
             seconds = time.monotonic() - began
             successor.terminate()

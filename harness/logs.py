@@ -14,6 +14,7 @@ _NAME = re.compile(r'(?:problem=|_warn\(\s*|log\.\w+\(\s*)"([\w-]+)"')
 def _known_names():
     paths = (
         *Path(bodl.__file__).with_name("kafka").rglob("*.py"),
+        *Path(bodl.__file__).with_name("cli").glob("*.py"),
         *Path(bodl.__file__).with_name("serve").glob("*.py"),
         *Path(__file__).parent.glob("*.py"),
     )

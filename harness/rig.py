@@ -240,13 +240,15 @@ class Rig:
 
     def _run_arguments(self, *arguments):
         labels = ("--labels-topic", self.names.labels) if self.names.labels else ()
-        models = ("--models", self.models) if self.models else ()
+        is_named = self.models or self.model.kinds.entities  # Entities would get one model.
+        models = ("--models", self.model_count) if is_named else ()
         return (
             "run",
             *self.target,
             *labels,
             *models,
             *QUICK,
+            *("--output-timestamp", "input"),  # The judge compares them, however long a test takes.
             *self._options,
             "--commit-interval-ms",
             30,

@@ -154,7 +154,7 @@ def test_a_progress_record_without_labels_loses_only_its_unused_column():
     record |= {"partition": 1, "inputs": record["inputs"][:1], "journal": [[100, 0], [120, 0]]}
     progress = decode_progress(json.dumps(record).encode())
     assert progress.journal == ((100,), (120,)) and progress.offsets == {(0, 1): 120}
-    assert json.loads(encode_progress(progress))["version"] == 2
+    assert json.loads(encode_progress(progress))["version"] == 3
     assert decode_progress(encode_progress(progress)) == progress
 
 

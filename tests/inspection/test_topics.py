@@ -64,7 +64,7 @@ def test_raw_topics_get_a_whole_command_and_are_left_untouched(rig):
     assert traces(rig) == before and set(before) == set(rig.names.inputs)
     assert summary["options"] == shlex.split(
         "--label-field fraud --id-field payment_id --time-field at --entity customer,terminal "
-        "--numeric amount --models 1 --timeout-label false"
+        "--numeric amount --timeout-label false"
     )
     assert shlex.split(summary["command"]) == [
         *("bodl", "run", *rig.target, *topics),
@@ -72,7 +72,9 @@ def test_raw_topics_get_a_whole_command_and_are_left_untouched(rig):
     ]
     assert (summary["events"], summary["labels"]["labelled_events"]) == (1500, 150)
     assert summary["topic"]["records_per_s"] == pytest.approx(11, rel=0.02)
-    assert "not keyed by 'terminal', so each of 4 " in problems(summary)["entity-not-key"]
+    assert summary["topic"]["models"] == 1 and "entity-not-key" not in problems(summary)
+    split = problems(inspected(*rig.target, *topics, "--models", 4))
+    assert "not keyed by 'terminal', so each of 4 " in split["entity-not-key"]
 
 
 def test_the_sample_is_the_newest_of_every_partition(rig):
@@ -115,7 +117,7 @@ def test_a_missing_or_empty_topic_is_a_clear_error(rig):
 def test_run_warns_as_inspect_does_and_takes_its_options(rig):
     send_payments(rig, 900, partitions=2)
     summary = inspected(*rig.target)
-    given = ("--label-field", "class", "--entity", "customer,terminal")
+    given = ("--label-field", "class", "--entity", "customer,terminal", "--models", 2)
     plain = rig.run(*given, "--log-format", "json")
     logged = {
         line.get("problem"): line["event"] for line in map(json.loads, plain.err.splitlines())

@@ -42,11 +42,11 @@ def test_each_new_model_starts_from_the_best_trained_of_its_partitions(rig):
     rig.create(4)
     for partition, count in enumerate((10, 40, 30, 20)):
         send(rig, range(count), partition)
-    rig.run(*ENTITY)
+    rig.run(*ENTITY, "--models", 4)
     for models, expected, shops in [
         (2, [30, 40], 10),
         (3, [42, 42, 32], 20),  # Model 2 has only partition 2, which the weaker model read.
-        (None, [44, 43, 33, 44], 20),
+        (4, [44, 43, 33, 44], 20),
     ]:
         rig.models = models
         for partition in range(4):
@@ -97,7 +97,7 @@ def send_labels(rig, rows, partition):
     return rig.feed(0)
 
 
-@pytest.mark.parametrize(("before", "after"), [(None, 1), (1, 3), (2, 3)])
+@pytest.mark.parametrize(("before", "after"), [(4, 1), (1, 3), (2, 3)])
 def test_a_waiting_event_goes_to_the_model_that_its_label_reaches(rig, before, after):
     """And a label that came early goes to its event's."""
     rig.create(4, models=before)

@@ -79,7 +79,7 @@ def test_each_rollback_goes_further_back(rig):
         return rig.progress()[0].model_step
 
     assert roll_back(*retention) == snapshots[1]["model_step"]
-    rig.feed(5).run()
+    rig.feed(5).run("--unset", "snapshots-kept,snapshot-spacing-s")
     assert roll_back() == snapshots[1]["model_step"]
     assert roll_back() == snapshots[2]["model_step"]
     assert roll_back("--snapshot", snapshots[0]["snapshot"]) == snapshots[0]["model_step"]

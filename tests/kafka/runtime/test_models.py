@@ -2,10 +2,14 @@
 
 import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 from signal import SIGKILL
 
 import pytest
 
+from bodl.kafka.runtime.task_factory import TaskFactory
+from bodl.kafka.runtime.worker import Worker
+from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state.progress import encode_progress
 from bodl_schemas import decode_dead_letter, decode_prediction
 from harness.commands import bodl
@@ -142,7 +146,7 @@ def test_inputs_that_the_models_cannot_share_are_refused(rig, labels, models, wo
 def test_a_worker_with_another_number_of_models_stops_and_names_the_command(rig, first, second):
     rig.create(4, models=first).feed(20).run()
     before, rig.models = rig.progress(), second
-    outcome = rig.feed(20).attempt()
+    outcome = rig.feed(20).attempt(*() if second else ("--unset", "models"))
     assert outcome.code == 1 and f"`bodl state rescale --models {second or 4}`" in outcome.err
     assert rig.progress() == before
 
@@ -157,12 +161,20 @@ def test_as_many_models_as_partitions_is_the_app_without_the_option(rig):
 
 
 def test_workers_of_a_new_app_that_disagree_do_not_both_serve(rig):
-    """There is no state yet to tell them."""
-    first = rig.create(4).spawn()
-    first.await_log("serving")
-    second = rig.spawn("--models", 1, name="b")
-    assert second.wait() == 1 and "the same --models" in second.text
-    rig.feed(50).finish(first)
+    """There is no state yet to tell them: the first has no settings to store."""
+    settings = WorkerSettings(instance_id="a", state_dir=rig.create(4).state_dir())
+    first = Worker(rig.connection, rig.names, TaskFactory(), settings)
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(first.run)
+        try:
+            eventually(lambda: first.report().models, "the first worker to serve", 120)
+            second = rig.spawn("--models", 1, name="b")
+            assert second.wait() == 1 and "the same --models" in second.text
+            rig.feed(50).await_end()
+        finally:
+            first.stop()
+    running.result()
+    rig.assert_exactly_once()
 
 
 def test_the_state_commands_choose_by_model_or_by_partition(rig, tmp_path):

@@ -115,7 +115,7 @@ def test_a_frozen_worker_predicts_without_learning(rig):
     outcome = rig.feed(300).run("--frozen", "--instance-id", "a")
     assert not logged(outcome.err, "replay-mismatch")
     assert {it["model_step"] for it in predictions(rig)[learned:]} == {step}
-    rig.feed(100).run()
+    rig.feed(100).run("--no-frozen")
     assert rig.progress()[0].model_step > step
 
 

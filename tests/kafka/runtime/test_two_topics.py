@@ -124,7 +124,8 @@ def test_a_labels_topic_may_be_added_and_left_out_again(rig):
     rig.feed(0).run("--labels-topic", labels)
     rig.state("reset", "--keep-model", "--yes")
     assert rig.progress()[0].position == (100, 100)
-    assert logged(rig.run().err, "labels-topic-dropped")
+    assert logged(rig.run("--unset", "labels-topic").err, "setting-changed")
+    assert rig.progress()[0].position == (100,)
     rig.run("--labels-topic", labels)
     assert rig.progress()[0].position == (100, 100)
     assert counters(rig)["joined_labels"] == 100 and counters(rig)["duplicate_labels"] == 0

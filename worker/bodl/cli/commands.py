@@ -15,18 +15,26 @@ from bodl.cli import config, groups
 
 FOUND = "bodl.found"  # In the context's `meta`: what the file and the variables gave.
 
+Caller = Callable[[Callable[..., Any], dict[str, Any]], Any]
+"""Calls a command with the values of its options."""
+
 log = structlog.get_logger()
 
 
-def register(app: typer.Typer, name: str, target: Callable[..., Any] | typer.Typer) -> None:
+def register(
+    app: typer.Typer,
+    name: str,
+    target: Callable[..., Any] | typer.Typer,
+    call: Caller = groups.call,
+) -> None:
     """Add a function as a command, or the commands of another app as a family."""
     if not isinstance(target, typer.Typer):
-        app.command(name)(_as_command(target))
+        app.command(name)(_as_command(target, call))
         return
     family = typer.Typer(help=target.info.help)
     for command in target.registered_commands:
         assert command.callback is not None
-        register(family, command.name or command.callback.__name__, command.callback)
+        register(family, command.name or command.callback.__name__, command.callback, call)
     app.add_typer(family, name=name)
 
 
@@ -80,11 +88,11 @@ def _start(
         log.warning(f"This variable means nothing to bodl{hint}", variable=name)
 
 
-def _as_command(function: Callable[..., Any]) -> Callable[..., None]:
+def _as_command(function: Callable[..., Any], call: Caller) -> Callable[..., None]:
     def command(**values: Any) -> None:
         _add_configured_properties(values, values["context"].meta[FOUND])
         groups.call(_start, values)
-        groups.call(function, values)
+        call(function, values)
 
     parameters = {**groups.flatten(function), **groups.flatten(_start, "Settings and logs")}
     command.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]

@@ -1,17 +1,19 @@
 """`bodl compare`."""
 
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import msgspec
 from typer import Argument, Option
 
 from bodl.cli.options import ConnectionOptions
+from bodl.cli.remembered import remembered_topics
 from bodl.cli.state import moment_ms
 from bodl.cli.stream_options import RegistryOptions, split_commas
 from bodl.errors import BodlError, SettingsError
 from bodl.kafka.client.registry import Registry
-from bodl.kafka.topics.names import TopicNames
 from bodl.stream.codec.schema_source import RegistryUnavailable
 from bodl.text import printable_json
 from bodl_schemas import canonical_class
@@ -39,7 +41,7 @@ def compare(
     ] = None,
     json: Annotated[bool, Option("--json", help="Print one object instead.")] = False,
     predictions_topics: Annotated[
-        str | None, Option(metavar="A,B", help="If they are not APP.predictions.")
+        str | None, Option(metavar="A,B", help="In place of those that the apps remember.")
     ] = None,
     state_topics: Annotated[
         str | None, Option(metavar="A,B", help="If they are not APP.state.")
@@ -55,12 +57,13 @@ def compare(
         raise SettingsError(f"Both apps are {app_a}. Name an app and its shadow.")
     predictions = _one_each("--predictions-topics", predictions_topics)
     states = _one_each("--state-topics", state_topics)
-    first, second = (
-        TopicNames.of(app, predictions=predictions[index], state=states[index])
-        for index, app in enumerate((app_a, app_b))
-    )
     since_ms = None if since is None else int(moment_ms(since, "--since", end_of_second=False))
     connection.check()
+    known = map(partial(remembered_topics, connection), (app_a, app_b), states)
+    first, second = (
+        replace(names, predictions=given or names.predictions)
+        for names, given in zip(known, predictions, strict=True)
+    )
     with ExitStack() as stack:
         schemas = Registry(registry, first) if registry else None
         if schemas:

@@ -39,7 +39,10 @@ def evaluate(
         ),
     ] = 1,
     models: Annotated[
-        int | None, Option(min=1, help="As in run.", show_default="one for each partition")
+        int | None,
+        Option(
+            min=1, help="As in run.", show_default="1 with --entity, else one for each partition"
+        ),
     ] = None,
     predictions: Annotated[
         Path | None,

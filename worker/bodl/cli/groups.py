@@ -8,6 +8,10 @@ from typing import Annotated, Any, get_args
 
 from typer.models import OptionInfo
 
+Built = Mapping[Callable[..., Any], Any]
+"""The groups that have been built already, by their builder."""
+_NONE: Built = {}
+
 
 @dataclass(frozen=True)
 class Group:
@@ -49,11 +53,17 @@ def _under(title: str | None, annotation: Any) -> Any:
     return annotation
 
 
-def call(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+def call(function: Callable[..., Any], values: Mapping[str, Any], built: Built = _NONE) -> Any:
     """Call a function with the values of its flattened parameters, building its groups first."""
-    return function(
-        **{
-            parameter.name: call(group.build, values) if group else values[parameter.name]
-            for parameter, group in _parameters(function)
-        }
-    )
+    return function(**arguments(function, values, built))
+
+
+def arguments(
+    function: Callable[..., Any], values: Mapping[str, Any], built: Built = _NONE
+) -> dict[str, Any]:
+    def build(group: Group) -> Any:
+        return built[group.build] if group.build in built else call(group.build, values, built)
+
+    return {
+        it.name: build(group) if group else values[it.name] for it, group in _parameters(function)
+    }

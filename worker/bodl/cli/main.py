@@ -5,8 +5,9 @@ import io
 import json
 import os
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated, Any
 
 import structlog
 import typer
@@ -14,16 +15,17 @@ from confluent_kafka import KafkaException
 
 import bodl
 from bodl import logs
-from bodl.cli import state
+from bodl.cli import groups, state
 from bodl.cli.alerts import alerts
 from bodl.cli.broker import broker
-from bodl.cli.commands import FOUND, register
+from bodl.cli.commands import FOUND, Caller, register
 from bodl.cli.compare import compare
 from bodl.cli.datasets import datasets
 from bodl.cli.demo import demo
 from bodl.cli.evaluate import evaluate
 from bodl.cli.inspect import inspect
 from bodl.cli.prepare import prepare
+from bodl.cli.remembered import recalling, remembering
 from bodl.cli.replay import replay
 from bodl.cli.run import run
 from bodl.cli.serve import serve
@@ -52,6 +54,21 @@ COMMANDS = (
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
+def _serve(command: Callable[..., Any], values: dict[str, Any]) -> None:
+    """A model file is served without Kafka, and so without an app."""
+    (groups.call if values["model"] else recalling)(command, values)
+
+
+# The commands that use what an app remembers. `replay` must not find a live input by itself.
+_CALLERS: dict[Callable[..., Any], Caller] = {
+    run: remembering,
+    serve: _serve,
+    status: recalling,
+    tail: partial(recalling, optional=True),
+    alerts: partial(recalling, optional=True),
+}
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"bodl {bodl.__version__}")
@@ -72,8 +89,8 @@ def _root(
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown", callback=_root)
     for command in COMMANDS:
-        register(app, command.__name__, command)
-    register(app, "state", state.app)
+        register(app, command.__name__, command, _CALLERS.get(command, groups.call))
+    register(app, "state", state.app, recalling)
     return app
 
 

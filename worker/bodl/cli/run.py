@@ -3,11 +3,12 @@
 import gc
 import os
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from bodl.cli.groups import Group
 from bodl.cli.options import (
@@ -18,11 +19,13 @@ from bodl.cli.options import (
     ModelOptions,
     TopicOptions,
 )
+from bodl.cli.remembered import SETTINGS
 from bodl.cli.signals import stop_requests
 from bodl.cli.stream_options import RegistryOptions, StreamOptions
-from bodl.kafka.settings import SnapshotSettings, WorkerSettings
+from bodl.kafka.settings import OutputTimestamp, SnapshotSettings, WorkerSettings
+from bodl.kafka.state.app_settings import SettingsChanged, SettingsInForce
 
-_START_GRACE_S = 2.0
+_START_GRACE_S, _RELAY_S = 2.0, 0.5
 # More than a batch makes and frees again, so that the garbage collector never visits those.
 _YOUNG_OBJECTS = 50_000
 
@@ -66,7 +69,7 @@ def worker_options(
         Option(
             metavar="K",
             help="How many models share the partitions. Model m reads each p with p % K = m.",
-            show_default="one for each partition",
+            show_default="1 with --entity, else one for each partition",
         ),
     ] = None,
     merge_wait_s: Annotated[
@@ -86,8 +89,9 @@ def worker_options(
         Literal["stop", "skip"], Option(help="If retention has removed input that is still needed.")
     ] = "stop",
     output_timestamp: Annotated[
-        Literal["input", "now"], Option(help="The timestamp that outputs carry.")
-    ] = "input",
+        OutputTimestamp,
+        Option(help="What outputs carry. auto is the input's, or the present if that is old."),
+    ] = WorkerSettings.output_timestamp,
     accept_partitions: Annotated[
         int | None,
         Option(metavar="N", help="Go on although the input's partition count has changed to N."),
@@ -118,8 +122,23 @@ def worker_options(
     )
 
 
+@contextmanager
+def _unless_stopped(stop: threading.Event) -> Iterator[None]:
+    """A change of settings starts the worker again, which a request to stop must prevent."""
+    try:
+        yield
+    except SettingsChanged:
+        if not stop.is_set():
+            raise
+
+
 def run(
+    context: Context,
     *,
+    unset: Annotated[
+        list[str] | None,
+        Option(metavar="OPTIONS", help="Put these remembered options back to their defaults."),
+    ] = None,
     connection: ConnectionOptions,
     topics: TopicOptions,
     settings: Annotated[WorkerSettings, Group(worker_options, "Worker")],
@@ -138,8 +157,11 @@ def run(
     registry: RegistryOptions,
     metrics: MetricsOptions,
 ) -> None:
-    """Run the worker: predict every event, learn from every label, exactly once."""
-    with stop_requests() as stop, ExitStack() as stack:
+    """Run the worker: predict every event, learn from every label, exactly once.
+
+    The app remembers its options. One that is left out keeps its value from the last start.
+    """
+    with stop_requests() as stop, _unless_stopped(stop), ExitStack() as stack:
         from bodl.kafka.runtime.task_factory import TaskFactory, read_model_file
         from bodl.kafka.runtime.worker import Worker
 
@@ -152,7 +174,8 @@ def run(
             schemas.check()
         initial_model = read_model_file(init) if init else None
         factory = TaskFactory(model, stream, engine, device, schemas, initial_model)
-        worker = Worker(connection, topics, factory, settings)
+        in_force = SettingsInForce(context.meta[SETTINGS])
+        worker = Worker(connection, topics, factory, settings, in_force=in_force)
         if metrics.port is not None:
             from bodl.observe.server import serve
 
@@ -161,14 +184,15 @@ def run(
         finished = threading.Event()
 
         def relay_stop() -> None:
-            stop.wait()
+            while not stop.wait(_RELAY_S):
+                if finished.is_set():
+                    return
             worker.stop()
             # The compiler cannot be interrupted, and a worker that has not joined holds nothing.
             if not finished.wait(_START_GRACE_S) and worker.report().phase == "starting":
                 os._exit(0)
 
         threading.Thread(target=relay_stop, daemon=True).start()
-        stack.callback(stop.set)
         stack.callback(finished.set)
         gc.freeze()  # A full collection over all that was imported would hold a commit up.
         stack.callback(gc.unfreeze)

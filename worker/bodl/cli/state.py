@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,14 @@ from typer import Argument, Option
 
 from bodl.cli.groups import Group
 from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.cli.remembered import SETTINGS
 from bodl.cli.run import ManageTopicsOption, SnapshotOptions
 from bodl.cli.stream_options import RegistryOptions
 from bodl.errors import BodlError, SettingsError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.registry import Registry, RegistrySettings
 from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
+from bodl.kafka.state.app_settings import AppSettings
 from bodl.kafka.state.progress import Progress, SnapshotRef
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.layout import model_fields
@@ -61,6 +64,7 @@ class Editing(NamedTuple):
     settings: WorkerSettings
     registry: RegistrySettings | None  # For replaying what a crashed worker had not snapshotted.
     yes: bool
+    remembered: AppSettings
 
     @contextmanager
     def after_asking(self, question: str, *, rescaling: bool = False) -> Iterator["Editor"]:
@@ -76,12 +80,18 @@ class Editing(NamedTuple):
             factory = TaskFactory(schemas=schemas)
             yield stack.enter_context(
                 open_editor(
-                    self.connection, self.names, factory, self.settings, rescaling=rescaling
+                    self.connection,
+                    self.names,
+                    factory,
+                    self.settings,
+                    self.remembered,
+                    rescaling=rescaling,
                 )
             )
 
 
 def editing_options(
+    context: typer.Context,
     *,
     yes: YesOption = False,
     models: Annotated[
@@ -94,9 +104,8 @@ def editing_options(
     snapshots: SnapshotOptions,
     registry: RegistryOptions,
 ) -> Editing:
-    connection.check()
     settings = WorkerSettings(models=models, snapshots=snapshots, manage_topics=manage_topics)
-    return Editing(connection, topics, settings, registry, yes)
+    return Editing(connection, topics, settings, registry, yes, context.meta.get(SETTINGS, {}))
 
 
 EditingOptions = Annotated[Editing, Group(editing_options)]
@@ -110,7 +119,6 @@ def list_snapshots(
     topics: TopicOptions,
 ) -> None:
     """Show the snapshots that are kept, newest first."""
-    connection.check()
     rows: list[dict[str, Any]] = [
         {
             **model_fields(model),
@@ -157,7 +165,6 @@ def export_snapshot(
     """Write a model's newest snapshot to a file, for --init, import or bodl.BODL.load."""
     from bodl.kafka.state.snapshots import fetch_snapshot, write_snapshot
 
-    connection.check()
     if model is None:
         partitions = None if partition is None else [partition]
         model = _only(_chosen(_stored(connection, topics), None, partitions))
@@ -182,9 +189,12 @@ def import_model(
     editing: EditingOptions,
 ) -> None:
     """Replace the models with the one in a file. Positions stay, so nothing is emitted again."""
-    from bodl.kafka.runtime.task_factory import exported_task, read_model_file
+    from bodl.kafka.runtime.task_factory import exported_task, model_settings, read_model_file
 
     snapshot = read_model_file(file)
+    is_new = not (editing.settings.models or read_progress(editing.connection, editing.names))
+    if is_new and model_settings(snapshot).kinds.entities:  # As with `run --init`.
+        editing = editing._replace(settings=replace(editing.settings, models=1))
     question = f"Replace {_which(editing.names, model, partition)} with {file}?"
     with ExitStack() as stack:
         waiting = stack.enter_context(exported_task(file)) if with_waiting else None
@@ -287,10 +297,11 @@ def reset(
 
 
 @app.command()
-def rescale(*, editing: EditingOptions) -> None:
+def rescale(context: typer.Context, *, editing: EditingOptions) -> None:
     """Change the number of models to --models. Positions, history and waiting events stay."""
     app, wanted = editing.names.app, editing.settings.models
-    if wanted is None:
+    source = context.get_parameter_source("models")
+    if source and source.name == "DEFAULT":
         raise SettingsError("The new number of models is missing. Give --models K.")
     before = next(iter(_stored(editing.connection, editing.names).values())).model_count
     if wanted == before:
@@ -302,7 +313,6 @@ def rescale(*, editing: EditingOptions) -> None:
     )
     with editing.after_asking(question, rescaling=True) as editor:
         _print_outcome(editor.rescale(before))
-    print(f"Run the workers with --models {wanted}.")
 
 
 def _stored(connection: Connection, names: TopicNames) -> dict[int, Progress]:

@@ -1,6 +1,7 @@
 """Options about the records of a stream, and about the schema registry."""
 
 import base64
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,27 @@ from bodl.kafka.client.properties import parse_property, read_bytes, read_text
 from bodl.kafka.client.registry import RegistrySettings
 from bodl.stream.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl_schemas import Format, canonical_class
+
+
+class FileText(str):
+    """The value of an option that names a file. An app remembers the text, and not the path."""
+
+    path: Path
+
+
+def _file_option(help: str, read: Callable[[Path], str] = read_text) -> object:
+    def load(name: str | None) -> FileText | None:
+        if not name:
+            return None
+        text = FileText(read(Path(name)))
+        text.path = Path(name)
+        return text
+
+    return Option(metavar="FILE", help=help, callback=load)
+
+
+def _read_base64(path: Path) -> str:
+    return base64.b64encode(read_bytes(path)).decode()
 
 
 def split_commas(values: list[str] | None) -> tuple[str, ...]:
@@ -66,10 +88,11 @@ def field_options(
     ] = None,
     weight_field: WeightFieldOption = None,
     avro_schema: Annotated[
-        Path | None, Option(help="The producer's .avsc, for Avro that has no registry.")
+        str | None, _file_option("The producer's .avsc, for Avro that has no registry.")
     ] = None,
     protobuf_descriptor: Annotated[
-        Path | None, Option(help="A descriptor set, for Protobuf that has no registry.")
+        str | None,
+        _file_option("A descriptor set, for Protobuf that has no registry.", _read_base64),
     ] = None,
     protobuf_message: Annotated[
         str | None, Option(metavar="NAME", help="The events' message type in that set.")
@@ -85,12 +108,8 @@ def field_options(
         ignore=split_commas(ignore),
         numeric=split_commas(numeric),
         weight_field=weight_field,
-        avro_schema=read_text(avro_schema) if avro_schema else None,
-        protobuf_descriptor=(
-            base64.b64encode(read_bytes(protobuf_descriptor)).decode()
-            if protobuf_descriptor
-            else None
-        ),
+        avro_schema=None if avro_schema is None else str(avro_schema),
+        protobuf_descriptor=None if protobuf_descriptor is None else str(protobuf_descriptor),
         protobuf_message=protobuf_message,
         protobuf_label_message=protobuf_label_message,
     )
@@ -158,7 +177,7 @@ def join_options(
         float, Option(help="How long an event waits, in seconds of event time.")
     ] = JoinSettings.label_timeout_s,
     corrections: Annotated[
-        bool, Option("--corrections", help="A second, different label corrects the first.")
+        bool, Option(help="A second, different label corrects the first.")
     ] = False,
     label_grace_s: Annotated[
         float | None,
@@ -208,9 +227,7 @@ def stream_options(
     limits: LimitOptions,
     join: JoinOptions,
     answers: AnswerOptions,
-    frozen: Annotated[
-        bool, Option("--frozen", help="Predict and score, but do not learn.")
-    ] = False,
+    frozen: Annotated[bool, Option(help="Predict and score, but do not learn.")] = False,
     output_format: Annotated[Format, Option(help="For every output topic.")] = "avro",
 ) -> StreamSettings:
     return StreamSettings(
@@ -232,7 +249,7 @@ def registry_options(
         Option(metavar="NAME=VALUE", help="A setting of its client, such as basic.auth.user.info."),
     ] = None,
     registry_id_in_header: Annotated[
-        bool, Option("--registry-id-in-header", help="Put outputs' schema ids in a header.")
+        bool, Option(help="Put outputs' schema ids in a header.")
     ] = False,
 ) -> RegistrySettings | None:
     origin = "A value of --registry-property"
@@ -245,7 +262,8 @@ def registry_options(
             url=registry_url, properties=properties, id_in_header=registry_id_in_header
         )
     if properties or registry_id_in_header:
-        raise SettingsError("Registry options are given, but no registry. Add --registry-url.")
+        option = "--registry-property" if properties else "--registry-id-in-header"
+        raise SettingsError(f"There is {option}, but no registry. Add --registry-url.")
     return None
 
 

@@ -67,5 +67,5 @@ Score a payment with the model that you have just watched learn:
 Then run it on your own topic. The first command prints the second, with the right fields:
   bodl inspect --bootstrap HOST:9092 --events-topic payments --labels-topic chargebacks
   bodl run --bootstrap HOST:9092 --app fraud --events-topic payments --labels-topic chargebacks \\
-      --models 1 --time-field time --entity customer,terminal \\
+      --time-field time --entity customer,terminal \\
       --timeout-label 0 --label-timeout-s 604800 --flag-rate 1=0.01 --explain 3"""

@@ -43,7 +43,8 @@ def evaluate(
     of its own. Any other model learns a label at once by default.
     """
     model, stream = model or ModelSettings(), stream or StreamSettings()
-    models = partitions if models is None else models
+    if models is None:
+        models = 1 if model.kinds.entities else partitions  # As for a new app.
     if not 1 <= models <= partitions:
         raise BodlError(
             f"There are {models} models for {partitions} partitions. Give --models from 1 to the "

@@ -128,7 +128,11 @@ class Report:
         width = sum(len(it.values) for it in sample.columns.values()) / max(sample.rows, 1)
         label_partitions = topics.labels.partitions if topics.labels else None
         needed = fewest_models(rate, width, events.partitions, label_partitions)
-        if models is None and (needed < events.partitions or (label_partitions or 1) > needed):
+        if any(self._option_of(it.name) == "--entity" for it in self._findings):
+            is_default = needed == 1
+        else:
+            is_default = needed == events.partitions >= (label_partitions or 1)
+        if models is None and not is_default:
             self.options += "--models", str(needed)
         models = models or needed
         self._topic = {
@@ -138,11 +142,7 @@ class Report:
             "records_per_s_per_model": round(records_per_core(width)),
             "models": models,
         }
-        # If one model is only a suggestion, say what goes wrong without it.
-        split = self._split_entities()
-        self.warnings["entity-not-key"] = about_split_entities(
-            split, events.partitions if models == 1 and "--models" in self.options else models
-        )
+        self.warnings["entity-not-key"] = about_split_entities(self._split_entities(), models)
         if unread := sum(side.unread_partitions for side in topics if side):
             self.warnings["partition-silent"] = (
                 f"{unread} partitions gave no record in time, so the sample leaves them out. "

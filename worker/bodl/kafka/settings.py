@@ -11,6 +11,8 @@ from bodl.paths import cache_dir
 ResetTarget = Literal["state", "group", "earliest", "latest"]
 # Which inputs a reset moves in. "replaced" are those that a model's state was not made from.
 ResetInput = Literal["all", "events", "labels", "replaced"]
+# "auto" is the input's, unless that is so old that retention would delete the output early.
+OutputTimestamp = Literal["auto", "input", "now"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +41,7 @@ class WorkerSettings:
     stop_at_end: bool = False
     standby: bool = False  # Follow the models that other workers own.
     manage_topics: bool = True  # False: topics are neither created nor described.
-    output_timestamp: Literal["input", "now"] = "input"
+    output_timestamp: OutputTimestamp = "auto"
     on_gap: Literal["stop", "skip"] = "stop"
     accept_partitions: int | None = None  # Go on although the partition count changed to this.
 

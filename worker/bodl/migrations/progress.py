@@ -16,8 +16,13 @@ def _from_version_1(record: dict[str, Any]) -> None:
     record["journal"] = journal
 
 
+def _from_version_2(record: dict[str, Any]) -> None:
+    """Version 2 has no settings. `app_settings` finds them in a snapshot."""
+    record["settings"] = None
+
+
 # The first step takes version 1 to version 2, and so on. Each edits the record in place.
-_STEPS: tuple[Callable[[dict[str, Any]], None], ...] = (_from_version_1,)
+_STEPS: tuple[Callable[[dict[str, Any]], None], ...] = (_from_version_1, _from_version_2)
 PROGRESS_VERSION = len(_STEPS) + 1
 
 

@@ -15,6 +15,7 @@ from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
+from bodl.features.settings import FieldMapping
 from bodl.kafka.admin.positions import chosen_sides, position_after, readable_journal
 from bodl.kafka.admin.rescale import successor
 from bodl.kafka.client.connection import Connection, explain
@@ -31,14 +32,17 @@ from bodl.kafka.runtime.membership import Member
 from bodl.kafka.runtime.roll_call import RollCall
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
+from bodl.kafka.state.app_settings import AppSettings, changed, merged, shape_options, values_of
 from bodl.kafka.state.block_cache import BlockUnavailable
-from bodl.kafka.state.progress import EDITOR, Position, Progress, in_service
+from bodl.kafka.state.progress import EDITOR, Position, Progress
+from bodl.kafka.state.recall import StoredApp
 from bodl.kafka.state.snapshots import original
-from bodl.kafka.state.state_topic import open_state_logs, unreadable
+from bodl.kafka.state.state_topic import unreadable
 from bodl.kafka.state.sweep import stored_keys
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
+from bodl.learner.settings import ModelSettings
 from bodl.snapshot import Section, unpack
 from bodl.stream.merge import Source
 from bodl.stream.task import PartitionTask
@@ -63,7 +67,11 @@ class Editor:
     """Each method is one transaction. `models` of None are all of them."""
 
     def __init__(
-        self, recovery: Recovery, transactions: Transactions, group_metadata: object
+        self,
+        recovery: Recovery,
+        transactions: Transactions,
+        group_metadata: object,
+        remembered: AppSettings,
     ) -> None:
         self._recovery = recovery
         self._layout = recovery.layout
@@ -71,6 +79,7 @@ class Editor:
         self._clock = recovery.retry.clock
         self._transactions = transactions
         self._group_metadata = group_metadata
+        self._remembered = remembered
 
     def models_of(self, partitions: Sequence[int]) -> list[int]:
         """The models that read these partitions of an input."""
@@ -171,7 +180,7 @@ class Editor:
         if not any_chosen:
             raise StateMismatch(
                 f"No input of {self._names.app} is known to have been replaced, and nothing was "
-                "changed. Give the worker's topic options or, if one was, name it with --input "
+                "changed. Give the new topic's name or, if one was, say which with --input "
                 "events or --input labels."
             )
         return self._commit(checkpoints)
@@ -182,7 +191,7 @@ class Editor:
         settings = self._recovery.settings
         settings = dataclasses.replace(settings, state_dir=Path(str(settings.state_dir), "former"))
         recovery = dataclasses.replace(self._recovery, layout=before, settings=settings)
-        former = Editor(recovery, self._transactions, self._group_metadata)
+        former = Editor(recovery, self._transactions, self._group_metadata, self._remembered)
         tasks, retired = {}, []
         offsets: dict[Source, int] = {}
         for found in former._offsets(None):
@@ -289,7 +298,17 @@ class Editor:
                     f"{dropped:,} events that waited for labels, and they are dropped",
                     **model_fields(found.model),
                 )
+        self._remember_shape(journaled.task.learner.settings)
         return journaled, position
+
+    def _remember_shape(self, model: ModelSettings) -> None:
+        """The options that a model cannot change come with it, or no worker could load it."""
+        before, changes = values_of(self._remembered), shape_options(model)
+        for name in ("ignore", "numeric"):
+            paths = [it.strip() for text in before.get(name, ()) for it in text.split(",")]
+            freed = model.kinds.freed_from(FieldMapping(ignore=tuple(filter(None, paths))))
+            changes[name] = list(freed.ignore) or None
+        self._remembered = changed(self._remembered, changes, self._clock.unix_ms())
 
     def _checkpoint(
         self, journaled: JournaledTask, position: Position, protected: Sequence[int] = ()
@@ -326,6 +345,11 @@ class Editor:
     def _commit(
         self, checkpoints: list[Checkpoint], retired: Sequence[Checkpoint] = ()
     ) -> list[Progress]:
+        models = {"models": self._layout.models}
+        settings = changed(self._remembered, models, self._clock.unix_ms())
+        checkpoints = [
+            it._replace(progress=replace(it.progress, settings=settings)) for it in checkpoints
+        ]
         try:
             return self._transactions.commit(checkpoints, self._group_metadata, retired)
         except CommitFailed as failure:
@@ -353,20 +377,18 @@ def open_editor(
     names: TopicNames,
     factory: TaskFactory,
     settings: WorkerSettings,
+    remembered: AppSettings | None = None,
     *,
     rescaling: bool = False,
 ) -> Iterator[Editor]:
+    """Each edit stores the settings `remembered`, or else those that the app has."""
     retry = Retry(_TIMEOUT_S)
     try:
         with contextlib.ExitStack() as stack:
             reader = stack.enter_context(LogReader(connection, names.app))
             refuse_if_running(connection, names.app)
-            stored = _readable_progress(reader, names, retry)
-            # Leaving out an option must not make the state forget its labels topic or its models.
-            labels = (it.inputs[1].topic for it in stored if it.inputs[1:])
-            names = dataclasses.replace(names, labels=names.labels or next(labels, None))
-            counts = (it.model_count for it in stored if not it.is_one_per_partition)
-            settings = dataclasses.replace(settings, models=settings.models or next(counts, None))
+            app = StoredApp(reader, names, retry)
+            stored, remembered = app.records, merged(remembered or {}, app.settings)
 
             def check_state(layout: Layout) -> None:
                 if stored and not rescaling:
@@ -402,7 +424,7 @@ def open_editor(
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bodl-"))
             settings = dataclasses.replace(settings, state_dir=Path(folder))
             recovery = Recovery(reader, layout, factory, settings, retry)
-            yield Editor(recovery, transactions, member.group_metadata)
+            yield Editor(recovery, transactions, member.group_metadata, remembered)
     except BlockUnavailable as error:
         raise BodlError(f"{error} Nothing was changed.") from error
     except KafkaException as error:
@@ -413,12 +435,3 @@ def refuse_if_running(connection: Connection, app: str, but: str | None = None) 
     members = members_of(connection, app, Retry(_TIMEOUT_S))
     if names := sorted(member.client_id for member in members if member.client_id != but):
         raise WorkersRunning(app, names)
-
-
-def _readable_progress(reader: LogReader, names: TopicNames, retry: Retry) -> list[Progress]:
-    records = []
-    for state in open_state_logs(reader, names, retry).values():
-        with contextlib.suppress(SnapshotError):
-            if progress := state.latest_progress(retry):
-                records.append(progress)
-    return in_service(records)

@@ -80,10 +80,9 @@ def check_model_count(progress: Progress, layout: Layout) -> None:
     stored, wanted = progress.model_count, layout.model_count
     # Without --models, the count follows the partitions, whose changes are checked elsewhere.
     if stored != wanted and not (layout.models is None and progress.is_one_per_partition):
-        asked = f"--models is {wanted}" if layout.models else f"without --models it is {wanted}"
         raise StateMismatch(
-            f"The number of models in the state of {progress.app} is {stored}, but {asked}. Give "
-            f"--models {stored}, or stop the workers and change the number with "
+            f"The number of models in the state of {progress.app} is {stored}, but this start "
+            f"asks for {wanted}. Give --models {stored}, or stop the workers and change it with "
             f"`bodl state rescale --models {wanted}`."
         )
 

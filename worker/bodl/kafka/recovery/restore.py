@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import structlog
+from msgspec.structs import replace
 
 from bodl.errors import BodlError, SettingsError, SnapshotError
 from bodl.kafka.client.reader import LogReader, OutOfRange
@@ -23,10 +24,11 @@ from bodl.kafka.recovery.prefetch import prefetching
 from bodl.kafka.recovery.replay import replay
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
+from bodl.kafka.state.app_settings import SettingsInForce
 from bodl.kafka.state.block_cache import BlockUnavailable, CachedBlocks
 from bodl.kafka.state.block_catalog import BlockCatalog
 from bodl.kafka.state.block_reader import BlockReader
-from bodl.kafka.state.progress import Progress
+from bodl.kafka.state.progress import EDITOR, Progress
 from bodl.kafka.state.state_topic import StateLog, unreadable
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.snapshot import unpack
@@ -46,6 +48,13 @@ class Recovered(NamedTuple):
     state: StateLog | None = None  # As far as it was read.
 
 
+def _is_untouched(progress: Progress, found: ModelOffsets) -> bool:
+    """Whether the model was stored only to record the settings, and so may be made anew."""
+    has_read = progress.digest or progress.offsets != found.starts
+    has_inherited = progress.model_step or (progress.waiting and progress.waiting.events)
+    return not (has_read or has_inherited or progress.owner == EDITOR)
+
+
 @dataclasses.dataclass(frozen=True)
 class Recovery:
     reader: LogReader
@@ -53,6 +62,7 @@ class Recovery:
     factory: TaskFactory
     settings: WorkerSettings
     retry: Retry
+    in_force: SettingsInForce | None = None
 
     def recover(
         self, models: Sequence[int], suspended: Mapping[int, JournaledTask]
@@ -99,15 +109,24 @@ class Recovery:
                 origin = self._first_model(model)
                 task = self.factory.new(model, names, self.open_blocks(found, None))
                 journaled = JournaledTask(model, task, [tuple(found.starts.values())], None, clock)
-                # The number of models is to be on record even if no input comes.
-                journaled.changed = not self.layout.is_one_per_partition
+                # What a restart need not be told again is to be on record even if no input comes.
+                journaled.changed = (
+                    not self.layout.is_one_per_partition
+                    or origin == "init"
+                    or (model == 0 and self.in_force is not None)
+                )
                 return Recovered(journaled, found.ends, origin)
+            is_outdated = self.in_force is not None and self.in_force.reconcile(progress.settings)
             checks.check_same_topics(progress, self.layout, self.settings.accept_partitions)
             checks.check_offsets(progress, found)
+            if _is_untouched(progress, found) and (is_outdated or self.factory.initial_model):
+                progress = replace(progress, snapshot=None, older_snapshots=progress.snapshots)
+                is_outdated = True
             recovered = self._resume(progress, found, suspended)
         except SnapshotError as error:
             raise unreadable(names, model, error) from error
         self._bring_up_to_date(recovered.journaled, progress, found)
+        recovered.journaled.changed |= is_outdated
         if recovered.source == "snapshot":
             self._log_unused_options(recovered.journaled)
         return recovered
@@ -119,7 +138,7 @@ class Recovery:
         if self.factory.stream.frozen:
             raise SettingsError(
                 f"Model {model} is new, and with --frozen it would never learn, "
-                "so every prediction would be null. Add --init FILE, or leave out --frozen."
+                "so every prediction would be null. Add --init FILE, or give --no-frozen."
             )
         return "new"
 
@@ -133,7 +152,7 @@ class Recovery:
         if self.factory.stream.frozen and journaled.task.learner.model_step == 0:
             log.warning(
                 "the model has learned nothing, and with --frozen it never will; "
-                "leave that out, or load a model with `bodl state import`",
+                "give --no-frozen, or load a model with `bodl state import`",
                 **model_fields(journaled.model),
             )
 
@@ -237,14 +256,6 @@ class Recovery:
         self, journaled: JournaledTask, progress: Progress, found: ModelOffsets
     ) -> None:
         """Partitions have been added, or a labels topic has come or gone."""
-        if len(progress.inputs) > len(self.layout.inputs):
-            log.warning(
-                "the model learned from a labels topic that is no longer read; "
-                "give --labels-topic unless that is meant",
-                problem="labels-topic-dropped",
-                topic=progress.inputs[1].topic,
-                **model_fields(found.model),
-            )
         counts = (progress.inputs[0].partitions, self.layout.partition_count)
         if counts[0] != counts[1] and any(count % self.layout.model_count for count in counts):
             log.warning(

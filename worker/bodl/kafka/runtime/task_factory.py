@@ -32,6 +32,10 @@ def read_model_file(path: Path) -> bytes:
     return snapshot
 
 
+def model_settings(snapshot: bytes) -> ModelSettings:
+    return ModelSettings.from_facts(unpack(snapshot)["learner"].facts["settings"])
+
+
 @contextlib.contextmanager
 def exported_task(path: Path) -> Iterator[PartitionTask]:
     """The whole task in a file that `read_model_file` has accepted."""

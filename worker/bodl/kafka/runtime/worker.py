@@ -23,9 +23,12 @@ from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.runtime.loop import Loop
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.runtime.roll_call import RollCall
+from bodl.kafka.runtime.settings_watch import watching_settings
+from bodl.kafka.runtime.stamps import StampingTransactions
 from bodl.kafka.runtime.stats import WorkerReport
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
+from bodl.kafka.state.app_settings import SettingsInForce
 from bodl.kafka.state.state_topic import first_progress
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.manager import PartitionsAdded, TopicManager
@@ -41,6 +44,7 @@ class Worker:
     factory: TaskFactory
     settings: WorkerSettings
     clock: Clock = SYSTEM_CLOCK
+    in_force: SettingsInForce | None = None  # The options that all the above were made from.
 
     def __post_init__(self) -> None:
         self.names = replace(self.names, explains=bool(self.factory.stream.answers.explain))
@@ -89,10 +93,14 @@ class Worker:
 
         def check_state(layout: Layout) -> None:
             if progress := first_progress(reader, names, self._retry):
+                if self.in_force:
+                    self.in_force.reconcile(progress.settings)
                 check_model_count(progress, layout)
 
         def open_transactions() -> Transactions:
-            transactions = Transactions(connection, prepared.result(), instance_id, clock)
+            transactions = StampingTransactions(connection, prepared.result(), instance_id, clock)
+            transactions.in_force = self.in_force
+            transactions.renews_old_timestamps = settings.output_timestamp == "auto"
             transactions.stamps_outputs = settings.output_timestamp == "now"
             stack.callback(transactions.close)
             transactions.open(self._retry)
@@ -112,7 +120,10 @@ class Worker:
                 self.stop()
                 raise
         layout, transactions = prepared.result(), opened.result()
-        recovery = Recovery(reader, layout, self.factory, settings, self._retry)
+        if self.in_force and layout.model_count > 1:
+            watch = watching_settings(connection, names, self.in_force, self.stop, clock)
+            stack.enter_context(watch)
+        recovery = Recovery(reader, layout, self.factory, settings, self._retry, self.in_force)
         standby = None
         if settings.standby:
             readers = (stack.enter_context(LogReader(connection, names.app)) for _ in range(2))

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bodl.errors import NewerFormatError, SnapshotError
+from bodl.kafka.state.app_settings import Choice
 from bodl.migrations.progress import PROGRESS_VERSION, migrate_progress
 from bodl.stream.merge import Source
 from bodl.stream.quality.figures import Quality
@@ -95,6 +96,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     quality: Quality = Quality()
     waiting: Waiting | None = None
     swept_to: int = 0  # No unused block or chunk is left before this offset of the state topic.
+    settings: dict[str, Choice] | None = None  # The app's. None if only its snapshots tell them.
 
     @property
     def position(self) -> Position:

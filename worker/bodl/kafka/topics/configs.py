@@ -1,5 +1,6 @@
 """The settings of the topics that the worker creates."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 Config = dict[str, str]
@@ -33,6 +34,14 @@ def output_config(inputs: Sequence[Mapping[str, str]]) -> Config:
     # An output is as much older than its input was as the worker lags, so no limit would do.
     config |= {key: _UNLIMITED for key in _AGE_LIMITS if any(key in it for it in inputs)}
     return config
+
+
+def retention_ms(config: Mapping[str, str]) -> float:
+    """How old a timestamp from the producer may get before its record is deleted."""
+    kept_ms = int(config.get("retention.ms") or -1)
+    is_restamped = config.get("message.timestamp.type") == "LogAppendTime"
+    expires = kept_ms >= 0 and "delete" in config["cleanup.policy"] and not is_restamped
+    return kept_ms if expires else math.inf
 
 
 def without_refused(config: Config, complaint: str) -> Config:

@@ -1,7 +1,7 @@
 """An app's topics, and which of their partitions each model reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bodl.kafka.client.reader import Place
@@ -23,7 +23,8 @@ class Layout:
     names: TopicNames
     topics: Mapping[str, Topic]
     models: int | None = None  # As chosen. None follows the partition count.
-    output_retention_ms: int | None = None  # None if age deletes no prediction too soon.
+    # Of the outputs whose settings could be read. Infinite if no timestamp gets a record deleted.
+    retention_ms: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def partition_count(self) -> int:

@@ -1,5 +1,6 @@
 """Creating the worker's topics, checking those that exist, and noticing when they change."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 
@@ -107,7 +108,7 @@ class TopicManager:
         if found[names.state].partitions < count:
             self._grow_state(found[names.state].partitions, count, retry)
             found |= self._await([names.state], count, retry)
-        retention_ms = self._output_retention_ms(retry) if outputs else None
+        retention_ms = self._retention_ms(retry) if outputs else {}
         layout = Layout(names, {**layout.topics, **found}, layout.models, retention_ms)
         for name in layout.subscription:
             if layout.topics[name].partitions < count:
@@ -273,18 +274,12 @@ class TopicManager:
             ) from error
         log.info("created topics", topics=list(missing), partitions=max(missing.values()))
 
-    def _output_retention_ms(self, retry: Retry) -> int | None:
-        """Where the topic's settings may not be read, it is taken to be like the events'."""
-        if not self._settings.manage_topics:
-            return configs.DEFAULT_RETENTION_MS
-        try:
-            config = self._configs(self._names.predictions, retry)
-        except TopicError:
-            config = self._configs(self._names.events, retry)
-        retention_ms = int(config.get("retention.ms") or -1)
-        is_restamped = config.get("message.timestamp.type") == "LogAppendTime"
-        expires = retention_ms >= 0 and "delete" in config["cleanup.policy"] and not is_restamped
-        return retention_ms if expires else None
+    def _retention_ms(self, retry: Retry) -> dict[str, float]:
+        found = {}
+        for name in self._names.outputs if self._settings.manage_topics else ():
+            with contextlib.suppress(TopicError):  # The worker needs no such ACL on its outputs.
+                found[name] = configs.retention_ms(self._configs(name, retry))
+        return found
 
     def _check_configs(self, retry: Retry) -> None:
         for name in self._names.inputs:
