@@ -25,7 +25,7 @@ def flags(scores, times_ms, share=0.01, batch=5000):
     while at < len(scores):
         count = rate.span(times_ms[at : at + batch])
         found.append(scores[at : at + count] >= np.float64(rate.threshold))
-        rate.add(scores[at : at + count], int(times_ms[at + count - 1]))
+        rate.add(scores[at : at + count], times_ms[at : at + count])
         at += count
     return np.concatenate(found)
 
@@ -58,8 +58,29 @@ def test_a_burst_is_flagged_in_full_for_an_hour(minute):
     assert flags(scores, times_ms)[burst].all()
 
 
+@pytest.mark.parametrize("hours_off", [-4800, -5, 2, 23, 4800])
+@pytest.mark.parametrize(("group", "every"), [(2, 50), (10, 1000)])
+def test_groups_of_wrong_times_do_not_end_the_hour_of_a_burst(group, every, hours_off):
+    scores, times_ms = stream(2)
+    burst = slice(WEEK, WEEK + PER_HOUR)
+    scores[burst] = np.random.default_rng(1).uniform(0.2, 0.9, PER_HOUR)
+    times_ms[(np.arange(len(times_ms)) - WEEK - 50) % every < group] += hours_off * HOUR_MS
+    assert flags(scores, times_ms)[burst].all()
+
+
+@pytest.mark.parametrize("group", [2, 200])
+def test_times_from_tomorrow_do_not_freeze_the_threshold(group):
+    scores, times_ms = stream(2)
+    scores[WEEK:] *= 3
+    next_day = slice(WEEK, WEEK + 24 * PER_HOUR)
+    control = flags(scores, times_ms)[next_day].mean()
+    times_ms[WEEK - group : WEEK] += 23 * HOUR_MS
+    assert flags(scores, times_ms)[next_day].mean() == pytest.approx(control, rel=0.15)
+
+
 def test_batches_change_no_flag():
     scores, times_ms = (column[:30_000] for column in stream(1, 3))
+    times_ms[::7], times_ms[20_000:20_100] = -1, 0
     assert np.array_equal(flags(scores, times_ms), flags(scores, times_ms, batch=37))
 
 

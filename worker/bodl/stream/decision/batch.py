@@ -133,7 +133,7 @@ class BatchDecisions:
             if name in classes:
                 label = classes.index(name)
                 scores = results.probabilities[events[results.known_classes[events] > label], label]
-            rate.add(scores, int(self._times_ms[last - 1]))
+            rate.add(scores, self._times_ms[first:last])
         if self._counts_classes:
             # Predictions count too, as there may be no labels yet, or labels of one class only.
             seen = np.concatenate((predicted[events - part.start], stretch.labels))

@@ -12,6 +12,7 @@ import numpy as np
 from bodl.native.arrays import Doubles, Floats, Int64s
 
 _HOUR_MS = 3_600_000
+_WITNESSES = 32  # The time is read once in this many events, as their median.
 _HOURS_REMEMBERED = 24
 _FLAGS_REMEMBERED = 100  # At least, however many days they take. Fewer would make it jumpy.
 _FLAGS_PER_BLOCK = 20  # At most. The first blocks are smaller.
@@ -33,21 +34,17 @@ class FlagRate:
         self._counts: Doubles = np.zeros((3, len(_EDGES)))
         self._surplus = 0.0  # Flags beyond the share, which scores that keep rising would cause.
         self._events = self._block_start = self._hours = 0
-        self._hour_start_ms = self._last_ms = -1
+        self._hour_start_ms = -1
+        self._unread_ms: list[int] = []  # The events' times since the last reading.
 
     def span(self, times_ms: Int64s) -> int:
         """How many of these coming events share a threshold, which this brings up to date."""
-        # The clock goes by the earlier of two events in a row, so one wild time does not move it.
-        before = np.concatenate(([self._last_ms], times_ms[:-1]))
-        now_ms = np.minimum(times_ms, before)
-        if self._ends_hour(now_ms[:1], np.maximum(times_ms, before)[:1])[0]:
-            self._hours += self._hour_start_ms >= 0
-            self._hour_start_ms = int(now_ms[0])
-            if not self._is_young():
-                self._close(_LAST_HOUR, 1 / _HOURS_REMEMBERED)
-                self._counts[_LAST_HOUR], self._counts[_NOW] = self._counts[_NOW], 0
-        ends = self._ends_hour(now_ms, np.maximum(times_ms, before))
-        count = int(ends.argmax()) if ends.any() else len(times_ms)
+        places, readings_ms = self._readings(times_ms)
+        if len(places) and places[0] == 0:
+            self._set_time(int(readings_ms[0]))
+        is_outside = (readings_ms - self._hour_start_ms) // _HOUR_MS != 0
+        changes = places[is_outside | (self._hour_start_ms < 0)]
+        count = int(changes[0]) if len(changes) else len(times_ms)
         if not self._is_young():
             return count
         if self._events >= self._block_end():
@@ -57,25 +54,39 @@ class FlagRate:
 
     def threshold_at(self, time_ms: int) -> float:
         """That which an event of this time would get if it came next. Nothing changes."""
-        ends_hour = self._ends_hour(min(time_ms, self._last_ms), max(time_ms, self._last_ms))
-        if not ends_hour and not (self._is_young() and self._events >= self._block_end()):
+        is_reading = len(self._unread_ms) == _WITNESSES - 1
+        if not is_reading and not (self._is_young() and self._events >= self._block_end()):
             return self.threshold
         twin = FlagRate.from_state(*self.state())
         twin.span(np.array([time_ms]))
         return twin.threshold
 
-    def add(self, probabilities: Floats, last_ms: int) -> None:
-        """The scores of those events at which the model knew the class, and the last one's time."""
+    def add(self, probabilities: Floats, times_ms: Int64s) -> None:
+        """The scores of those events at which the model knew the class, and the times of all."""
         bins = _EDGES[1:-1].searchsorted(probabilities, "right")
         self._counts[_NOW] += np.bincount(bins, minlength=len(_EDGES))
         self._counts[_NOW, -1] += np.count_nonzero(probabilities >= np.float64(self.threshold))
         self._events += len(bins)
-        self._last_ms = last_ms
+        unread_ms = self._unread_ms + times_ms[times_ms >= 0].tolist()
+        self._unread_ms = unread_ms[len(unread_ms) // _WITNESSES * _WITNESSES :]
 
-    def _ends_hour(self, earlier_ms: Int64s | int, later_ms: Int64s | int) -> Any:
-        start = self._hour_start_ms
-        went_back = later_ms < start - _HOURS_REMEMBERED * _HOUR_MS
-        return (earlier_ms >= 0) & ((start < 0) | (earlier_ms >= start + _HOUR_MS) | went_back)
+    def _readings(self, times_ms: Int64s) -> tuple[Int64s, Int64s]:
+        """At which of these coming events the time is read, and what it is there."""
+        timed = np.flatnonzero(times_ms >= 0)
+        places = timed[_WITNESSES - 1 - len(self._unread_ms) :: _WITNESSES]
+        unread_ms = np.concatenate((np.array(self._unread_ms, np.int64), times_ms[timed]))
+        groups = unread_ms[: len(places) * _WITNESSES].reshape(-1, _WITNESSES)
+        return places, np.sort(groups)[:, _WITNESSES // 2]
+
+    def _set_time(self, now_ms: int) -> None:
+        """A time before the hour began starts it again, so that wrong times cannot hold it up."""
+        if self._hour_start_ms < 0 or now_ms < self._hour_start_ms:
+            self._hour_start_ms = now_ms
+        elif now_ms - self._hour_start_ms >= _HOUR_MS:
+            self._hours, self._hour_start_ms = self._hours + 1, now_ms
+            if not self._is_young():
+                self._close(_LAST_HOUR, 1 / _HOURS_REMEMBERED)
+                self._counts[_LAST_HOUR], self._counts[_NOW] = self._counts[_NOW], 0
 
     def _is_young(self) -> bool:
         return self._hours < _YOUNG_HOURS or self._block_start * self.share < _FLAGS_REMEMBERED
@@ -117,6 +128,6 @@ class FlagRate:
             facts["hours"],
         )
         rate._events, rate._block_start = facts["events"], facts["block_start"]
-        rate._hour_start_ms, rate._last_ms = facts["hour_start_ms"], facts["last_ms"]
+        rate._hour_start_ms, rate._unread_ms = facts["hour_start_ms"], facts["unread_ms"]
         rate._surplus = facts["surplus"]
         return rate
