@@ -20,6 +20,7 @@ from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Results, Steps
+from bodl.library.first_answers import fingerprint_of, packed_answer, unpacked_answer
 from bodl.library.labels import Label, class_name, is_no_label, listed_labels, warn_of_missing_words
 from bodl.library.records import RecordReader, Rows
 from bodl.library.values import warn_caller
@@ -113,6 +114,8 @@ class BODL(_Classifier):
         self._labels: dict[str, Label] = {}  # Each class as it was first given.
         self._names: dict[tuple[type, Label], str] = {}  # Of labels that have been checked.
         self._pending = WaitingIds()
+        # The id of the latest record that was held, and its features with their history.
+        self._latest_held: tuple[str, Features] | None = None
 
     @property
     def classes(self) -> list[Label]:
@@ -142,6 +145,8 @@ class BODL(_Classifier):
     def predict_proba_one(self, x: FeatureRow, *, id: Hashable | None = None) -> dict[Label, float]:
         with self._lock:
             shares, classes = self._predict(x, id).probabilities[0].tolist(), self.classes
+        if not any(shares):  # It was first answered before any class was known.
+            return {}
         # River wants a sum that is nearer to 1 than single precision allows.
         total = 1.0 if self._reader.literal else sum(shares)
         return {label: share / total for label, share in zip(classes, shares, strict=True)}
@@ -172,7 +177,7 @@ class BODL(_Classifier):
             raise BodlError(f"n is {n}. Ask for at least 1 reason.")
         with self._lock:
             learner, rows = self._learner, self._read(x)
-            features = self._peek(rows)
+            features = self._as_predicted(rows)
             if label is None:
                 results = learner.predict_one(features)
                 index = int(decided(results, learner.classes, learner.settings).predicted[0])
@@ -287,9 +292,24 @@ class BODL(_Classifier):
         rows = self._read(x)
         if id is None:
             return self._learner.predict_one(self._peek(rows))
+        key, fingerprint = _id_text(id), fingerprint_of(rows)
+        if (answer := self._pending.answer_of(key)).startswith(fingerprint):
+            return unpacked_answer(answer, len(self._learner.classes))
         steps = Steps.in_order(rows.features, [None])
-        steps.slots[0] = self._pending.slot_for(_id_text(id), self.max_pending)
-        return self._learner.predict(self._enriched(steps, rows))
+        steps.slots[0] = self._pending.slot_for(key, self.max_pending)
+        steps = self._enriched(steps, rows)
+        results = self._learner.predict(steps)
+        self._pending.keep_answer(key, packed_answer(fingerprint, results))
+        self._latest_held = key, steps.features
+        return results
+
+    def _as_predicted(self, rows: Rows) -> Features:
+        """A record that has just been held is in history, and must not be judged against itself."""
+        if self._latest_held:
+            key, features = self._latest_held
+            if self._pending.answer_of(key).startswith(fingerprint_of(rows)):
+                return features
+        return self._peek(rows)
 
     def _predict_all(self, X: Any) -> Iterable[Results]:
         for features in map(self._peek, self._batches(X)):

@@ -15,6 +15,7 @@ class _Entry(NamedTuple):
     slot: int
     number: int
     draw: float
+    answer: bytes = b""  # See `first_answers`.
 
 
 class WaitingIds:
@@ -43,6 +44,13 @@ class WaitingIds:
             slot = self._free_slots.pop() if self._free_slots else len(self._entries)
             self._entries[id] = _Entry(slot, self._count, draw_of(id_key(id)))
         return self._entries[id].slot
+
+    def answer_of(self, id: str) -> bytes:
+        """Empty if the id does not wait."""
+        return self._entries[id].answer if id in self._entries else b""
+
+    def keep_answer(self, id: str, answer: bytes) -> None:
+        self._entries[id] = self._entries[id]._replace(answer=answer)
 
     def take(self, id: str, bound: int) -> int:
         """The slot of an id whose label has come."""
@@ -80,6 +88,7 @@ class WaitingIds:
         return {
             "pending": [(id, entry.slot) for id, entry in self._entries.items()],
             "pending_ages": [self._count - entry.number for entry in self._entries.values()],
+            "pending_answers": [entry.answer.hex() for entry in self._entries.values()],
             "free_slots": list(self._free_slots),
             "share": self.share,
             "misses": self._misses,
@@ -90,6 +99,7 @@ class WaitingIds:
         waiting = cls()
         waiting.share, waiting._free_slots = facts["share"], list(facts["free_slots"])
         waiting._misses = facts["misses"]
-        for (id, slot), age in zip(facts["pending"], facts["pending_ages"], strict=True):
-            waiting._entries[id] = _Entry(slot, -age, draw_of(id_key(id)))
+        stored = zip(facts["pending"], facts["pending_ages"], facts["pending_answers"], strict=True)
+        for (id, slot), age, answer in stored:
+            waiting._entries[id] = _Entry(slot, -age, draw_of(id_key(id)), bytes.fromhex(answer))
         return waiting
