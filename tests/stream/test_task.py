@@ -127,7 +127,7 @@ def test_alerts_too_are_independent_of_batching_and_restarts(delay):
 
 
 def test_each_input_has_exactly_one_outcome():
-    """A prediction, a dead letter, or one of the join's counted ends."""
+    """A prediction, a dead letter, or one of the join's counted ends. An update may have two."""
     records = unruly_stream(2, 2000)
     task = new_task(max_pending=5, max_classes=4, label_timeout_s=2)
     outputs = task.process(records)
@@ -136,14 +136,15 @@ def test_each_input_has_exactly_one_outcome():
     counters = task.counters
     names = ("joined", "duplicate", "expired", "orphaned", "unsampled")
     ends = [counters[f"{name}_labels"] for name in names]
-    assert all(ends) and len(offsets) + sum(ends) + task.quality()["unmatched"] == 2000
+    twice = len(offsets) + sum(ends) + task.quality()["unmatched"] - 2000
+    assert all(ends) and 0 < twice <= counters["updated_events"]
     labelled = sum(prediction["label"] is not None for prediction in predictions(outputs))
-    assert task.learner.model_step == labelled + counters["joined_labels"]
+    assert task.learner.model_step == labelled - twice + counters["joined_labels"]
 
 
 def test_a_prediction_keeps_the_key_and_the_timestamp():
     """It is null until a class is known, and 1, 1.0 and "1" are one class."""
-    records = [{"id": "e", "x": 1, "label": name} for name in (1, 1.0, "1")]
+    records = [{"id": "e", "x": x, "label": name} for x, name in enumerate((1, 1.0, "1"))]
     task = new_task()
     outputs = task.process(
         messages(records, timestamps=[5, -1, 7], keys=[b"a", None, b"c"], start=8)

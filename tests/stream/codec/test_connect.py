@@ -179,8 +179,8 @@ def test_the_documented_debezium_command():
     answers = [
         (it["offset"], it["id"], it["label"], it["model_step"]) for it in predictions(outputs)
     ]
-    assert answers == [(0, "7", None, 0), (1, "7", "true", 0), (4, "7", "true", 1)]
+    assert answers == [(0, "7", None, 0), (1, "7", "true", 0), (4, "7", "true", 0)]
     letters = dead_letters(outputs)
     assert [(it["offset"], it["reason"]) for it in letters] == [(2, "empty"), (3, "empty")]
     assert "tombstone" in letters[1]["message"]
-    assert task.counters["replaced_events"] == 1
+    assert (task.counters["repeated_events"], task.learner.model_step) == (2, 1)

@@ -60,19 +60,9 @@ def test_an_early_label_waits_and_is_learned_after_the_prediction():
 def test_a_duplicate_label_is_not_learned_but_a_reused_id_is_a_new_event():
     """The first label wins."""
     task = new_task()
-    task.process(messages([event(1), label(1), label(1, "b"), event(1), label(1, "c")]))
+    task.process(messages([event(1), label(1), label(1, "b"), event(1, 2.0), label(1, "c")]))
     assert task.learner.classes == ["a", "c"]
-    assert outcomes(task) == {"joined_labels": 2, "duplicate_labels": 1}
-
-
-def test_a_repeated_event_takes_the_place_of_the_waiting_one():
-    """Both are predicted, and the label goes to the newer."""
-    task, twin = new_task(), new_task()
-    probe = [{"features": {"x": -1.0}, "label": "b"}, event(2)]
-    got = predictions(task.process(messages([event(1, 5.0), event(1, 7.0), label(1), *probe])))
-    wanted = predictions(twin.process(messages([event(9, 5.0), event(1, 7.0), label(1), *probe])))
-    assert len(got) == 4 and got[-1] == wanted[-1]
-    assert outcomes(task) == {"joined_labels": 1, "replaced_events": 1}
+    assert outcomes(task) == {"joined_labels": 2, "duplicate_labels": 1, "reused_id_events": 1}
 
 
 def test_an_event_sent_again_with_its_label_stops_waiting():
@@ -80,7 +70,7 @@ def test_an_event_sent_again_with_its_label_stops_waiting():
     task = new_task(label_timeout_s=1e308)
     task.process(messages([event(1), event(1) | {"label": "a"}, label(1)]))
     assert (task.learner.model_step, task.quality()["pending"]) == (1, 0)
-    assert outcomes(task) == {"replaced_events": 1, "duplicate_labels": 1}
+    assert outcomes(task) == {"repeated_events": 1, "joined_labels": 1, "duplicate_labels": 1}
 
 
 @pytest.mark.parametrize("bound", [{"max_pending": 3}, {"max_pending_bytes": 1100}])
@@ -164,8 +154,8 @@ def test_an_id_that_is_used_again_is_remembered_afresh():
     """Its second label's duplicate is a duplicate, however long ago the first came."""
     task = new_task()
     others = [r for n in range(SETTLED_IDS) for r in (event(n), label(n))]
-    again = [event("x"), label("x")]
-    task.process(messages([*again, *others[:-2], *again, *others[-2:], label("x")]))
+    first, again = ([event("x", x), label("x")] for x in (1.0, 2.0))
+    task.process(messages([*first, *others[:-2], *again, *others[-2:], label("x")]))
     assert (task.counters["duplicate_labels"], task.quality()["unmatched"]) == (1, 0)
 
 
@@ -233,10 +223,10 @@ def test_the_snapshot_levels_off_when_nothing_ever_joins():
 
 def test_unmatched_labels_are_reported_while_they_last():
     """A long healthy past does not hide them, and they are not held against the future."""
-    task, healthy = new_task(), messages(delayed(learnable(4000), 1))
-    task.process(healthy)
+    task, events = new_task(), learnable(8000)
+    task.process(messages(delayed(events[:4000], 1)))
     assert not task.warnings()
     task.process(messages([label(f"elsewhere-{number}") for number in range(1000)]))
     assert list(task.warnings()) == ["unmatched-labels"]
-    task.process(healthy)
+    task.process(messages(delayed(events[4000:], 1)))
     assert not task.warnings()

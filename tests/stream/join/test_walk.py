@@ -9,7 +9,9 @@ from bodl import snapshot
 from bodl.features.batch import features_from_rows
 from bodl.features.history import NO_TIME
 from bodl.features.inputs import Inputs
-from bodl.learner.steps import NONE
+from bodl.features.kinds import KindReader, KindValues
+from bodl.features.settings import FieldKinds
+from bodl.learner.steps import NONE, Results
 from bodl.native.byte_rows import from_structs, to_structs
 from bodl.storage.blocks import BlockStore
 from bodl.stream.join.label_join import LabelJoin
@@ -22,6 +24,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:overflow"),
 ]
 MAX_CLASSES = 4
+TIMED = KindReader(FieldKinds(time_field="time"))
 
 
 def stream(rng, count):
@@ -33,14 +36,21 @@ def stream(rng, count):
         id, label = str(number // 8 + rng.randrange(ids)), rng.choice("aabbcde")
         width = rng.choice([0, 1, 1, 3])
         kinds = [(id, None, width)] * 5 + [(id, label, None)] * 4
-        yield *rng.choice([*kinds, (id, label, width), ("", None, width), ("", label, 2)]), time_ms
+        id, label, width = rng.choice(
+            [*kinds, (id, label, width), ("", None, width), ("", label, 2)]
+        )
+        # A time of 0 is none. It is apart from the clock's, so that records often share it.
+        content = rng.choice([0, 0, 1, 2]), *[rng.choice([1.0, 2.0])] * (width or 0)
+        yield id, label, width, time_ms, content
 
 
 def take(join, records, first):
     """The steps of one batch. Each event's record number makes the trip through the log."""
-    ids, labels, widths, times_ms = map(list, zip(*records, strict=True))
-    features = features_from_rows([[1.0] * (width or 0) for width in widths])
-    inputs = Inputs(features, [width is not None for width in widths], ids, labels, {})
+    ids, labels, widths, times_ms, contents = map(list, zip(*records, strict=True))
+    features = features_from_rows([it[1:] for it in contents])
+    kinds = TIMED.columns([KindValues(it[0] or NO_TIME, {}, {}) for it in contents])
+    inputs = Inputs(features, [width is not None for width in widths], ids, labels, {}, kinds)
+    join.has_time_field = True
     plan = join.plan(inputs, times_ms, np.zeros(len(ids), np.int64), [], MAX_CLASSES)
     in_slot = np.full(plan.slots, NONE)
     if plan.recalled:
@@ -56,7 +66,16 @@ def take(join, records, first):
         join.store(plan, {"record": from_structs(in_slot[plan.stored])})
     learned = zip(first + plan.positions, events(plan.steps), plan.steps.labels, strict=True)
     noted = zip(events(plan.noted), plan.noted.labels, strict=True)
-    return list(learned), list(noted), [first + position for position in plan.rejected]
+    results = Results.blank(np.zeros(len(plan.positions), np.int32), 0)
+    results.model_steps[:], results.known_classes[:] = first + plan.positions, 0
+    results.predicted[:] = NONE
+    join.answer_log.fill(plan.new_answers, results, [])
+    repeats = [
+        pair
+        for it in join.answer_log.read(plan.first_answers)
+        for pair in zip(first + it.positions, it.results.model_steps, strict=True)
+    ]
+    return list(learned), list(noted), [first + position for position in plan.rejected], repeats
 
 
 def restarted(join, blocks, by_change):
@@ -83,7 +102,7 @@ def test_the_join_follows_its_twin(seed):
     for number, record in enumerate(records):
         twin.take(number, *record)
 
-    join, found, first = LabelJoin(settings, blocks), ([], [], []), 0
+    join, found, first = LabelJoin(settings, blocks), ([], [], [], []), 0
     while batch := records[first : first + rng.choice([1, 7, 150])]:
         for whole, part in zip(found, take(join, batch, first), strict=True):
             whole += part
@@ -91,7 +110,8 @@ def test_the_join_follows_its_twin(seed):
         if rng.random() < 0.4:
             join = restarted(join, blocks, by_change=rng.random() < 0.8)
 
-    learned, noted, refused = found
+    learned, noted, refused, repeats = found
+    assert repeats == twin.repeats
     assert learned == [step[:3] for step in twin.steps if step[2] or step[0] == step[1]]
     assert noted == [(event, label) for _, event, _, label in twin.steps]
     assert (refused, join.counters, join.share) == (twin.refused, twin.counters, twin.share)

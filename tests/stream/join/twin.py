@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bodl.features.history import NO_TIME
 from bodl.features.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
-from bodl.stream.join import clock, walk
+from bodl.stream.join import answers, clock, same_id, walk
 
 
 @dataclass
@@ -18,6 +18,15 @@ class Event:
     is_learned: bool = False
 
 
+@dataclass
+class Answer:
+    id: str
+    content: tuple  # Its first item is the time.
+    number: int
+    record: int
+    reuses: int
+
+
 class TwinJoin:
     """`steps` gains the record, the event's record, the label learned and the label noted."""
 
@@ -29,11 +38,13 @@ class TwinJoin:
         self.clocks = [clock.new_clock(), clock.new_clock()]
         self.steps, self.refused = [], []
         self.share, self.arrivals, self.burst_bytes = 1.0, 0, walk.BURST_BYTES
+        self.answers, self.repeats = [], []  # A repeat is its record and the first one.
+        self.reused_share, self.last_labelled, self.longest_lag = 0.0, 0, 0
 
     def waiting(self):
         return [id for id, event in self.events.items() if not event.is_learned]
 
-    def take(self, record, id, label, width, time_ms):
+    def take(self, record, id, label, width, time_ms, content):
         """`width` is None for a label alone."""
         if label and not self.has_room_for(label):
             self.refused.append(record)
@@ -41,11 +52,15 @@ class TwinJoin:
         self.record = record
         self.arrivals += 1
         self.pass_time(time_ms)
+        self.forget_answers()
         is_expected = id in self.events or draw_of(id_key(id)) >= self.share
         if not label or (width is not None and not (width == 0 and is_expected)):
-            self.take_event(id, label, width)
+            if id:
+                self.take_named_event(id, label, width, content)
+            else:
+                self.take_event(id, label, width)
         elif id in self.events:
-            self.take_label(id, label)
+            self.label_in_chain(id, self.event_to_label(id, self.arrivals), label)
         else:
             self.take_unmatched(id, label)
 
@@ -165,22 +180,106 @@ class TwinJoin:
             self.leave_out(id)
         return draw < self.share
 
-    def make_way(self, id, label):
-        former = self.events[id]
-        if former.is_learned:
-            self.forget(id)
-        elif former.is_real:
-            name, former.draw = stand_in(former.number)
-            self.events = {name if it == id else it: event for it, event in self.events.items()}
+    def forget_answers(self):
+        first_kept = self.clocks[1].state[0]["first_alive"]
+        most = answers.SPARE_ANSWERS + len(self.events)
+        self.answers = [it for it in self.answers[-most:] if it.number >= first_kept]
+
+    def note_reuse(self, is_reuse):
+        self.reused_share += (is_reuse - self.reused_share) / same_id.SHARE_MEMORY
+
+    def take_named_event(self, id, label, width, content):
+        earlier, time = [it for it in self.answers if it.id == id], content[0]
+        reuses = earlier[-1].reuses if earlier else 0
+        shared = self.reused_share > same_id.SHARED_FROM_SHARE
+        shared = shared or reuses >= same_id.SHARED_FROM_REUSES
+        same = [it for it in earlier if it.content == content]
+        if same and (time or not shared):
+            self.take_repeat(same[-1], label, shared)
+            return
+        held = self.events.get(id)
+        is_same_event = held and (not earlier or (time and time == earlier[-1].content[0]))
+        brings_label = label and held and not held.is_real
+        if not shared and (is_same_event or brings_label):
+            self.counters["updated_events"] += 1
+            self.steps.append((self.record, self.record, None, None))
+            if label:
+                self.label_in_chain(id, self.event_to_label(id, self.arrivals), label)
         else:
-            self.counters["replaced_events"] += 1
-            self.settled += [(id, "duplicate")] * bool(label)
-            del self.events[id]
+            self.counters["reused_id_events"] += bool(earlier or held)
+            reuses += bool(earlier or held)
+            self.take_event(id, label, width)
+        if shared or not is_same_event:
+            self.note_reuse(reuses > 0 and not brings_label)
+        self.answers.append(Answer(id, content, self.arrivals, self.record, reuses))
+
+    def take_repeat(self, first, label, shared):
+        id = first.id
+        self.counters["repeated_events"] += 1
+        self.repeats.append((self.record, first.record))
+        if not first.content[0] and [it for it in self.answers if it.id == id][-1].reuses:
+            self.note_reuse(True)
+        if not label:
+            return
+        if shared:
+            names = [it for it in self.chain(id) if self.events[it].number == first.number]
+            name = names[0] if names else None
+        else:
+            name = self.event_to_label(id, first.number) if id in self.events else None
+        if name:
+            self.label_in_chain(id, name, label)
+        elif id in dict(self.settled[-walk.SETTLED_IDS :]):
+            self.take_unmatched(id, label)
+        else:
+            self.counters["duplicate_labels"] += 1
+
+    def chain(self, id):
+        """The names of an id's events, the newest first."""
+        name = id
+        while name in self.events:
+            yield name
+            name = (id, self.events[name].number)
+
+    def event_to_label(self, id, last):
+        def lacks_label(name):
+            return not (self.events[name].is_real or self.events[name].is_learned)
+
+        if lacks_label(id):
+            self.longest_lag = max(self.longest_lag, self.last_labelled - self.events[id].number)
+        longest_wait = self.arrivals - self.last_labelled + self.longest_lag
+        first = self.arrivals - 2 * longest_wait - same_id.OVERDUE_SLACK
+        due = [it for it in self.chain(id) if lacks_label(it) and self.events[it].number >= first]
+        name = due[-1] if due else id
+        if self.events[name].number > last:
+            return None
+        if lacks_label(name):
+            self.last_labelled = max(self.last_labelled, self.events[name].number)
+        return name
+
+    def label_in_chain(self, id, name, label):
+        older = (id, self.events[name].number)
+        self.take_label(name, label)
+        if name not in self.events:
+            self.rename_waiting(older, name)
+
+    def rename_waiting(self, name, new_name):
+        if name in self.events and not self.events[name].is_learned:
+            self.events = {new_name if it == name else it: one for it, one in self.events.items()}
+
+    def make_way(self, id):
+        name, newest = id, self.events[id]
+        if newest.is_learned:
+            self.forget(id)
+            name = (id, newest.number)
+        self.rename_waiting(name, (id, self.arrivals))
 
     def take_event(self, id, label, width):
         settings, draw = self.settings, draw_of(id_key(id))
         if id in self.events:
-            self.make_way(id, label)
+            if label and settings.timeout_label is None and not self.events[id].is_learned:
+                id = ""
+            else:
+                self.make_way(id)
         elif not label and id in self.early:
             _, early, _ = self.early.pop(id)
             outcomes = ["early", "joined"] if self.has_room_for(early) else ["orphaned"]

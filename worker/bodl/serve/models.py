@@ -102,7 +102,7 @@ class Models:
 def _prepare(task: PartitionTask) -> None:
     """Compile now what the first request would wait for."""
     warm_up(task.learner.settings)
-    task.peek(Records([0], [0], [None], [b'{"x": 1}']), 1)
+    task.peek(Records([0], [0], [b"0"], [b'{"id": 0, "x": 1}']), 1)
 
 
 def from_file(path: Path, fields: FieldMapping) -> Models:

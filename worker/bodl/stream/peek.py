@@ -18,6 +18,7 @@ from bodl.sections import Section
 from bodl.stream.codec.schema_source import SchemaSource
 from bodl.stream.decision.batch import usable_threshold
 from bodl.stream.decision.flag_rate import FlagRate
+from bodl.stream.join.label_join import LabelJoin
 from bodl.stream.merge import Batch
 from bodl.stream.records import Records
 from bodl.stream.settings import StreamSettings
@@ -102,12 +103,16 @@ def _decided(
 def peek(
     reader: RequestReader,
     events: Records,
+    join: LabelJoin,
     deriver: Deriver,
     learner: Learner,
     flag_rates: Mapping[str, FlagRate],
     reason_count: int,
 ) -> list[Answer | Rejection]:
-    """The reasons are for the predicted class. A record's own label is not looked at."""
+    """The reasons are for the predicted class. A record's own label is not looked at.
+
+    A repeat gets its first answer, and the present model's reasons for that.
+    """
     batch = Batch(events, np.zeros(len(events.values), np.bool_))
     inputs, times_ms = reader.read(batch, plainly=True)
     features, classes = inputs.features, learner.classes
@@ -119,24 +124,31 @@ def peek(
     else:
         results = learner.predict(Steps.in_order(features, [None] * features.rows))
     predicted = _decided(results, learner, flag_rates, times_ms)
+    firsts = {
+        row: (it.results, step, int(it.results.predicted[step]), it.classes)
+        for it in join.first_answers(inputs)
+        for step, row in enumerate(it.positions.tolist())
+    }
 
     def answer(row: int, label: int) -> Answer | Rejection:
         if row in inputs.rejected:
             return inputs.rejected[row]
         if not inputs.has_features[row]:
             return Rejection(Cause.EMPTY, "The record is a label alone. Send an event's fields.")
-        probabilities = results.probabilities[row, : results.known_classes[row]].tolist()
+        given, step, label, names = firsts.get(row) or (results, row, label, classes)
+        probabilities = given.probabilities[step, : given.known_classes[step]].tolist()
+        prediction = None if label == NONE else names[label]
         found: Answer = {
             "id": inputs.ids[row] or None,
-            "prediction": None if label == NONE else classes[label],
-            "probabilities": dict(zip(classes, probabilities, strict=False)),
-            "model_step": int(results.model_steps[row]),
+            "prediction": prediction,
+            "probabilities": dict(zip(names, probabilities, strict=False)),
+            "model_step": int(given.model_steps[step]),
         }
         if reason_count:
-            explain = Explainer(learner).reasons
-            found["reasons"] = (
-                [] if label == NONE else explain(features, inputs.kinds, row, label, reason_count)
-            )
+            found["reasons"] = []
+            if prediction in classes:
+                label, explain = classes.index(prediction), Explainer(learner).reasons
+                found["reasons"] = explain(features, inputs.kinds, row, label, reason_count)
         if row in unknown:
             found["unknown_fields"] = unknown[row]
         return found

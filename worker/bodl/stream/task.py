@@ -1,7 +1,7 @@
 """One model's task: messages in, messages out, and a state that can be saved between calls."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import BLOCKS_SECTION, embedded, with_embedded
 from bodl.stream.codec.schema_source import SchemaSource
 from bodl.stream.join.handover import take_waiting
+from bodl.stream.join.label_join import NO_LOCK
 from bodl.stream.join.plan import Plan
 from bodl.stream.join.storage import log_slots
 from bodl.stream.merge import Batch, merge
@@ -42,7 +43,6 @@ from bodl_schemas import FORMATS, encode_event
 _Stage = TypeVar("_Stage", bound=Stage)
 _DEFAULT_TOPICS = ("events", None)
 _BLOCKS_FREED_AT_ONCE = 16
-_NO_LOCK = nullcontext()
 
 
 class PartitionTask:
@@ -114,7 +114,7 @@ class PartitionTask:
         """Decode the next batch, on any thread. It saves time, and changes no result."""
         self._decode.read_ahead(batch)
 
-    def score(self, batch: Batch, lock: AbstractContextManager[Any] = _NO_LOCK) -> Processed:
+    def score(self, batch: Batch, lock: AbstractContextManager[Any] = NO_LOCK) -> Processed:
         """Every stage but the last: the model changes as in `process`, and nothing is encoded.
 
         `lock` is held while anything changes that `peek` reads, and never while a block is read.
@@ -122,7 +122,7 @@ class PartitionTask:
         decoded = self._decode.decode(batch)
         inputs = self._extract.extract(batch, decoded)
         times_ms = self._extract.event_times(batch, inputs)
-        plan = self._join.join(batch, inputs, times_ms, self.learner.classes)
+        plan = self._join.join(batch, inputs, times_ms, self.learner.classes, lock)
         with lock:
             processed = self._follow_plan(inputs, plan, times_ms)
         if plan.slots:
@@ -139,9 +139,10 @@ class PartitionTask:
         if self.before_learning:
             self.before_learning()
         results, alerts = self._learn.learn(plan, steps, times_ms, pauses)
-        return self._decide.decide(
-            inputs, plan, steps, decisions.finish(results), alerts, decisions
-        )
+        results = decisions.finish(results)
+        repeats = self._join.answer(plan, results, self.learner.classes)
+        processed = self._decide.decide(inputs, plan, steps, results, alerts, decisions)
+        return processed.with_repeats(repeats)
 
     def _store_waiting(self, plan: Plan) -> None:
         self._join.table.store(plan, self._export_waiting(plan.stored))
@@ -158,7 +159,8 @@ class PartitionTask:
         """What each of these would get as the next event. Nothing changes."""
         self._peek_reader = self._peek_reader or RequestReader(self.learner.settings, self.stream)
         deriver, flag_rates = self._derive.deriver, self._decide.flag_rates
-        return peek(self._peek_reader, events, deriver, self.learner, flag_rates, reason_count)
+        reader, join = self._peek_reader, self._join.table
+        return peek(reader, events, join, deriver, self.learner, flag_rates, reason_count)
 
     @property
     def learner(self) -> Learner:
@@ -383,12 +385,12 @@ def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
     if model.kinds.text:
         text.warm_up()
     event = {"id": "0", "features": {"x": 1.0}, "label": "0"}
-    events: list[Any] = [event, event | {"label": None}]
+    events: list[Any] = [event, event | {"id": "1", "label": None}]
     values: list[bytes | None] = [b"", *(encode_event(it, to) for it in events for to in FORMATS)]
     count = len(values)
     # A replay runs under stored settings, so both formats are readied.
     for format in FORMATS:
         task = PartitionTask(0, model, StreamSettings(output_format=format), engine=engine)
         task.process(Records(list(range(count)), [0] * count, [None] * count, values))
-        task.process(EMPTY, Records([0], [0], [None], [b'{"id": "0", "label": "0"}']))
+        task.process(EMPTY, Records([0], [0], [None], [b'{"id": "1", "label": "0"}']))
     PartitionTask.from_state(task.state_by_change(), engine=engine)

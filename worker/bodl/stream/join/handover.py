@@ -4,11 +4,15 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from bodl.native.arrays import Int64s, Structs
+from bodl.native.arrays import Int64s, Keys, Structs
 from bodl.native.byte_rows import ByteRows, to_structs
-from bodl.stream.join import clock
+from bodl.native.index import NO_ROW, change_key
+from bodl.native.jit import kernel
+from bodl.stream.join import clock, tables
+from bodl.stream.join.answers import AnswerLog
 from bodl.stream.join.label_join import ORIGIN, OWN_PART, LabelJoin
-from bodl.stream.join.tables import LEARNED, in_order
+from bodl.stream.join.same_id import keys_before
+from bodl.stream.join.tables import LEARNED, Table, find_rows, in_order
 
 _EVENTS_AT_ONCE = 4096
 _FOREIGN = -1  # No model or history has this serial number.
@@ -23,7 +27,7 @@ def take_waiting(
     """Add the other's waiting events and early labels, from those partitions or from all.
 
     Both sides keep their times. Events that have been learned are forgotten, and of two entries
-    with one id the own stays. The other join is only read.
+    with one id the own stays. All its answers come too. The other join is only read.
     """
     wanted = None if partitions is None else np.array(sorted(partitions))
     events = _waiting(own)
@@ -41,6 +45,7 @@ def take_waiting(
     for place in np.unique(taken["label"][taken["label"] > 0]).tolist():
         names = other.texts.texts(other.join.classes[place - 1 : place])
         added["label"][taken["label"] == place] = own.add_classes([str(names[0])])[0]
+    own_numbers, links = events["number"].copy(), _links(np.concatenate([events, added]))
     _renumber([(own, events), (own, early), (other, added), (other, taken_early)])
     own.set_events(np.concatenate([events, added]))
     own.set_early_labels(np.concatenate([early, taken_early]))
@@ -52,6 +57,46 @@ def take_waiting(
         origins["model"] = _FOREIGN
         translate(parts)
         own.append(len(events) + first + np.arange(len(origins)), origins, parts)
+    _link_again(own, *links)
+
+    answers, now = AnswerLog(own.answer_log.store), own.join.totals["arrivals"]
+    answers.take(own.answer_log, own_numbers, np.append(events["number"], now))
+    answers.take(other.answer_log, taken["number"].copy(), np.append(added["number"], now))
+    own.answer_log = answers
+
+
+def _links(rows: Structs) -> tuple[Int64s, Int64s, Keys]:
+    """Each event that waits behind a newer one of its id, that newer one, and the id's key."""
+    table, newer, ids = tables.table_of(rows), np.arange(len(rows)), rows["key"].copy()
+    found = [(newer[:0], newer[:0], ids[:0])]
+    while len(newer):
+        older = np.empty(len(newer), np.int64)
+        find_rows(table, keys_before(ids, rows["number"][newer]), older)
+        is_linked = older != NO_ROW
+        found.append((older[is_linked], newer[is_linked], ids[is_linked]))
+        newer, _, ids = found[-1]
+    older, newer, ids = map(np.concatenate, zip(*found, strict=True))
+    return older, newer, ids
+
+
+@kernel
+def _change_keys(table: Table, rows: Int64s, keys: Keys) -> None:
+    for index in range(len(rows)):
+        change_key(table.lookup, table.rows, rows[index], keys[index])
+
+
+def _link_again(own: LabelJoin, older: Int64s, newer: Int64s, ids: Keys) -> None:
+    """A chain's keys are made from numbers, which have changed. The log holds the keys too."""
+    events = own.join.events
+    keys = keys_before(ids, events.rows["number"][newer])
+    for first in range(0, len(older), _EVENTS_AT_ONCE):
+        some = slice(first, first + _EVENTS_AT_ONCE)
+        rows = older[some]
+        parts = _read(own, events.rows[rows])
+        np.subtract.at(own.log.live, events.rows["block"][rows], 1)
+        events.rows["block"][rows] = 0
+        _change_keys(events, rows, keys[some])
+        own.append(rows, to_structs(parts[OWN_PART], ORIGIN), parts)
 
 
 def _waiting(table: LabelJoin) -> Structs:

@@ -6,6 +6,7 @@ A batch recalls the events that it needs into slots, and afterwards stores those
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,12 @@ from bodl.native.index import NO_ROW
 from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
 from bodl.stream.join import clock, tables
+from bodl.stream.join.answers import AnswerLog, FirstAnswers
 from bodl.stream.join.event_log import EventLog
+from bodl.stream.join.fingerprints import fingerprints_of
 from bodl.stream.join.label_texts import LabelTexts, lengths_of
 from bodl.stream.join.plan import Plan, Recalled
+from bodl.stream.join.same_id import find_first_answers
 from bodl.stream.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
 from bodl.stream.join.walk import (
     BURST_BYTES,
@@ -47,6 +51,7 @@ OWN_PART, HISTORY_PART = "join", "history"  # All that is kept of an event that 
 ORIGIN = np.dtype(
     [("partition", np.int32), ("weight", np.float32), ("model", np.int32), ("history", np.int32)]
 )
+NO_LOCK = nullcontext()
 _FOR_EVER_S = 1e12
 _MOST_CLASSES = 60_000  # A row holds a class in 16 bits.
 _SPARE_TEXTS = 4096
@@ -63,6 +68,8 @@ class LabelJoin:
         self.texts = LabelTexts()
         self.log = EventLog(blocks)
         self.index_log = RowLog(blocks)
+        self.answer_log = AnswerLog(blocks)
+        self.has_time_field = False
         self.parts = [OWN_PART]  # The names of a record's parts, in order. It only ever grows.
         self.model = self.history = 0  # The serial numbers of the present ones.
         totals = np.zeros(1, TOTALS)
@@ -76,8 +83,9 @@ class LabelJoin:
             settled=tables.new_table(SETTLED_ID),
             classes=np.zeros(0, np.uint64),
             block_events=self.log.live,
+            answers=self.answer_log.answers,
         )
-        self._work = Work(np.zeros(0, STEP), np.zeros(0, SLOT), np.zeros(0, np.bool_))
+        self._work = _new_work(np.zeros(0, STEP), np.zeros(0, SLOT), 0)
         self._origins = np.zeros(0, ORIGIN)  # By slot.
         self._known_classes = 0  # How many of the learner's are among the join's.
 
@@ -114,7 +122,7 @@ class LabelJoin:
 
     @property
     def block_names(self) -> list[str]:
-        return self.log.block_names + self.index_log.block_names
+        return self.log.block_names + self.index_log.block_names + self.answer_log.block_names
 
     def plan(
         self,
@@ -123,10 +131,12 @@ class LabelJoin:
         partitions: Int64s,
         classes: Sequence[str],
         max_classes: int,
+        lock: AbstractContextManager[Any] = NO_LOCK,
     ) -> Plan:
         """Take the records in, and say what must be done about them. `store` must follow.
 
         `classes` are the learner's. `max_classes` is 0 where a label adds no class.
+        `lock` is held while anything changes that `first_answers` reads.
         """
         if len(classes) > self._known_classes:
             self.add_classes(classes[self._known_classes :])
@@ -134,7 +144,11 @@ class LabelJoin:
         rules = self._rules(inputs, max_classes)
         batch = self._arrivals(inputs, times_ms, partitions, rules)
         work = self._make_space(len(inputs.ids), rules)
-        walk(self.join, rules, batch, work)
+        with lock:
+            most_classes = min(len(self.texts), len(self.join.classes))
+            answers = self.answer_log.make_space(len(inputs.ids), most_classes)
+            self.join = self.join._replace(answers=answers)
+            walk(self.join, rules, batch, work)
 
         totals = self.join.totals[0]
         steps, slots = work.steps[: totals["steps"]], work.slots[: totals["slots"]]
@@ -153,7 +167,20 @@ class LabelJoin:
         self._forget_texts()
         stored = np.flatnonzero(slots["row"] != NO_ROW)
         positions = steps["position"].copy()
-        return Plan(learned, positions, scored, noted, rejected, len(slots), recalled, stored)
+        places = np.where(steps["row"] == NONE, NONE, work.new_answers[positions])
+        slot_plan = len(slots), recalled, stored
+        return Plan(
+            learned, positions, scored, noted, rejected, *slot_plan, places, work.first_answers
+        )
+
+    def first_answers(self, inputs: Inputs) -> list[FirstAnswers]:
+        """For those of these records that would be repeats. Nothing changes."""
+        if not any(inputs.ids):
+            return []
+        fingerprints = fingerprints_of(inputs, self.has_time_field)
+        places = np.empty(len(fingerprints), np.int64)
+        find_first_answers(self.answer_log.answers, fingerprints, places)
+        return self.answer_log.read(places)
 
     def store(self, plan: Plan, parts: Mapping[str, ByteRows]) -> None:
         """Log what the stages keep for the plan's `stored` slots."""
@@ -214,7 +241,8 @@ class LabelJoin:
     ) -> Arrivals:
         count, labels = len(inputs.ids), self.texts.keys(inputs.labels)
         is_event, nothing = np.array(inputs.has_features, np.bool_), np.zeros(count, np.int64)
-        holds = rules.timeout_class or rules.corrections or self.join.events.sizes[0]["count"]
+        knows_ids = self.join.events.sizes[0]["count"] or self.join.settled.sizes[0]["count"]
+        holds = rules.timeout_class or rules.corrections or knows_ids
         needs_ids = holds or not (is_event.all() and labels.all())
         times = np.array(times_ms, np.int64)
         derived_bytes = nothing
@@ -236,6 +264,7 @@ class LabelJoin:
             ),
             weights=weights.astype(np.float32),
             partitions=partitions,
+            fingerprints=fingerprints_of(inputs, self.has_time_field),
         )
 
     def _make_space(self, records: int, rules: Rules) -> Work:
@@ -254,10 +283,10 @@ class LabelJoin:
         # A refill is less than twice an event's least size.
         closing = 2 * CLOSED_PER_RECORD * records + BURST_BYTES // ENTRY_BYTES
         most = 2 * records + min(closing, self.pending + records)
-        steps, slots, _ = self._work
+        steps, slots = self._work[:2]
         if most > len(steps):
             steps, slots = np.zeros(2 * most, STEP), np.zeros(2 * most, SLOT)
-        self._work = Work(steps, slots, np.zeros(records, np.bool_))
+        self._work = _new_work(steps, slots, records)
         return self._work
 
     def _recall(self, slots: Structs, partitions: Int64s) -> Recalled | None:
@@ -294,6 +323,7 @@ class LabelJoin:
     def change_model(self) -> None:
         """Another model has taken over. Waiting events stay, to be predicted afresh."""
         self.model += 1
+        self.answer_log.change_model()
         self._known_classes = 0
         used = np.zeros(len(self.join.classes) + 1, np.bool_)
         used[self.join.events.rows["label"]] = True
@@ -324,6 +354,11 @@ class LabelJoin:
     def set_early_labels(self, rows: Structs) -> None:
         self.join = self.join._replace(early=tables.table_of(rows))
         self.join.totals["early_bytes"] = rows["size"].sum()
+
+
+def _new_work(steps: Structs, slots: Structs, records: int) -> Work:
+    places = np.full(records, NONE), np.full(records, NONE)
+    return Work(steps, slots, np.zeros(records, np.bool_), *places)
 
 
 def _parts_or_empty(count: int, parts: dict[str, ByteRows]) -> dict[str, Any]:

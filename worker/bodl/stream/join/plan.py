@@ -29,3 +29,5 @@ class Plan(NamedTuple):
     slots: int
     recalled: Recalled | None
     stored: Int64s  # The slots of the events that go (back) to the log afterwards.
+    new_answers: Int64s  # By step: the place in the log of answers for its own, or NONE.
+    first_answers: Int64s  # By position: the place of the answer that a repeat gets, or NONE.

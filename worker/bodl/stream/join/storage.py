@@ -30,6 +30,8 @@ def save_join(table: LabelJoin, *, by_change: bool) -> Section:
         "history": table.history,
         "index": None,
     }
+    facts["answers"], answers = table.answer_log.state(by_change=by_change)
+    arrays |= answers
     if by_change:
         changed = np.flatnonzero(events.changed)
         used = int(events.sizes[0]["used"])
@@ -72,6 +74,7 @@ def load_join(table: LabelJoin, section: Section) -> None:
         events=table_of(events),
         settled=table_of(_rows(arrays, "settled", SETTLED_ID)),
     )
+    table.answer_log.restore(facts["answers"], arrays)
     table.count_events()
     table.log.restore(facts, arrays, table.join.events)
 

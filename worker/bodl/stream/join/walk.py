@@ -16,7 +16,25 @@ from bodl.learner.steps import NONE
 from bodl.native.arrays import Flags, Floats, Int32s, Int64s, Keys, Structs
 from bodl.native.index import NO_ROW, change_key, next_newer
 from bodl.native.jit import inlined, kernel, subroutine
+from bodl.stream.join.answers import (
+    Answers,
+    forget_answers,
+    latest_under,
+    number_of,
+    reserve,
+    reuses_of,
+    time_of,
+)
 from bodl.stream.join.clock import Clock, observe
+from bodl.stream.join.same_id import (
+    first_answer,
+    is_shared,
+    key_before,
+    note_reuse,
+    row_before,
+    row_numbered,
+    row_to_label,
+)
 from bodl.stream.join.tables import (
     BARE,
     EXPIRED,
@@ -42,7 +60,10 @@ COUNTERS = (
     "expired_events",
     "assumed_events",
     "evicted_events",
-    "replaced_events",
+    "repeated_events",
+    "updated_events",
+    "reused_id_events",
+    "replaced_events",  # What a model lost to later events of the same id, up to release 0.2.0.
 )
 SETTLED_IDS = 10_000
 # What a waiting record is reckoned to cost, beside its text.
@@ -52,7 +73,14 @@ CLOSED_PER_RECORD = 4
 BURST_BYTES = 32 << 20  # So much more may close at once, after a calm stretch.
 BURST_REFILL_BYTES = 512  # For each window that a record might have closed and did not.
 
-STORED_TOTALS = (*COUNTERS, "arrivals", "settled", "burst_bytes")
+STORED_TOTALS = (
+    *COUNTERS,
+    "arrivals",
+    "settled",
+    "burst_bytes",
+    "last_labelled",  # The highest number of an event that a late label has gone to.
+    "longest_lag",  # How far behind that an event has been, and still got its label.
+)
 TOTALS = np.dtype(
     [
         *((name, np.int64) for name in STORED_TOTALS),
@@ -118,6 +146,7 @@ class Join(NamedTuple):
     settled: Table
     classes: Keys  # Those that the learner has, or is going to get.
     block_events: Int32s  # How many events each block of the log still serves.
+    answers: Answers
 
 
 class Arrivals(NamedTuple):
@@ -133,12 +162,15 @@ class Arrivals(NamedTuple):
     times_ms: Int64s
     weights: Floats  # NaN where there is none.
     partitions: Int64s
+    fingerprints: Structs
 
 
 class Work(NamedTuple):
     steps: Structs
     slots: Structs
     refused: Flags  # By record: its label would be one class too many.
+    new_answers: Int64s  # By record: the place for its answer, or NONE.
+    first_answers: Int64s  # By record: the place of the answer that it repeats, or NONE.
 
 
 @inlined
@@ -470,20 +502,33 @@ def stand_in_key(number: int, partition: int) -> np.uint64:
 
 
 @subroutine
-def _make_way(join: Join, work: Work, row: int, has_label: bool, partition: int) -> None:
-    """A new event has the id of this one."""
-    event = join.events.rows[row]
-    if event["flags"] & LEARNED:
-        _forget(join, work, row)
-    elif event["flags"] & LABELLED:  # The id was free to be used again, and both are learned.
-        _slot_of(join, work, row, NONE)
-        key = stand_in_key(event["number"], partition)
+def _rekey_waiting(join: Join, work: Work, row: int, key: np.uint64) -> None:
+    if row != NO_ROW and not join.events.rows[row]["flags"] & LEARNED:
+        _slot_of(join, work, row, NONE)  # The log has it under its key, so it is stored again.
         change_key(join.events.lookup, join.events.rows, row, key)
-    else:
-        join.totals[0]["replaced_events"] += 1
-        if has_label:
-            _settle(join, event["key"], JOINED)
-        _remove(join, work, row)
+
+
+@subroutine
+def _make_way(join: Join, work: Work, row: int) -> None:
+    """A new event has the id of this one, and goes to the head of its chain."""
+    key = join.events.rows[row]["key"]
+    if join.events.rows[row]["flags"] & LEARNED:
+        older = row_before(join.events, key, row)
+        _forget(join, work, row)
+        row = older
+    _rekey_waiting(join, work, row, key_before(key, join.totals[0]["arrivals"]))
+
+
+@subroutine
+def _label_in_chain(
+    join: Join, rules: Rules, batch: Arrivals, work: Work, position: int, row: int
+) -> None:
+    """If the event then leaves, the one before it takes its place."""
+    key = join.events.rows[row]["key"]
+    older = row_before(join.events, batch.keys[position], row)
+    _take_label(join, rules, batch, work, position, row)
+    if not join.events.rows[row]["key"]:
+        _rekey_waiting(join, work, older, key)
 
 
 @subroutine
@@ -493,7 +538,10 @@ def _take_event(
     totals, key, label = join.totals[0], batch.keys[position], batch.labels[position]
     weight, early = batch.weights[position], row_of(join.early, key)
     if row != NO_ROW:
-        _make_way(join, work, row, bool(label), batch.partitions[position])
+        if label and not (rules.timeout_class or join.events.rows[row]["flags"] & LEARNED):
+            key = np.uint64(0)  # It is learned at once, and the id stays with those that wait.
+        else:
+            _make_way(join, work, row)
     elif not label and early != NO_ROW:
         entry = join.early.rows[early]
         if _has_room_for(join, rules, entry["label"]):
@@ -537,6 +585,66 @@ def _take_event(
         _retire(join, rules, work, row)
 
 
+@subroutine
+def _take_repeats_label(
+    join: Join, rules: Rules, batch: Arrivals, work: Work, position: int, row: int, shared: bool
+) -> None:
+    """It is never for an event that came after the one that is repeated."""
+    key, number = batch.keys[position], number_of(join.answers, work.first_answers[position])
+    if shared:
+        row = row_numbered(join.events, key, row, number)
+    elif row != NO_ROW:
+        row = row_to_label(join.totals, join.events, key, row, number)
+    if row != NO_ROW:
+        _label_in_chain(join, rules, batch, work, position, row)
+    elif row_of(join.settled, key) != NO_ROW:
+        _take_unmatched_label(join, rules, batch, position)
+    else:
+        join.totals[0]["duplicate_labels"] += 1
+
+
+@subroutine
+def _take_named_event(
+    join: Join, rules: Rules, batch: Arrivals, work: Work, position: int, row: int
+) -> None:
+    """A record with an id is a repeat, an update of an event that is held, or a new event."""
+    totals, answers, fingerprint = join.totals[0], join.answers, batch.fingerprints[position]
+    key, has_label = batch.keys[position], batch.labels[position] != 0
+    latest = latest_under(answers, fingerprint["id"])
+    shared, reuses = is_shared(answers, latest), reuses_of(answers, latest)
+    work.first_answers[position] = first_answer(answers, fingerprint, latest)
+    if work.first_answers[position] != NONE:
+        totals["repeated_events"] += 1
+        if reuses and not fingerprint["time"]:  # If these abound, they are honest events.
+            note_reuse(answers, True)
+        if has_label:
+            _take_repeats_label(join, rules, batch, work, position, row, shared)
+        return
+
+    lacks_label = row != NO_ROW and not join.events.rows[row]["flags"] & LABELLED
+    if latest == NONE:  # Its content is not known, so this may well be a repeat.
+        is_same_event = row != NO_ROW
+    else:
+        time = time_of(answers, latest)
+        is_same_event = row != NO_ROW and time != 0 and time == fingerprint["time"]
+    brings_label = has_label and lacks_label
+    if not shared and (is_same_event or brings_label):
+        totals["updated_events"] += 1
+        _add_step(join, work, position, position, NONE, batch.weights[position])
+        if has_label:
+            row = row_to_label(join.totals, join.events, key, row, totals["arrivals"])
+            _label_in_chain(join, rules, batch, work, position, row)
+    else:
+        is_reuse = latest != NONE or row != NO_ROW
+        totals["reused_id_events"] += is_reuse
+        reuses += is_reuse
+        _take_event(join, rules, batch, work, position, row)
+    if shared or not is_same_event:
+        note_reuse(answers, reuses > 0 and not brings_label)
+    place = reserve(answers, fingerprint, totals["arrivals"], reuses, totals["classes"])
+    work.new_answers[position] = place
+
+
 @kernel
 def walk(join: Join, rules: Rules, batch: Arrivals, work: Work) -> None:
     """The caller has made room in every table, and in `work`."""
@@ -554,14 +662,20 @@ def walk(join: Join, rules: Rules, batch: Arrivals, work: Work) -> None:
             observe(join.clock, batch.times_ms[position], totals["arrivals"], rules.timeout_ms)
             observe(join.kept_clock, batch.times_ms[position], totals["arrivals"], rules.kept_ms)
         _close_windows(join, rules, work, position)
+        first_kept = join.kept_clock.state[0]["first_alive"]
+        forget_answers(join.answers, first_kept, join.events.sizes[0]["count"])
 
         row = row_of(join.events, key)
         # Where one flat schema serves both kinds, a label's features are there but all null.
         is_blank = batch.widths[position] == 0 and batch.derived_bytes[position] == 0
         is_expected = row != NO_ROW or draw_of(key) >= totals["share"]
         if not label or (batch.is_event[position] and not (is_blank and is_expected)):
-            _take_event(join, rules, batch, work, position, row)
+            if batch.fingerprints[position]["id"]:
+                _take_named_event(join, rules, batch, work, position, row)
+            else:
+                _take_event(join, rules, batch, work, position, row)
         elif row == NO_ROW:
             _take_unmatched_label(join, rules, batch, position)
         else:
-            _take_label(join, rules, batch, work, position, row)
+            row = row_to_label(join.totals, join.events, key, row, totals["arrivals"])
+            _label_in_chain(join, rules, batch, work, position, row)

@@ -1,5 +1,6 @@
 """The decide stage: each record's outcome, a class or a dead letter, and the account of those."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,12 +12,13 @@ from bodl.features.inputs import Inputs, Rejection
 from bodl.learner.alerts import Alert
 from bodl.learner.learner import Learner
 from bodl.learner.steps import NONE, Results, Steps
-from bodl.native.arrays import Int32s, Int64s, grown
+from bodl.native.arrays import Flags, Int32s, Int64s, grown
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.jit import kernel
 from bodl.sections import Section
 from bodl.stream.decision.batch import BatchDecisions
 from bodl.stream.decision.flag_rate import FlagRate
+from bodl.stream.join.answers import FirstAnswers
 from bodl.stream.join.plan import Plan, Recalled
 from bodl.stream.quality.diagnostics import about_dead_letters
 from bodl.stream.quality.scoreboard import Scoreboard
@@ -36,6 +38,48 @@ class Processed(NamedTuple):
     rejected: dict[int, Rejection]  # By ascending position.
     reasons: dict[int, list[Reason]]  # By ascending step.
     features: Features  # The rows as the learner got them, with the derived features.
+    repeats: Sequence[FirstAnswers] = ()
+
+    @property
+    def repeated(self) -> Int64s:
+        """The positions of the repeats."""
+        return np.concatenate([np.zeros(0, np.int64), *(it.positions for it in self.repeats)])
+
+    @property
+    def is_new_event(self) -> Flags:
+        """By step: whether it predicted an event that is no repeat."""
+        is_new: Flags = (self.steps.rows != NONE) & ~np.isin(self.positions, self.repeated)
+        return is_new
+
+    def with_repeats(self, repeats: Sequence[FirstAnswers]) -> "Processed":
+        """Each repeat gets a step, whose result is the first answer if this model gave that."""
+        if not repeats:
+            return self
+        whole = self._replace(repeats=repeats)
+        positions = np.concatenate([self.positions, whole.repeated])
+        order, count = np.argsort(positions, kind="stable"), len(positions) - len(self.positions)
+        moved = np.argsort(order).tolist()
+        added = Results.blank(np.full(count, NONE, np.int32), self.results.probabilities.shape[1])
+        added.predicted[:], added.known_classes[:], added.model_steps[:] = NONE, 0, 0
+        added.weights[:] = 1
+        if repeats[-1].is_current:
+            for column, values in zip(added, repeats[-1].results, strict=True):
+                column[-len(values) :] = values
+        labels = [*self.steps.labels, *[None] * count]
+        steps = Steps(
+            self.steps.features,
+            np.concatenate([self.steps.rows, whole.repeated])[order],
+            [labels[step] for step in order.tolist()],
+            np.concatenate([self.steps.slots, np.full(count, NONE)])[order],
+        )
+        columns = zip(self.results, added, strict=True)
+        return whole._replace(
+            steps=steps,
+            results=Results._make(np.concatenate(pair)[order] for pair in columns),
+            alerts=[dataclasses.replace(it, step=moved[it.step]) for it in self.alerts],
+            positions=positions[order],
+            reasons={moved[step]: reasons for step, reasons in self.reasons.items()},
+        )
 
 
 @kernel

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bodl.learner.steps import NONE
+from bodl.features.inputs import Inputs
+from bodl.learner.steps import NONE, Results
 from bodl.native.arrays import Int64s
 from bodl.sections import Section
 from bodl.stream.codec.encoder import Encoder, dead_letter
@@ -54,9 +55,28 @@ class EncodeStage(Stage):
         return outputs
 
     def _predictions(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outgoing:
-        records, inputs, results = batch.records, processed.inputs, processed.results
-        steps = np.flatnonzero(processed.steps.rows != NONE)
-        positions = None if len(steps) == len(inputs.ids) else processed.positions[steps].tolist()
+        inputs, steps = processed.inputs, np.flatnonzero(processed.steps.rows != NONE)
+        positions = processed.positions[steps]
+        outgoing = self._answers(batch, inputs, positions, processed.results, steps, classes)
+        for repeated, results, former_classes, is_current in processed.repeats:
+            if not is_current:
+                steps = np.arange(len(repeated))
+                again = self._answers(batch, inputs, repeated, results, steps, former_classes)
+                for at, value in zip(positions.searchsorted(repeated), again.values, strict=True):
+                    outgoing.values[at] = value
+        return outgoing
+
+    def _answers(
+        self,
+        batch: Batch,
+        inputs: Inputs,
+        answered: Int64s,
+        results: Results,
+        steps: Int64s,
+        classes: Sequence[str],
+    ) -> Outgoing:
+        records = batch.records
+        positions = None if len(steps) == len(inputs.ids) else answered.tolist()
         partitions = self._partitions(batch)[slice(None) if positions is None else positions]
         columns = Predictions(
             partitions,

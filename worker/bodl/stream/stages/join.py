@@ -1,14 +1,20 @@
 """The join stage: from events and labels in order of arrival to the learner's steps."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
 from bodl.features.inputs import Inputs
+from bodl.learner.settings import ModelSettings
+from bodl.learner.steps import Results
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
-from bodl.stream.join.label_join import LabelJoin
+from bodl.stream.join.answers import FirstAnswers
+from bodl.stream.join.label_join import NO_LOCK, LabelJoin
 from bodl.stream.join.plan import Plan
+from bodl.stream.join.same_id import about_reused_ids
 from bodl.stream.join.storage import load_join, save_join
 from bodl.stream.merge import Batch
 from bodl.stream.placeholders import without_placeholders
@@ -27,6 +33,9 @@ class JoinStage(Stage):
         self._partition = partition
         self._watch = JoinWatch()
 
+    def use_model(self, model: ModelSettings) -> None:
+        self.table.has_time_field = bool(model.kinds.time_field)
+
     def configure(self, settings: StreamSettings) -> None:
         join = self.table.settings = settings.join
         # A frozen model gains no class, but the join must know those of the labels that it keeps.
@@ -34,13 +43,23 @@ class JoinStage(Stage):
         self._max_classes = settings.limits.max_classes if adds_classes else 0
 
     def join(
-        self, batch: Batch, inputs: Inputs, times_ms: Sequence[int], classes: Sequence[str]
+        self,
+        batch: Batch,
+        inputs: Inputs,
+        times_ms: Sequence[int],
+        classes: Sequence[str],
+        lock: AbstractContextManager[Any] = NO_LOCK,
     ) -> Plan:
         partitions = batch.partitions
         if partitions is None:
             partitions = np.full(len(inputs.ids), self._partition)
         inputs = without_placeholders(inputs, self.table.settings)
-        return self.table.plan(inputs, times_ms, partitions, classes, self._max_classes)
+        return self.table.plan(inputs, times_ms, partitions, classes, self._max_classes, lock)
+
+    def answer(self, plan: Plan, results: Results, classes: Sequence[str]) -> list[FirstAnswers]:
+        """Keep the answers that the plan's events got, and give those for its repeats."""
+        self.table.answer_log.fill(plan.new_answers, results, classes)
+        return self.table.answer_log.read(plan.first_answers)
 
     def state(self) -> Section:
         return save_join(self.table, by_change=False)
@@ -64,4 +83,5 @@ class JoinStage(Stage):
         return {
             "unmatched-labels": self._watch.about_unmatched_labels(self.counters, table.unmatched),
             "sampling": about_sampling(table.share, table.pending),
+            "reused-ids": about_reused_ids(table.answer_log.reused_share, self.counters),
         }

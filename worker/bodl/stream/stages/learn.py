@@ -63,6 +63,7 @@ class LearnStage(Stage):
         widths = np.diff(plan.steps.features.starts)
         self._most_features = int(widths.max(initial=self._most_features))
         self._counters["predictions"] += int(np.count_nonzero(plan.steps.rows != NONE))
+        self._counters["predictions"] += int(np.count_nonzero(plan.first_answers != NONE))
         self._count_since_first_label(plan.steps)
         self._counters["alerts"] += len(alerts)
         return results, alerts
