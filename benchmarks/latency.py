@@ -60,7 +60,7 @@ def _latencies_ms(
             rig.check(began + seconds)
             due = min(int((time.monotonic() - began) * RATE), count)
             for row in range(sent, due):
-                producer.produce(names.events, values[row % len(values)])
+                producer.produce(names.events, values[row])
             sent = due
             producer.poll(0)
             received = len(reader.consume(5000, 0.001))
@@ -88,9 +88,10 @@ def _start_seconds(rig: Rig, values: list[bytes]) -> list[float]:
 
 
 def tables(run: Run) -> dict[str, str]:
-    values = messages(load("elec2")[: run.size(None, 5000)], "avro")
     warm_up(ModelSettings())
     settling_s, measured_s = run.size((1, 4), (1, 2))
+    stream = load("elec2")[: run.size(None, 5000)]
+    values = messages(stream, RATE * (settling_s + measured_s), "avro")
     rows = []
     with local_rig() as rig:
         for interval_ms in INTERVALS_MS:

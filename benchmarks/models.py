@@ -72,7 +72,8 @@ def _rows(rig: Rig, stream: str, found: dict[int, list[Outcome]]) -> list[list[o
 
 def throughput_table(run: Run) -> str:
     stream = load("elec2")[: run.size(None, 5000)]
-    values, count = messages(stream, "avro"), run.size(4 * len(stream), 40_000)
+    count = run.size(4 * len(stream), 40_000)
+    values = messages(stream, count, "avro")
     payments, rounds = cards.messages(run.size(80_000, 30_000), 1), run.size(3, 1)
     with local_rig() as rig:
         elec2 = {

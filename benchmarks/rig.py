@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 import psutil
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -38,10 +39,13 @@ _SAMPLE_S = 0.025
 _RESTORE_S, _RESTORE_EACH_S = 0.5, 0.025  # From a settled group until every partition is served.
 
 
-def messages(stream: Stream, format: str, delay: int = 0) -> list[bytes]:
-    """The stream's events. With a delay, label i is a message of its own after event i + delay."""
-    encoded, labels = [], stream.labels.tolist()
-    for row, features in enumerate(stream.rows()):
+def messages(stream: Stream, count: int, format: str, delay: int = 0) -> list[bytes]:
+    """So many events, from the stream over and over. Each has a new id, or it would be a repeat.
+
+    With a delay, label i is a message of its own after event i + delay.
+    """
+    encoded, labels = [], np.resize(stream.labels, count).tolist()
+    for row, features in zip(range(count), itertools.cycle(stream.rows())):
         event = {"id": row, "features": features, "label": None if delay else labels[row]}
         encoded.append(encode_event(event, format))
         if delay and row >= delay:
@@ -119,7 +123,7 @@ def _produce(
     partitions: int,
     sequenced: bool,
 ) -> None:
-    for row, value in zip(range(count), itertools.cycle(values)):
+    for row, value in zip(range(count), values[:count], strict=True):
         key = b"%d" % row
         headers = [(SEQUENCE_HEADER, key)] if sequenced else []
         producer.produce(topic, value, key, row % partitions, headers=headers)

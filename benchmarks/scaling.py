@@ -12,9 +12,10 @@ DELAY = 1000
 
 def tables(run: Run) -> dict[str, str]:
     stream = load("elec2")[: run.size(None, 5000)]
-    values, late = messages(stream, "avro"), messages(stream, "avro", DELAY)
     count = run.size(4 * len(stream), 25_000)
     longer = run.size(6, 2)
+    values = messages(stream, longer * count, "avro")
+    late = messages(stream, count + DELAY, "avro", DELAY)
     with local_rig() as rig:
 
         def pace(records: int = count, **layout: int) -> Pace:

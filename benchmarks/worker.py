@@ -51,9 +51,9 @@ def _task_microseconds(values: list[bytes], format: str) -> float:
 
 def tables(run: Run) -> dict[str, str]:
     stream = load("elec2")[: run.size(None, 5000)]
-    values = {format: messages(stream, format) for format in FORMATS}
     count, quix_interval_s = run.size(4 * len(stream), 60_000), run.size(1.0, 0.2)
-    in_task = {format: _task_microseconds(values[format], format) for format in FORMATS}
+    values = {format: messages(stream, count, format) for format in FORMATS}
+    in_task = {it: _task_microseconds(values[it][: len(stream)], it) for it in FORMATS}
     rounds = stream[np.arange(count) % len(stream)]
     learner = fastest(rounds, 1, preset="default").cpu_microseconds
     with local_rig() as rig:
