@@ -1,6 +1,7 @@
 """A task that costs almost nothing, and each of whose outputs depends on all its input so far."""
 
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -27,7 +28,7 @@ class ChainTask:
         self._process = factory.process
         self.learner = SimpleNamespace(model_step=step, settings=factory.model, classes=[])
         self.digest = digest
-        self.counters, self.thresholds = {}, {}
+        self.counters, self.thresholds = Counter(), {}
 
     def process_batch(self, batch):
         records, sides = batch.records, [Outgoing([], [], [], None, []) for _ in range(2)]

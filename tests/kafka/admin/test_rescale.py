@@ -50,7 +50,7 @@ def test_each_new_model_starts_from_the_best_trained_of_its_partitions(rig):
     ]:
         rig.models = models
         for partition in range(4):
-            send(rig, [99], partition)
+            send(rig, [99 + 5 * (models or 4)], partition)
         rig.follow(rig.attempt(*ENTITY).err.splitlines()[-1])
         assert steps(rig) == expected
         assert len(stored_task(rig, 0).state()["derive"].arrays["entities.key"]) == shops

@@ -356,8 +356,8 @@ def test_the_worker_waits_out_an_outage(rig, server, in_header):
 
     rig.create()
     send(payments(server, 50, in_header))
-    evolved = {"txn": 50, "amount": 1.0, "fraud": False, "country": "PT"}
-    later = serialized(server, payment_schema(country="string"), [evolved] * 10, in_header)
+    evolved = [{"txn": n, "amount": 1.0, "fraud": False, "country": "PT"} for n in range(50, 60)]
+    later = serialized(server, payment_schema(country="string"), evolved, in_header)
     worker = rig.spawn(
         *("--registry-url", server.url, "--label-field", "fraud", "--id-field", "txn"),
         *("--registry-property", f"basic.auth.user.info={server.credentials}"),

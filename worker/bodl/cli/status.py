@@ -66,6 +66,16 @@ def _notes(row: ModelStatus) -> Iterator[str]:
             f"has learned only the class {waiting.only_class[:100]!r}, so its accuracy says "
             "nothing. If the other events get no label, name their class with --timeout-label"
         )
+    if waiting.repeated_events or waiting.updated_events:
+        yield (
+            f"has had {waiting.repeated_events:,} repeats and {waiting.updated_events:,} updates "
+            "of events, and has learned none of those events twice"
+        )
+    if waiting.reused_id_events:
+        yield (
+            f"has had {waiting.reused_id_events:,} events with the id of another, so a late label "
+            "may go to the wrong one. Give --id-field a field that names one event"
+        )
     if waiting.sampled_share < 1:
         yield (
             f"has room for {waiting.events:,} waiting events, and learns a sample of "

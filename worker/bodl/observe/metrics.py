@@ -69,7 +69,7 @@ _CLASS_GAUGES = {
 # The task's counters with names such as duplicate_labels and expired_events.
 _OUTCOMES = {
     "labels": "Labels that came apart from their events, over the model's whole life.",
-    "events": "Events that stopped waiting without a label, over the model's whole life.",
+    "events": "Events with a known id, or whose wait ended with no label, over the model's life.",
 }
 
 

@@ -197,7 +197,9 @@ class JournaledTask:
         classes = self.task.learner.classes
         only_class = classes[0] if len(classes) == 1 else None
         share, first_close_ms = quality["sampled_share"], self.task.first_close_ms
-        return Waiting(int(quality["pending"]), share, first_close_ms, only_class)
+        counters = self.task.counters
+        same_id = (counters[f"{it}_events"] for it in ("repeated", "updated", "reused_id"))
+        return Waiting(int(quality["pending"]), share, first_close_ms, only_class, *same_id)
 
     def _take_snapshot(self, number: int, kept: list[int]) -> tuple[list[bytes], BlockChanges]:
         began, blocks = self._clock.cpu_s(), BlockChanges()
