@@ -87,6 +87,7 @@ def test_a_member_that_cannot_be_removed_shows_in_the_probes_the_metrics_and_sta
         _, body = eventually(lambda: (it := get(port, "/readyz"))[0] == 503 and it, "the probe")
         assert (json.loads(body)["state"], json.loads(body)["ownerless"]) == ("ownerless", [held])
         assert get(port, "/healthz")[0] == 200
+        assert "bodl_ownerless_models 1.0" in get(port, "/metrics")[1]
         monkeypatch.setattr(status, "_SECOND_LOOK_S", 0)
         shown = bodl("status", *rig.target).out
         assert re.findall(r"Model (\d) has input to read, but its owner a-str", shown) == [

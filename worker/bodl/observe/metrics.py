@@ -27,6 +27,7 @@ _TOTALS = {
     "failed_commits": "Transactions that failed, and were followed by a recovery.",
     "replay_mismatches": "Recoveries whose replay differed from what had been committed.",
     "skipped_offsets": "Offsets given up with --on-gap skip.",
+    "removed_members": "Members removed from the group because they showed no sign of life.",
 }
 _TIMINGS = {
     "commit": "Time to commit a transaction.",
@@ -95,6 +96,8 @@ def _worker_metrics(report: WorkerReport) -> Iterator[Metric]:
     partitions = sum(len(one.partitions) for one in report.models)
     yield GaugeMetricFamily("bodl_partitions", "Partitions of the events assigned.", partitions)
     yield GaugeMetricFamily("bodl_models", "Models assigned.", len(report.models))
+    meaning = "Models of the app that have input to read and no live owner."
+    yield GaugeMetricFamily("bodl_ownerless_models", meaning, len(report.ownerless))
     for name, meaning in _TOTALS.items():
         yield CounterMetricFamily(f"bodl_{name}", meaning, getattr(report, name))
     for name, meaning in _TIMINGS.items():
