@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "bodl": set(),
     "bodl.native": {"bodl"},
     "bodl.storage": {"bodl", "bodl.native"},
-    "bodl.features": {"bodl", "bodl.native", "bodl.storage"},
+    "bodl.features": {"bodl", "bodl.native", "bodl.storage", "bodl_producers"},
     "bodl.learner": {"bodl", "bodl.native", "bodl.features"},
     "bodl.reasons": {"bodl", "bodl.native", "bodl.features", "bodl.learner"},
     "bodl.library": {"bodl", "bodl.native", "bodl.features"},

@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.connect import options_for_payloads, without_envelopes
 from bodl_producers.formats.rows import Chunk, Objects, Record, Table, Unreadable
-from bodl_producers.infer.columns import Columns, Dates, Numbers, Text, finite
+from bodl_producers.infer.columns import Column, Columns, Dates, Numbers, Text, finite
 from bodl_producers.infer.dates import may_be_serial
 from bodl_producers.infer.labels import Labels
+from bodl_producers.infer.reading import Reading
 from bodl_producers.infer.roles import (
     LABEL_NAMES,
     find_roles,
@@ -34,9 +35,27 @@ from bodl_schemas.rejection import Rejection
 
 T = TypeVar("T")
 _FEWEST_ROWS = 16  # A chunk of fewer is read faster by cell than by column.
+_MOST_READINGS = 20_000  # Of a file whose rows choose their own keys.
 
 
-def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[Event]:
+class ColumnsRead:
+    """The features' columns, by name, filled in as a file is read."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, Column] = {}
+        self.is_table = False
+
+    def readings(self) -> dict[str, Reading]:
+        found = {name: column.reading() for name, column in self.columns.items()}
+        return {
+            name: reading._replace(spells_numbers=self.is_table and reading.kind == "categories")
+            for name, reading in found.items()
+        }
+
+
+def table_events(
+    table: Table, options: SourceOptions, warn: Warn, read: ColumnsRead
+) -> Iterator[Event]:
     names = table.names
     # Every row has the same fields, so one record of column numbers is split for all of them.
     roles = find_roles(names, options)
@@ -55,6 +74,7 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
     cells_of = list(zip(*(cells for _, cells in sample), strict=True))
     kinds = Columns({name: cells_of[at] for name, at in places.items()}, options, warn)
     columns = [kinds.column(name, table.declared.get(names[at])) for name, at in places.items()]
+    read.columns, read.is_table = dict(zip(features, columns, strict=True)), True
     quick = [column.quick for column in columns]
     is_number = [isinstance(column, Numbers) for column in columns]
     labels = None
@@ -112,7 +132,9 @@ def table_events(table: Table, options: SourceOptions, warn: Warn) -> Iterator[E
         }
 
 
-def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Iterator[Event]:
+def object_events(
+    objects: Objects, options: SourceOptions, warn: Warn, read: ColumnsRead
+) -> Iterator[Event]:
     objects = without_envelopes(objects, options, warn)
     unit, given = objects.unit, given_roles(options)
 
@@ -155,6 +177,8 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
             cells_of[name].append(_whole(value) if type(value) in (int, float) else _text(value))
     kinds = Columns(cells_of, options, warn)
     columns = {name: kinds.column(name) for name in cells_of}
+    if len(columns) <= _MOST_READINGS:  # Else only those that turn out to hold text.
+        read.columns |= columns
     late_column = lru_cache(maxsize=1 << 16)(kinds.column)
     labels, guess = None, None
     if roles.label_field is not None and not options.unlabelled:
@@ -191,6 +215,8 @@ def object_events(objects: Objects, options: SourceOptions, warn: Warn) -> Itera
             column = columns.get(name) or late_column(name)
             if type(value) is str:
                 value = column.read(composed(value), place)
+                if name not in read.columns and len(read.columns) < _MOST_READINGS:
+                    read.columns[name] = column
             elif type(column) is Dates and type(value) in (int, float):
                 value = column.read_number(value)
             elif type(column) is Text:

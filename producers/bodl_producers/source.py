@@ -12,8 +12,10 @@ from bodl_producers.datasets.catalogue import DATASETS
 from bodl_producers.datasets.download import OnDownload
 from bodl_producers.datasets.generators import GENERATORS, parse_settings
 from bodl_producers.errors import SourceError, Warn, quoted
+from bodl_producers.events import ColumnsRead
 from bodl_producers.formats.file import File
 from bodl_producers.infer.labels import warn_if_sorted
+from bodl_producers.infer.reading import Reading
 from bodl_producers.infer.roles import find_roles
 from bodl_producers.options import SourceOptions
 from bodl_producers.shuffle import shuffled
@@ -39,10 +41,15 @@ class Source:
         self._seed = options.shuffle
         self._rows: int | None = None
         self._share_read: Callable[[], float | None] = lambda: None
+        self._columns_read = ColumnsRead()
         self._events = self._arranged(self._open(name, on_download))
 
     def __iter__(self) -> Iterator[Event]:
         return self._events
+
+    def readings(self) -> dict[str, Reading]:
+        """How each feature's column has been read, by its name."""
+        return self._columns_read.readings()
 
     def share_done(self) -> float | None:
         """How far the iteration has come, from 0 to 1, if that can be known."""
@@ -55,11 +62,13 @@ class Source:
     def _open(self, name: str, on_download: OnDownload | None) -> Iterator[Event]:
         options = self._options
         if name == "-" or (os.path.exists(name) and not os.path.isdir(name)):
-            file = File(None if name == "-" else Path(name), options, self._warn)
+            file = File(
+                None if name == "-" else Path(name), options, self._warn, self._columns_read
+            )
             self._share_read = file.share_read
             return file.events()
         if name in DATASETS:
-            benchmark = Benchmark(name, options, self._warn)
+            benchmark = Benchmark(name, options, self._warn, self._columns_read)
             self._share_read = benchmark.share_read
             if self._seed is None and DATASETS[name].shuffled and not options.as_published:
                 self._seed = _DEFAULT_SHUFFLE_SEED

@@ -13,6 +13,7 @@ import numpy as np
 from bodl.errors import BodlError, NewerFormatError, SettingsError, SnapshotError
 from bodl.features.batch import FeatureRow, Features
 from bodl.features.deriver import DERIVE_SECTION, Deriver
+from bodl.features.readings import Readings
 from bodl.features.settings import FieldKinds
 from bodl.files import write_whole
 from bodl.learner.alerts import Alert
@@ -260,9 +261,11 @@ class BODL(_Classifier):
                 "limits": {name: int(getattr(self, name)) for name in _LIMITS},
             }
             fields = {"literal": self._reader.literal, "numeric": self._numeric}
+            readings = Readings(self._reader.readings.by_field)  # Its `numeric` is in ours by now.
+            reading = {"fields": fields, "readings": readings.facts()}
             own = {
                 "library": Section(facts, {}),
-                _EXTRACT_SECTION: Section({"settings": {"fields": fields}}, {}),
+                _EXTRACT_SECTION: Section({"settings": reading}, {}),
                 DERIVE_SECTION: self._deriver.state(),
             }
             return pack(self._learner.state() | own)
@@ -278,9 +281,11 @@ class BODL(_Classifier):
         settings |= {name: paths or None for name, paths in vars(settings.pop("kinds")).items()}
         extract = sections.get(_EXTRACT_SECTION)
         fields = extract.facts["settings"]["fields"] if extract else {"literal": False}
-        settings["numeric"] = None if fields["literal"] else fields.get("numeric") or None
+        readings = Readings.of_model(extract.facts["settings"]) if extract else Readings()
+        settings["numeric"] = None if fields["literal"] else list(readings.numeric) or None
         model = cls(**settings, engine=engine, device=device, **facts.get("limits", {}))
         model._reader.literal = fields["literal"]
+        model._reader.use(readings)
         rows = RowLog(with_embedded(BlockStore(), sections))
         model._deriver.restore(sections[DERIVE_SECTION], rows, with_waiting=bool(facts))
         model._learner = learner

@@ -9,7 +9,7 @@ from pathlib import Path
 from bodl_producers.datasets.catalogue import DATASETS, Dataset
 from bodl_producers.datasets.download import OnDownload, fetch
 from bodl_producers.errors import SourceError, Warn
-from bodl_producers.events import table_events
+from bodl_producers.events import ColumnsRead, table_events
 from bodl_producers.formats.file import File
 from bodl_producers.formats.idx import read_idx
 from bodl_producers.formats.rows import Table
@@ -73,7 +73,8 @@ def obtain(
 class Benchmark:
     """The rows in their published order, alike from the originals and from `NAME.csv.gz`."""
 
-    def __init__(self, name: str, options: SourceOptions, warn: Warn) -> None:
+    def __init__(self, name: str, options: SourceOptions, warn: Warn, read: ColumnsRead) -> None:
+        self._columns_read = read
         self._name = name
         self._dataset = DATASETS[name]
         self._options = options
@@ -100,12 +101,14 @@ class Benchmark:
     def _read(self, paths: list[Path]) -> Iterator[Event]:
         names = [*self._dataset.features.split(), "label"]
         if paths[0].name == f"{self._name}.csv.gz":
-            self._table = File(paths[0], self._options, self._warn)
+            self._table = File(paths[0], self._options, self._warn, self._columns_read)
             return self._table.events()
         if len(paths) > 1:
-            return table_events(_images(paths, names), self._options, self._warn)
+            return table_events(
+                _images(paths, names), self._options, self._warn, self._columns_read
+            )
         options = replace(self._options, header=self._dataset.has_header)
-        return File(paths[0], options, self._warn).events(names)
+        return File(paths[0], options, self._warn, self._columns_read).events(names)
 
 
 def _attack_or_normal(label: str | None, dataset: Dataset, as_published: bool) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bodl_producers.errors import SourceError, quoted
 from bodl_producers.formats.rows import Declaration, Line, Row, Table
-from bodl_producers.infer.dates import date_reader
+from bodl_producers.infer.dates import DateReader
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -62,7 +62,7 @@ def _declaration(kind: str) -> tuple[Declaration | None, str]:
         return "boolean" if is_boolean else "category", values[0]
     if kind.lower().startswith("date"):
         pattern = _date_pattern(_plain(kind[4:].strip()))
-        return date_reader(pattern) if pattern else None, "0"
+        return DateReader(pattern=pattern) if pattern else None, "0"
     return "category" if kind.lower() == "string" else "number", "0"
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from bodl_producers.errors import SourceError, Warn
-from bodl_producers.events import object_events, table_events
+from bodl_producers.events import ColumnsRead, object_events, table_events
 from bodl_producers.formats.archive import is_workbook, open_tarred, open_zipped
 from bodl_producers.formats.arff import read_arff
 from bodl_producers.formats.delimited import read_delimited
@@ -58,8 +58,11 @@ _OTHER_TEXTS = {
 class File:
     """A file's events. With no path, those of standard input."""
 
-    def __init__(self, path: Path | None, options: SourceOptions, warn: Warn) -> None:
+    def __init__(
+        self, path: Path | None, options: SourceOptions, warn: Warn, read: ColumnsRead
+    ) -> None:
         self._path = path
+        self._read = read
         self._options = options
         self._warn = warn
         self._file: Any = None
@@ -79,10 +82,10 @@ class File:
             with ExitStack() as stack:
                 rows = self._open(stack)
                 if isinstance(rows, Objects):
-                    yield from object_events(rows, self._options, self._warn)
+                    yield from object_events(rows, self._options, self._warn, self._read)
                 else:
                     table = rows._replace(names=names, declared={}) if names else rows
-                    yield from table_events(table, self._options, self._warn)
+                    yield from table_events(table, self._options, self._warn, self._read)
         except _DAMAGE as error:
             if isinstance(error, OSError) and error.strerror:
                 raise SourceError(f"it cannot be read ({error.strerror}).") from error

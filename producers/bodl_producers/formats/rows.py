@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from bodl_producers.infer.dates import DateReader
 from bodl_schemas.rejection import Rejection
 
 Line = tuple[int, str]
 Row = tuple[int, list[str]]
 Chunk = list[list[str]]  # The rows of consecutive lines.
 Record = tuple[int, dict[str, Any]]
-DateReader = Callable[[str], float | None]
 # What a file says that a column holds, whatever its cells look like.
 Declaration = Literal["number", "boolean", "category"] | DateReader
 

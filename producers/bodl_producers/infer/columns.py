@@ -6,16 +6,20 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from typing import Any
 
 import msgspec
 
 from bodl_producers.errors import SourceError, Warn, listed, quoted
-from bodl_producers.formats.rows import DateReader, Declaration
-from bodl_producers.infer.dates import date_readers, from_serial, may_be_serial
+from bodl_producers.formats.rows import Declaration
+from bodl_producers.infer.dates import DateReader, date_readers, from_serial, may_be_serial
 from bodl_producers.infer.numerals import Numeral, is_missing, read_numeral
+from bodl_producers.infer.reading import Reading
 from bodl_producers.infer.roles import is_named
 from bodl_producers.infer.values import composed
 from bodl_producers.options import SourceOptions
+from bodl_schemas import canonical_id
+from bodl_schemas.times import seconds_in
 
 Value = float | str | bool | None
 _BOOLEANS = {"true": True, "false": False}
@@ -32,7 +36,7 @@ _NAMES_A_DATE = re.compile(  # `sales_to_date` is an amount.
     r"(?i:(?<![a-z])(?<![\W_]to[\W_])(date(time)?|datum|fecha|when)(?![a-z]))|[a-z](?<!To)Date\b"
 )
 _NAMES_A_TIME = re.compile(rf"{_NAMES_A_DATE.pattern}|(?i:time|_at$|_on$)")
-_LAST_SERIAL = 3e6  # Just past the year 9999.
+LAST_SERIAL = 3e6  # Just past the year 9999.
 _SHORTEST_CODE = 5  # Fewer padded digits are as often an hour, a day of the year or an age.
 _MOST_STAND_INS = 2  # Different words, such as "unknown", that may stand in for a value.
 _ENOUGH_VALUES = 10  # Different ones, before they outweigh the stand-ins.
@@ -58,6 +62,10 @@ class Column:
     def quick_all(self, cells: Sequence[str]) -> Sequence[Value]:
         """What `read` gives for each. Raises ValueError unless all are usual."""
         return list(map(self.quick, cells))
+
+    def reading(self) -> Reading:
+        """What `read_as` needs to read a cell as this column does by now."""
+        return Reading("categories")
 
     def _misfit(self, cell: str, place: str) -> Value:
         if is_missing(cell):
@@ -89,6 +97,9 @@ class Text(Column):
         super().__init__(name, warn)
         self.quick = lambda cell: cell.strip() or None
 
+    def reading(self) -> Reading:
+        return Reading("text")
+
 
 class Parsed(Column):
     """Booleans or dates: `parse` gives None for a cell that is not of the `kind`."""
@@ -107,8 +118,12 @@ class Parsed(Column):
         return value
 
 
-def _boolean(cell: str) -> bool | None:
-    return _BOOLEANS.get(cell.lower())
+class Booleans(Parsed):
+    def __init__(self, name: str, warn: Warn) -> None:
+        super().__init__(name, warn, "booleans", lambda cell: _BOOLEANS.get(cell.lower()))
+
+    def reading(self) -> Reading:
+        return Reading("booleans")
 
 
 def _serial(cell: str) -> float | None:
@@ -124,11 +139,15 @@ class Dates(Parsed):
     def __init__(
         self, name: str, warn: Warn, read: DateReader | None, *, any_number: bool = False
     ) -> None:
-        self._any_number = any_number
+        self._read, self._any_number = read, any_number
         super().__init__(name, warn, "dates", read or self._read_serial)
 
+    def reading(self) -> Reading:
+        form = vars(self._read) if self._read else {}
+        return Reading("dates", **form, any_number=self._any_number)
+
     def read_number(self, number: float) -> float:
-        is_serial = may_be_serial(number) or (self._any_number and abs(number) < _LAST_SERIAL)
+        is_serial = may_be_serial(number) or (self._any_number and abs(number) < LAST_SERIAL)
         return from_serial(number) if is_serial else number
 
     def _read_serial(self, cell: str) -> float | None:
@@ -148,6 +167,9 @@ class Numbers(Column):
         super().__init__(name, warn)
         self._unit = unit
         self._use_mark(mark)
+
+    def reading(self) -> Reading:
+        return Reading("numbers", self._mark, self._unit)
 
     def _use_mark(self, mark: str | None) -> None:
         self._mark = mark
@@ -209,10 +231,10 @@ class Columns:
             readers = date_readers(self._beside_serials(name), self._options.day_first)
             read = readers[0] if len(readers) == 1 else None
             return Dates(name, self._warn, read, any_number=True)
-        if callable(declared):
-            return Parsed(name, self._warn, "dates", declared)
+        if isinstance(declared, DateReader):
+            return Dates(name, self._warn, declared)
         if declared == "boolean":
-            return Parsed(name, self._warn, "booleans", _boolean)
+            return Booleans(name, self._warn)
         if declared == "category":
             return Column(name, self._warn)
         cells = self._cells.get(name)
@@ -285,7 +307,7 @@ class Columns:
             mark = self._options.decimal_mark or _proven_mark(numerals) or self.mark
             return Numbers(name, self._warn, mark, unit)
         if all(cell.lower() in _BOOLEANS for cell in cells):
-            return Parsed(name, self._warn, "booleans", _boolean)
+            return Booleans(name, self._warn)
         dates = [cell for cell in cells if not may_be_serial(_serial(cell))]
         readers = date_readers(dates, self._options.day_first) if dates else []
         if len(readers) == 1:
@@ -320,6 +342,9 @@ class Columns:
 
 class Undecided(Numbers):
     """A column with no value in the first rows. Each cell speaks for itself."""
+
+    def reading(self) -> Reading:
+        return Reading("undecided", self._mark)
 
     def _misfit(self, cell: str, place: str) -> Value:
         return None if is_missing(cell) else _BOOLEANS.get(cell.strip().lower(), cell.strip())
@@ -361,6 +386,11 @@ class Watched(Column):
             raise ValueError(cell)
         return None if text in _NO_TEXT else text
 
+    def reading(self) -> Reading:
+        if self._successor is None:
+            return super().reading()
+        return self._successor.reading()._replace(words=tuple(self._words))
+
     def _settle(self, place: str) -> None:
         self._is_settled = True
         column = self._judge(self._new)
@@ -373,6 +403,43 @@ class Watched(Column):
             f"{quoted(self.name)} begins with {listed(self._words, 3)}, but by {place} it holds "
             f"{kind}. {outcome}. To have all read as {kind}, leave cells with no value empty."
         )
+
+
+def read_as(reading: Reading, value: Any) -> Any:
+    """A record's value, as the column of this reading gave it. No call affects another."""
+    if type(value) is str:
+        text = composed(value)
+        if reading.kind == "numbers or dates":
+            return value if (number := finite(seconds_in(text))) is None else number
+        try:
+            return text if text in reading.words else _column_of(reading).read(text, "")
+        except SourceError:  # The file had no number that showed its decimal mark.
+            return text
+    if type(value) not in (int, float) or finite(value) is None:
+        return value
+    if reading.spells_numbers:
+        return canonical_id(value)
+    return _dates_of(reading).read_number(value) if reading.kind == "dates" else value
+
+
+def _column_of(reading: Reading) -> Column:
+    if reading.kind == "dates":
+        return _dates_of(reading)
+    if reading.kind in ("numbers", "undecided"):
+        numbers = Numbers if reading.kind == "numbers" else Undecided
+        return numbers("", _no_warning, reading.mark, reading.unit)
+    return {"categories": Column, "text": Text, "booleans": Booleans}[reading.kind]("", _no_warning)
+
+
+@lru_cache(maxsize=64)
+def _dates_of(reading: Reading) -> Dates:
+    read = DateReader(reading.day_first, reading.pattern)
+    has_text = read != DateReader()
+    return Dates("", _no_warning, read if has_text else None, any_number=reading.any_number)
+
+
+def _no_warning(sentence: str) -> None:
+    pass
 
 
 def _present(cells: Iterable[str]) -> Counter[str]:

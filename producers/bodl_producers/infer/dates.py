@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from dateutil import parser
 
-from bodl_producers.formats.rows import DateReader
 from bodl_schemas.times import seconds_since_1970 as seconds
 
 # dateutil finds a date in almost any text, so it is shown only cells that have the shape of one.
@@ -47,16 +47,18 @@ def may_be_serial(days: float | None) -> bool:
     return days is not None and _USUAL_SERIALS[0] <= days < _USUAL_SERIALS[1]
 
 
-def date_reader(pattern: str) -> DateReader:
-    """For a spelling that the file declares, given as `strptime` takes it."""
+@dataclass(frozen=True)
+class DateReader:
+    day_first: bool | None = None
+    pattern: str | None = None  # A spelling that the file declares, as `strptime` takes it.
 
-    def read(cell: str) -> float | None:
+    def __call__(self, cell: str) -> float | None:
+        if self.pattern is None:
+            return _read(bool(self.day_first), cell)
         try:
-            return seconds(datetime.strptime(cell, pattern))
+            return seconds(datetime.strptime(cell, self.pattern))
         except (ValueError, OverflowError):
             return None
-
-    return read
 
 
 @lru_cache(maxsize=1 << 14)
@@ -94,7 +96,7 @@ def date_readers(cells: Collection[str], day_first: bool | None = None) -> list[
     # With dots the day is first, unless the cells rule that out.
     is_dotted = all(match["dotted"] for match in dates.values())
     orders = (True, False) if day_first is None or is_dotted else (day_first,)
-    readers: list[DateReader] = [partial(_read, order) for order in orders]
+    readers = list(map(DateReader, orders))
     fits = [sum(read(cell) is not None for cell in dates) for read in readers]
     if max(fits) < _NEARLY_ALL * len(cells):
         return []

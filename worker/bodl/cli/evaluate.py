@@ -16,6 +16,7 @@ from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
 from bodl.cli.source_options import Bars, ReadingOptions, ScheduleOptions, SourceArgument
 from bodl.cli.stream_options import AnswerOptions, JoinOptions, LimitOptions
 from bodl.errors import SettingsError
+from bodl.features.readings import Readings
 from bodl.features.settings import FieldMapping
 from bodl.files import write_whole
 from bodl.stream.settings import StreamSettings
@@ -100,6 +101,7 @@ def evaluate(
     for sentence in outcome.warnings():
         log.warning(sentence)
     if save:
+        outcome.readings = Readings(rows.readings())
         write_whole(save, outcome.model_bytes())
     if report:
         page = render_report(rows.name, outcome, rows.change_points)

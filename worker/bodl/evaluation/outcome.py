@@ -16,10 +16,12 @@ from bodl.evaluation.importance import LatestRows
 from bodl.evaluation.scores import ClassScore, Scores
 from bodl.evaluation.trends import Trends
 from bodl.features.extractor import class_named
+from bodl.features.readings import Readings
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Int32s
 from bodl.stream.quality.figures import Quality, choose_positive
 from bodl.stream.quality.profile.keys import about_split_entities
+from bodl.stream.stages.extract import ExtractStage
 from bodl.stream.task import PartitionTask
 from bodl_producers.replay.schedule import Schedule
 
@@ -44,6 +46,7 @@ class Evaluation:
     alerts: list[dict[str, Any]] = field(default_factory=list)  # DriftAlert's fields, and `row`.
     first_rejection: str | None = None
     class_names: dict[str, int] = field(default_factory=dict)  # The index of each in the scores.
+    readings: Readings = field(default_factory=Readings)  # How the rows' file was read.
 
     @property
     def task(self) -> PartitionTask:
@@ -185,4 +188,6 @@ class Evaluation:
     def model_bytes(self) -> bytes:
         """The trained model, for `bodl run --init` and `bodl.BODL.load`."""
         best_trained = max(self.tasks, key=lambda task: task.learner.model_step)
-        return snapshot.pack(best_trained.model_state())
+        sections = best_trained.model_state()
+        sections[ExtractStage.section].facts["settings"]["readings"] = self.readings.facts()
+        return snapshot.pack(sections)

@@ -10,11 +10,12 @@ from bodl.evaluation.label_timing import with_known_label_timing
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.scorer import Scorer
+from bodl.features.readings import Readings
 from bodl.learner.settings import ModelSettings
 from bodl.storage.folder import TemporaryStore
 from bodl.stream.settings import StreamSettings
 from bodl.stream.task import PartitionTask, warm_up
-from bodl_producers import SourceError
+from bodl_producers import Source, SourceError
 from bodl_producers.replay.schedule import Schedule, scheduled
 from bodl_schemas import Event
 
@@ -81,6 +82,8 @@ def evaluate(
         evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
     for scorer in scorers:
         scorer.finish()
+    if isinstance(events, Source):
+        evaluation.readings = Readings(events.readings())
     scorers[0].read_live_quality()
     evaluation.alerts.sort(key=itemgetter("row"))
     if not evaluation.scores.scored + evaluation.unpredicted:

@@ -18,7 +18,8 @@ from bodl.features.inputs import (
     Reason,
     Rejection,
 )
-from bodl.features.kinds import KindReader, KindValues
+from bodl.features.kinds import Kind, KindReader, KindValues
+from bodl.features.readings import Reading, read_as_trained
 from bodl.features.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
 from bodl.features.weights import WeightReader
 from bodl_schemas import canonical_class, canonical_id
@@ -69,13 +70,26 @@ def read_text_values(
                 features[name] = seconds_in(value)
 
 
+def without_texts(readings: Mapping[str, Reading], kinds: KindReader | None) -> dict[str, Reading]:
+    """Free text is cut into the same words however its column was read."""
+    kind_of = {name: kinds and kinds.kind_of(name) for name in readings}
+    return {
+        name: readings[name] for name, it in kind_of.items() if not it or it[0] is not Kind.TEXT
+    }
+
+
 class Extractor:
     """Gives a record's id, features and label, each checked against the limits."""
 
     def __init__(
-        self, mapping: FieldMapping, limits: Limits, kinds: FieldKinds | None = None
+        self,
+        mapping: FieldMapping,
+        limits: Limits,
+        kinds: FieldKinds | None = None,
+        readings: Mapping[str, Reading] | None = None,
     ) -> None:
         self.kind_reader = KindReader(kinds) if kinds else None
+        self.readings = without_texts(readings or {}, self.kind_reader)
         self._mapping = mapping
         self._limits = limits
         self._id_from_key = mapping.id_field == KEY_AS_ID
@@ -119,6 +133,8 @@ class Extractor:
         )
         identifier, features, label = roles.split(record)
         is_late_label = label is not None and (identifier is not None or self._id_from_key)
+        if self.readings and features:
+            read_as_trained(features, self.readings)
         weight = None
         if self.weights and features:
             weight = self.weights.take(features)

@@ -11,8 +11,9 @@ import numpy as np
 
 from bodl.errors import BodlError
 from bodl.features.batch import FeatureRow, Features, features_from_matrix, features_from_rows
-from bodl.features.extractor import read_text_values
+from bodl.features.extractor import read_text_values, without_texts
 from bodl.features.kinds import KindColumns, KindReader
+from bodl.features.readings import Readings, numbers_changed_below, read_as_trained
 from bodl.features.settings import DEEPEST, FieldKinds
 from bodl.library.layouts import Layouts, signature_of
 from bodl.library.values import is_sequence, plain, warn_caller
@@ -53,11 +54,20 @@ class RecordReader:
         self._is_code = _matcher(kinds.categorical)
         self._texts_to_watch = _WATCHED_TEXTS
         self._numbers_as_text: defaultdict[str, set[str]] = defaultdict(set)
+        self.use(Readings())
+
+    def use(self, readings: Readings) -> None:
+        """Those of a model that was trained elsewhere."""
+        self.readings, self._by_field = readings, without_texts(readings.by_field, self._kinds)
+        # The shortcuts take every number as it is.
+        self._has_shortcuts = not (
+            self._kinds or any(map(numbers_changed_below, self._by_field.values()))
+        )
         self._layouts = Layouts()
 
     def batches(self, X: Any) -> list[Rows]:
         X = _records(X)
-        if self._kinds or not _is_matrix(X):
+        if not (self._has_shortcuts and _is_matrix(X)):
             return [self.read(X)]
         self.by_position = True
         rows = max(1, _BATCH_VALUES // max(1, X.shape[1]))
@@ -68,7 +78,7 @@ class RecordReader:
 
     def read_one(self, x: FeatureRow) -> Rows:
         """`read([x])`, which is quicker for a flat record that is laid out like an earlier one."""
-        if type(x) is not dict or self._kinds:
+        if type(x) is not dict or not self._has_shortcuts:
             return self.read([x])
         if layout := self._layouts.get(signature_of(x)):
             try:
@@ -84,6 +94,9 @@ class RecordReader:
         return rows
 
     def _read_fields(self, rows: list[dict[Any, Any]]) -> Rows:
+        if self._by_field:
+            for row in rows:
+                read_as_trained(row, self._by_field)
         if self.literal:
             return Rows(features_from_rows(rows))
         kinds = self._kinds
@@ -103,7 +116,7 @@ class RecordReader:
             )
         record = x if type(x) is dict else dict(enumerate(x) if self.by_position else x.items())
         if self.literal:
-            return record
+            return dict(record)
         try:
             if ENVELOPE not in record or not isinstance(plain(record[ENVELOPE]), dict | list):
                 return _all_features(self._roles.flatten(record))

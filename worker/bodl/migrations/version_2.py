@@ -6,6 +6,7 @@ from bodl.migrations import (
     version_2_learner,
     version_2_library,
     version_2_protobuf,
+    version_2_readings,
     version_2_repeats,
 )
 from bodl.sections import Section
@@ -19,3 +20,4 @@ def upgrade(sections: dict[str, Section]) -> None:
     version_2_history.upgrade(sections)
     version_2_learner.upgrade(sections)
     version_2_repeats.upgrade(sections)
+    version_2_readings.upgrade(sections)

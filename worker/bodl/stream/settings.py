@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bodl.errors import SettingsError
+from bodl.features.readings import Readings
 from bodl.features.settings import FieldMapping, Limits, require_positive
 from bodl.stream.codec.schema_files import schema_files
 from bodl_schemas import FORMATS, Format, canonical_class
@@ -68,6 +69,7 @@ class StreamSettings:
     answers: AnswerSettings = field(default_factory=AnswerSettings)
     frozen: bool = False  # Predict and score, but learn nothing.
     output_format: Format = "avro"
+    readings: Readings = field(default_factory=Readings)
 
     def __post_init__(self) -> None:
         if self.output_format not in FORMATS:
@@ -75,7 +77,8 @@ class StreamSettings:
         schema_files(self.fields)
 
     def facts(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        others = dataclasses.asdict(dataclasses.replace(self, readings=Readings()))
+        return others | {"readings": self.readings.facts()}
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> "StreamSettings":
@@ -86,4 +89,5 @@ class StreamSettings:
             answers=AnswerSettings(**facts["answers"]),
             frozen=facts["frozen"],
             output_format=facts["output_format"],
+            readings=Readings.from_facts(facts["readings"]),
         )

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from bodl.features.extractor import id_in_key
+from bodl.features.extractor import Extractor, id_in_key
 from bodl.features.inputs import MAX_ID_BYTES, MAX_KEY_BYTES, Reason, Rejection
 from bodl.features.settings import KEY_AS_ID
 from bodl.learner.settings import ModelSettings
 from bodl.stream.codec.fast.framing import frame
+from bodl.stream.codec.fast.misread import Misread
 from bodl.stream.codec.fast.path_plan import knows_options
 from bodl.stream.codec.fast.reader import MAX_BATCH_BYTES, BatchReader, Read
 from bodl.stream.codec.schema_source import RegistryUnavailable, SchemaSource
@@ -43,7 +44,9 @@ class DecodeStage(Stage):
         self._key_is_id = settings.fields.id_field == KEY_AS_ID
         self._wire = WireReader(settings, self._registry, self._kinds)
         self._is_compiled = knows_options(settings.fields)
-        self._reader = BatchReader(settings.fields, settings.limits, self._kinds)
+        fields, readings = settings.readings.added_to(settings.fields), settings.readings.by_field
+        self._reader = BatchReader(fields, settings.limits, self._kinds)
+        self._misread = Misread(Extractor(fields, settings.limits, self._kinds, readings))
         self._ahead: tuple[Batch, Decoded] | None = None
 
     def read_ahead(self, batch: Batch) -> None:
@@ -61,7 +64,10 @@ class DecodeStage(Stage):
         if not any(framed.encodings) or framed.size > MAX_BATCH_BYTES:
             return self.decode_plainly(batch)
         keys = self._keys(batch.records)
-        read = self._reader.read(framed, batch.is_label, _ids(keys) if self._key_is_id else None)
+        ids = _ids(keys) if self._key_is_id else None
+        read = self._reader.read(framed, batch.is_label, ids)
+        if (is_misread := self._misread.rows(read.inputs)).any():
+            read = self._reader.read(framed, batch.is_label, ids, declined=is_misread)
         return Decoded(read, read.declined, self._values(batch, read.declined), keys)
 
     def decode_plainly(self, batch: Batch) -> Decoded:

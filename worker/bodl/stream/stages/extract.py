@@ -24,7 +24,7 @@ _BOOLEANS: dict[str | None, str] = {
 
 class ExtractStage(Stage):
     section = "extract"
-    setting_names = ("fields",)
+    setting_names = ("fields", "readings")
     checks_fields = True
     has_labels_topic = False
     _boolean_classes = False
@@ -34,10 +34,11 @@ class ExtractStage(Stage):
 
     def configure(self, settings: StreamSettings) -> None:
         self._kinds.check_against(settings.fields)
-        self._extractor = Extractor(settings.fields, settings.limits, self._kinds)
+        fields, readings = settings.readings.added_to(settings.fields), settings.readings.by_field
+        self._extractor = Extractor(fields, settings.limits, self._kinds, readings)
         self._label_field, self._corrects = settings.fields.label_field, settings.join.corrections
         self._events_seen = 0
-        self._field_watch = FieldWatch((*self._kinds.paths, *settings.fields.numeric))
+        self._field_watch = FieldWatch((*self._kinds.paths, *fields.numeric))
         self.key_watch = KeyWatch()
 
     def extract(self, batch: Batch, decoded: Decoded, *, watch: bool = True) -> Inputs:

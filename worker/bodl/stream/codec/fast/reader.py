@@ -52,13 +52,19 @@ class BatchReader:
         self._scratch = _scratch(64)
 
     def read(
-        self, framed: Framed, is_label: Flags, key_ids: Sequence[str | None] | None = None
+        self,
+        framed: Framed,
+        is_label: Flags,
+        key_ids: Sequence[str | None] | None = None,
+        declined: Flags | None = None,
     ) -> Read:
         """`key_ids` are the records' ids, where those come from their keys. None declines."""
         schemas = (it.schema for it in framed.encodings if it and it.schema)
         avro = self._avro_plan(tuple(sorted(set[AvroSchema](schemas), key=id)))
         text, rows = _laid_out(framed, avro)
         rows["label_only"] = is_label
+        if declined is not None:
+            rows["plan"][declined] = DECLINED
         if key_ids is not None:
             rows["has_key"] = list(map(bool, key_ids))
             if None in key_ids:
