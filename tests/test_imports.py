@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "bodl.features": {"bodl", "bodl.native", "bodl.storage", "bodl_producers"},
     "bodl.learner": {"bodl", "bodl.native", "bodl.features"},
     "bodl.reasons": {"bodl", "bodl.native", "bodl.features", "bodl.learner"},
-    "bodl.library": {"bodl", "bodl.native", "bodl.features"},
+    "bodl.library": {"bodl", "bodl.native", "bodl.features", "bodl.learner"},
     "bodl.model": {*BELOW_STREAM, "bodl.library"},
     "bodl.stream": BELOW_STREAM,
     "bodl.broker": {"bodl"},
