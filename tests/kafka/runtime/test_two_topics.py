@@ -10,7 +10,6 @@ from confluent_kafka import Producer
 
 from bodl.kafka.state.snapshots import fetch_snapshot
 from bodl.snapshot import unpack
-from bodl.stream.task import PartitionTask
 from bodl_schemas import decode_prediction
 from harness.commands import bodl
 from harness.logs import logged
@@ -36,7 +35,8 @@ def send(rig, topic, rows, producer=None):
 
 def counters(rig, partition=0):
     _, snapshot = fetch_snapshot(rig.connection, rig.names, partition)
-    return PartitionTask.from_state(unpack(snapshot)).counters
+    sections = unpack(snapshot)
+    return sections["join"].facts["totals"] | sections["decide"].facts
 
 
 @pytest.mark.parametrize("topics", [1, 2])

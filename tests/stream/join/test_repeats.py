@@ -5,7 +5,9 @@ import random
 import pytest
 
 from bodl import snapshot
-from bodl.features.settings import FieldKinds
+from bodl.features.settings import FieldKinds, FieldMapping
+from bodl.serve.models import from_file
+from bodl.storage.model_file import write_archive
 from bodl.stream.join import answers
 from bodl.stream.merge import merge
 from bodl.stream.task import PartitionTask
@@ -123,6 +125,17 @@ def test_a_request_for_a_known_event_gets_its_answer_without_reading_a_block(sma
     assert list(map(answer, found[:-1])) == list(map(answer, emitted[150:]))
     assert found[0]["reasons"] and found[-1]["model_step"] == task.learner.model_step
     assert task.counters == before
+
+
+def test_a_served_export_has_its_answers(small_blocks, tmp_path):
+    task, events = new_task(), learnable(100)
+    emitted = predictions(task.process(messages(events)))
+    with (tmp_path / "export").open("wb") as file:
+        stored = snapshot.pack(task.state_by_change())
+        write_archive(file, stored, map(task.blocks.get, task.block_names))
+    served = from_file(tmp_path / "export", FieldMapping()).served().scorers[0]
+    assert task.block_names
+    assert list(map(answer, served.peek(messages(events)))) == list(map(answer, emitted))
 
 
 def test_a_request_in_the_middle_of_a_batch_is_scored_afresh():

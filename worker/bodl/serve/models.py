@@ -22,6 +22,7 @@ from bodl.kafka.runtime.task_factory import TaskFactory, read_model_file
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.topics.names import TopicNames
 from bodl.snapshot import unpack
+from bodl.storage.model_file import open_model_file
 from bodl.stream.codec.schema_source import SchemaSource
 from bodl.stream.merge import Batch
 from bodl.stream.peek import Answer
@@ -107,7 +108,10 @@ def _prepare(task: PartitionTask) -> None:
 
 def from_file(path: Path, fields: FieldMapping) -> Models:
     """`fields` replace the stored ones, unless they are the defaults."""
-    task = PartitionTask.from_state(unpack(read_model_file(path)))
+    sections = unpack(read_model_file(path))
+    # An export's index and answers are in its blocks. Once it is loaded, `peek` reads none.
+    with open_model_file(path) as (_, blocks):
+        task = PartitionTask.from_state(sections, blocks=blocks)
     if fields != FieldMapping():
         task.retune(task.learner.settings, dataclasses.replace(task.stream, fields=fields))
     _prepare(task)
