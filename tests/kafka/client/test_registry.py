@@ -296,6 +296,14 @@ def test_protobuf_without_the_extra_stops_the_worker_and_loses_nothing(rig, serv
     assert not rig.read(rig.names.dead_letters)
 
 
+def test_an_app_remembers_that_it_has_a_registry_but_not_its_address(rig, server):
+    """Without one, every framed record would be a dead letter."""
+    rig.create().feed(5).run("--registry-url", server.url)
+    assert server.url not in str(rig.progress()[0].settings)
+    assert "Give --registry-url again" in rig.attempt().err
+    rig.run("--unset", "registry-url")
+
+
 def test_confluents_protobuf_serializer_is_read(server, open_registry, in_header):
     """It registers descriptors, and puts the indexes of a nested message after the id."""
     order = message_class(SHOP, "shop.Order.Line", {"money.proto": MONEY})

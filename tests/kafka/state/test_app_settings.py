@@ -132,7 +132,8 @@ def test_an_app_whose_state_has_no_settings_is_remembered_from_its_snapshot(shop
     """As releases 0.1.0 and 0.2.0 left it."""
     before, old = in_snapshot(shop), replace(shop.progress()[0], settings=None, version=2)
     shop.producer.produce(shop.names.state, encode_progress(old), progress_key(old.app, 0), 0)
-    start(send(shop, shop.events))
+    assert "Name that with --predictions-topic" in attempt(send(shop, shop.events)).err
+    start(shop, "--predictions-topic", shop.scores)
     assert in_snapshot(shop) == before
     assert values_of(shop.progress()[0].settings)["models"] == 1
     assert sum(shop.progress()[0].position) == 40

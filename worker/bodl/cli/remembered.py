@@ -23,6 +23,7 @@ from bodl.cli.signals import stop_requests
 from bodl.cli.stream_options import FileText, split_commas
 from bodl.errors import BodlError, SettingsError
 from bodl.kafka.client.connection import Connection, ConnectionFailed, explain
+from bodl.kafka.client.metadata import partitions_of
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Cancelled, Retry
 from bodl.kafka.state.app_settings import (
@@ -34,6 +35,7 @@ from bodl.kafka.state.app_settings import (
     shape_options,
     values_of,
 )
+from bodl.kafka.state.progress import Progress
 from bodl.kafka.state.recall import StoredApp
 from bodl.kafka.topics.names import TopicNames
 
@@ -86,6 +88,7 @@ def remembering(command: Command, values: Values) -> None:
                 if stored.damage and not stored.records:
                     raise stored.damage
                 if settings is None:
+                    _check_outputs_named(stored, given)
                     implied = _implied(stored, given, values["init"])
                     settings = _change(stored, implied | given, options)
                 settings = merged(settings, stored.settings)
@@ -187,10 +190,30 @@ def _to_unset(texts: list[str] | None, options: Collection[str], given: Values) 
     return names
 
 
+def _has_run(progress: Progress) -> bool:
+    return bool(progress.snapshots and (any(progress.position) or progress.model_step))
+
+
+def _check_outputs_named(stored: StoredApp, given: Values) -> None:
+    """An older release did not store these names, and outputs must not move to a new topic."""
+    records = stored.records
+    if any(it.settings is not None for it in records) or not any(map(_has_run, records)):
+        return
+    for role in ("predictions", "alerts", "dead_letters"):
+        option, usual = f"{role}_topic", getattr(stored.names, role)
+        if option not in given and not partitions_of(
+            stored.reader.admin, usual, stored.retry, "Write"
+        ):
+            raise SettingsError(
+                f"The app has run before, but there is no topic {usual}, and its state does not "
+                f"say which it wrote to. Name that with {_flag(option)}, this once."
+            )
+
+
 def _implied(stored: StoredApp, given: Values, init: Path | None) -> Values:
     """What the first models of an app take for granted."""
     implied = {}
-    if init and not any(it.snapshot and (it.digest or it.model_step) for it in stored.records):
+    if init and not any(it.snapshot and _has_run(it) for it in stored.records):
         from bodl.kafka.runtime.task_factory import model_settings, read_model_file
 
         implied = shape_options(model_settings(read_model_file(init)))
