@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.sections import Section
+from bodl.stream.join.windows import Windows
 from bodl.stream.quality.figures import Quality
 from bodl.stream.records import Outgoing, Outputs
 
@@ -22,6 +23,7 @@ class ChainTask:
     dead letter, so that the outputs show the whole order.
     """
 
+    windows = Windows()
     last_alert = blocks = first_close_ms = before_learning = checks_fields = None
 
     def __init__(self, factory, step=0, digest=0):
@@ -56,7 +58,7 @@ class ChainTask:
         return {"chain": Section(facts, {})}
 
     def quality(self):
-        return {"pending": 0, "sampled_share": 1.0}
+        return {"pending": 0, "held": 0, "sampled_share": 1.0}
 
     def live_quality(self):
         return Quality()

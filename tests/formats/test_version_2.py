@@ -90,6 +90,7 @@ def test_a_snapshot_opens_with_its_settings_counters_and_waiting_records(name):
     task, expected = opened(name), recorded(name)
     before = expected["before"]
     assert_contains(asdict(task.learner.settings), expected["model"])
+    del expected["stream"]["join"]["evicts_oldest"]
     assert_contains(task.stream.facts(), expected["stream"])
     assert_contains(task.counters, before["counters"])
     assert task.quality()["pending"] == before["pending"] > 0
@@ -114,6 +115,18 @@ def assert_goes_on(task):
 
 def test_a_workers_waiting_events_meet_their_labels_and_their_windows_close():
     assert_goes_on(opened("worker"))
+
+
+def test_a_clock_that_was_carried_off_comes_back_and_the_events_since_are_learned():
+    """The timeout is the time of 720 events."""
+    task, expected = opened("stuck-clock"), recorded("stuck-clock")
+    before, (events, labels) = task.counters, following(expected)
+    task.process(events.cut(0, 500), labels.cut(0, 60))
+    assert task.learner.model_step > expected["before"]["model_step"] + 150
+    task.process(events.cut(500), labels.cut(60))
+    assert task.quality()["pending"] == pytest.approx(720, abs=5)
+    for name in ("expired_labels", "uncovered_events"):
+        assert task.counters[name] == before[name]
 
 
 def test_an_export_goes_on_as_the_snapshot_does(tmp_path):

@@ -56,10 +56,11 @@ def test_one_wild_timestamp_holds_nothing_up():
     assert released == ["E0", "E1", "L0", "L1", "E2", "L2", "E3"]
 
 
-def test_a_run_of_wild_timestamps_holds_nothing_up():
+@pytest.mark.parametrize("wild", [2**62, 2 * 86_400_000])
+def test_a_run_of_wild_timestamps_holds_nothing_up(wild):
     """Or a backfill would read every label before the next event."""
     buffer = MergeBuffer(BOTH)
-    buffer.add(EVENTS, side("E", [10, 2**62, 2**62, 2**62, 20, 30, 40]))
+    buffer.add(EVENTS, side("E", [10, wild, wild, wild, 20, 30, 40]))
     buffer.add(LABELS, side("L", [15, 35, 45]))
     released = drain(buffer, limit=1)
     assert released == ["E0", "L0", "E1", "E2", "E3", "E4", "E5", "L1", "E6", "L2"]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from itertools import chain, islice, pairwise, repeat
+from statistics import median_high
 from typing import Any, NamedTuple
 
 from bodl_producers.errors import SourceError, listed, quoted
@@ -66,7 +67,7 @@ class Schedule:
 class Message(NamedTuple):
     event: Event  # A label alone has no features.
     key: bytes | None
-    time_ms: int | None  # Never falls. None without a time field.
+    time_ms: int | None  # None without a time field.
     truth: Any  # The source's label, even if it is sent later or never. None if this is that later.
 
 
@@ -136,21 +137,30 @@ def _released(held: list[tuple[float, int, Event, bytes | None]], now_ms: int | 
 
 
 def _with_clock(events: Iterable[Event], name: str) -> Iterator[tuple[Event, int | None]]:
-    """Each event, with a time that never falls, and rises only as far as the next one agrees."""
+    """Each event, with a time that rises only as far as the next row and most later ones agree.
+
+    It falls only after so many rows lay ahead that it was carried off.
+    """
     timed = ((event, epoch_ms(_value(event.get("features"), name))) for event in events)
-    first = list(islice(timed, _ROWS_SAMPLED))
-    known = [time_ms for _, time_ms in first if time_ms is not None]
+    rows = list(islice(timed, 2 * _ROWS_SAMPLED))
+    known = [time_ms for _, time_ms in rows if time_ms is not None]
     if not known:
         raise SourceError(
-            f"None of the first {len(first):,} rows has a time in {quoted(name)}. A time is a "
+            f"None of the first {len(rows):,} rows has a time in {quoted(name)}. A time is a "
             "date, or a number of s, ms, µs or ns since 1970. Check --time-field."
         )
-    now_ms = max(1, min(known[:2]))  # To Kafka's clients, 0 means the time of sending.
-    unconfirmed = math.inf
-    for (event, own), (_, following) in pairwise(chain(first, timed, [(first[0][0], unconfirmed)])):
-        if own is not None and following is not None:
-            now_ms = max(now_ms, int(min(own, following)))
-        yield event, now_ms
+    now_ms = min(*known[:2], median_high(known))
+    while rows:
+        half = (len(rows) + 1) // 2
+        later = [time_ms for _, time_ms in rows[half:] if time_ms is not None]
+        most_ms = median_high(later) if later else math.inf
+        if len(later) > _ROWS_SAMPLED // 2:
+            now_ms = int(min(now_ms, most_ms))
+        for (event, own), (_, following) in pairwise([*rows, (rows[0][0], math.inf)][: half + 1]):
+            if own is not None and following is not None and min(own, following) <= most_ms:
+                now_ms = max(now_ms, int(min(own, following)))
+            yield event, max(1, now_ms)  # To Kafka's clients, 0 means the time of sending.
+        rows = [*rows[half:], *islice(timed, half)]
 
 
 def _find_fields(

@@ -91,3 +91,12 @@ def test_a_label_has_the_key_of_its_event():
 def test_a_field_that_cannot_serve_is_named(options, remedy):
     with pytest.raises(SourceError, match=remedy):
         list(scheduled(rows(0, note=["soon"]), Schedule(**options)))
+
+
+@pytest.mark.parametrize("count", [2, 300, 1500])
+def test_a_group_of_rows_from_the_future_does_not_stop_the_labels(count):
+    seconds = [*range(3000), *[10**7] * count, *range(3000, 7000)]
+    schedule = Schedule(time_field="at", label_delay=timedelta(seconds=10))
+    sent = list(scheduled(rows(*seconds), schedule))[-2000 - count :][:2000]
+    assert sum(it.event["features"] is None for it in sent) == pytest.approx(1000, abs=20)
+    assert all(it.time_ms < (START_S + 7000) * 1000 for it in sent)

@@ -32,6 +32,11 @@ def at_seconds(*timed):
     return messages([it for _, it in timed], timestamps=[START + s * SECOND for s, _ in timed])
 
 
+def ticks(seconds, count=12):
+    """Enough events to move the clock of a short stream."""
+    return [(seconds, {"features": {"x": 9.0}})] * count
+
+
 def positives_only(count, rate=0.1, delay=5):
     """An event a second, of which those with a high x are reported."""
     rng, timed = random.Random(0), []
@@ -80,18 +85,17 @@ def test_positives_alone_without_the_option_earn_a_warning():
 
 def test_events_are_learned_in_their_own_order_however_their_labels_came():
     """Early, with the event, or in the window. One with no id gets the timeout's label too."""
-    ticks = [(100, event("a")), (100, event("b"))]
     first, second = (new_task(timeout_label="0", label_timeout_s=60) for _ in range(2))
     first.process(
         at_seconds(
             *[(0, label(3, "1")), (0, event(1, 1.0)), (1, event(2, 2.0)), (2, event(3, 3.0))],
-            *[(3, {"features": {"x": 4.0}}), (50, label(2, "1")), (51, label(1, "2")), *ticks],
+            *[(3, {"features": {"x": 4.0}}), (50, label(2, "1")), (51, label(1, "2")), *ticks(100)],
         )
     )
     second.process(
         at_seconds(
             *[(0, event(1, 1.0) | {"label": "2"}), (1, event(2, 2.0)), (2, event(3, 3.0))],
-            *[(3, event(4, 4.0)), (4, label(3, "1")), (5, label(2, "1")), *ticks],
+            *[(3, event(4, 4.0)), (4, label(3, "1")), (5, label(2, "1")), *ticks(100)],
         )
     )
     assert first.learner.classes == ["2", "1", "0"] and first.learner.model_step == 4
@@ -100,11 +104,11 @@ def test_events_are_learned_in_their_own_order_however_their_labels_came():
 
 def test_windows_that_fall_due_together_close_over_several_records():
     task = new_task(timeout_label="0", label_timeout_s=60)
-    task.process(at_seconds(*((0, event(n)) for n in range(100))))
-    task._join.table.join.totals["burst_bytes"] = 0
-    task.process(at_seconds(*((100, event(f"later-{n}")) for n in range(3))))
-    assert 2 * walk.CLOSED_PER_RECORD <= task.learner.model_step < 20
-    task.process(at_seconds(*((100, event(f"last-{n}")) for n in range(30))))
+    task.process(at_seconds(*((0, event(n) | {"label": "1"}) for n in range(100))))
+    while not task.learner.model_step:
+        task.process(at_seconds(*ticks(100, 1)))
+    assert task.learner.model_step == walk.CLOSED_PER_RECORD
+    task.process(at_seconds(*ticks(100, 30)))
     assert task.learner.model_step == 100
 
 
@@ -114,18 +118,18 @@ def test_history_takes_a_real_label_at_once_and_only_once():
     before = history_of(task)
     assert before["card:latest label"] == "1" and task.learner.model_step == 0
     task = restored(task)
-    task.process(at_seconds(*[(100, {"id": "other", "card": "d"})] * 2))
+    task.process(at_seconds(*ticks(100)))
     assert task.learner.model_step == 1 and history_of(task) == before
 
 
 @pytest.mark.parametrize(("late_s", "latest"), [(100, "1"), (200, "0")])
 def test_a_label_after_the_timeout_is_counted_and_reaches_history_in_the_grace(late_s, latest):
     task = new_task(kinds=CARDS, timeout_label="0", label_timeout_s=60)
-    others = [(s, {"id": "other", "card": "d"}) for s in (0, 70, 70, late_s, late_s)]
+    others = [(0, {"card": "d", "label": "2"}), *ticks(70, 4), *ticks(late_s)]
     task.process(at_seconds((0, payment(1)), *others))
     task = restored(task)
     task.process(at_seconds((late_s, label(1, "1"))))
-    assert task.counters["expired_labels"] == 1 and task.learner.classes == ["0"]
+    assert task.counters["expired_labels"] == 1 and task.learner.classes == ["0", "2"]
     assert history_of(task)["card:latest label"] == latest
 
 
@@ -157,7 +161,7 @@ def test_the_share_recovers_when_the_delay_falls():
 def test_a_correction_before_learning_replaces_the_label():
     tasks = [new_task(timeout_label="0", label_timeout_s=60, corrections=True) for _ in range(2)]
     for task, labels in zip(tasks, ("abb", "b"), strict=True):
-        timed = [(0, event(1)), *((1, label(1, it)) for it in labels), *[(99, event(2))] * 2]
+        timed = [(0, event(1)), *((1, label(1, it)) for it in labels), *ticks(99)]
         task.process(at_seconds(*timed))
     assert model_bytes(tasks[0]) == model_bytes(tasks[1]) and tasks[0].learner.classes == ["b"]
     assert outcomes(tasks[0]).items() >= {"corrected_labels": 1, "duplicate_labels": 1}.items()
@@ -179,9 +183,11 @@ def test_a_correction_after_learning_mends_history_and_is_learned_but_not_scored
     corrected, right = task_after("b", "a", "a"), task_after("a", "a")
     assert history_of(corrected) == pytest.approx(history_of(right), abs=1e-5)
     assert (corrected.learner.model_step, corrected.counters["scored"]) == (5, 4)
-    corrected.process(at_seconds(*[(200, label(1, "b"))] * 3))
-    assert corrected.counters["corrected_labels"] == 2  # The first of these came before the tick.
-    assert corrected.counters["duplicate_labels"] == 3
+    corrected.process(at_seconds(*ticks(200), (200, label(1, "b"))))
+    assert (corrected.counters["corrected_labels"], corrected.counters["duplicate_labels"]) == (
+        1,
+        2,
+    )
 
 
 @pytest.mark.parametrize("carrier", ["event", "label", "waiting label"])
@@ -302,7 +308,7 @@ def test_a_task_takes_the_waiting_events_of_its_partitions_with_their_times(smal
         task.take_waiting(task_with(partition, range(partition % 2, 100, 2)), {0, 1})
     task = restored(task)
     assert (task.quality()["pending"], task.quality()["unmatched"]) == (100, 4)
-    task.process(at_seconds(*[(1049, event("tick"))] * 2))
+    task.process(at_seconds(*ticks(1049, 70)))
     assert (task.learner.model_step, task.learner.classes) == (49, ["0"])
-    task.process(at_seconds((1049, label("1-99", "2")), *[(1200, event("tick"))] * 2))
+    task.process(at_seconds((1049, label("1-99", "2")), *ticks(1200, 170)))
     assert (task.learner.model_step, task.learner.classes) == (100, ["0", "1", "2"])

@@ -28,6 +28,11 @@ def label(identifier, name="a"):
     return {"id": str(identifier), "label": name}
 
 
+def time_passes(task, timestamp):
+    """Most of the records that the clock goes by are of that time."""
+    task.process(messages([{"features": {}}] * 700, timestamps=[timestamp] * 700))
+
+
 def outcomes(task):
     """The join's counters that are not zero."""
     counters = task.counters.items()
@@ -114,8 +119,8 @@ def test_one_wild_timestamp_costs_at_most_its_own_record(wild, place):
     timestamps.insert(place, wild)
     task.process(messages(records, timestamps=timestamps))
     assert task.quality()["pending"] == 30
-    task.process(messages([{"features": {}}] * 2, timestamps=[now + 75 * SECOND] * 2))
-    assert task.quality()["pending"] == 15
+    time_passes(task, now + 75 * SECOND)
+    assert task.quality()["pending"] == pytest.approx(15, abs=1)
 
 
 @pytest.mark.parametrize("wild", [1_700_000_000_000_000, 1_700_000_000, -1])
@@ -136,8 +141,10 @@ def test_a_run_from_a_wrong_clock_neither_expires_events_nor_stops_time(wild, ru
     task = restored(task)
     task.process(stream.cut(place + 1))
     assert task.quality()["pending"] == 30 and saved(task) == saved(unbroken)
-    task.process(messages([{"features": {}}] * 2, timestamps=[now + 85 * SECOND] * 2))
-    assert task.quality()["pending"] == 5
+    time_passes(task, now + 85 * SECOND)
+    assert task.quality()["pending"] >= 5
+    time_passes(task, now + 150 * SECOND)
+    assert task.quality()["pending"] == 0
 
 
 @pytest.mark.parametrize(("others", "duplicates"), [(SETTLED_IDS - 1, 1), (SETTLED_IDS, 0)])

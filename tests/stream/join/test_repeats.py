@@ -22,7 +22,7 @@ from tests.stream.helpers import (
     restored,
     saved,
 )
-from tests.stream.join.test_label_options import START, at_seconds
+from tests.stream.join.test_label_options import START, at_seconds, ticks
 from tests.stream.join.test_late_labels import event, label, outcomes
 
 TIMED = FieldKinds(time_field="time", entities=("card",))
@@ -195,9 +195,8 @@ def test_answers_are_bounded_in_time_and_in_number():
 @pytest.mark.parametrize("changed", [1.0, 2.0])
 def test_a_record_that_brings_the_label_labels_the_event_that_was_predicted(changed, options):
     labelled = event(1, changed) | {"label": "1"}
-    ticks = [(200, {"features": {"x": 9.0}})] * 2
     task = new_task(**options)
-    records = at_seconds((0, event(1, 1.0)), (1, labelled), (2, labelled), *ticks)
+    records = at_seconds((0, event(1, 1.0)), (1, labelled), (2, labelled), *ticks(200))
     assert learned_by(task, records) == [(1.0, "1")]
     assert task.counters["duplicate_labels"] == 1 and not task.warnings()
 
@@ -206,9 +205,9 @@ def test_an_update_with_the_events_time_is_predicted_and_takes_no_timeout_label(
     task = new_task(kinds=FieldKinds(time_field="time"), **SILENCE)
     now = START // 1000
     records = [{"id": 1, "time": now, "x": x} for x in (1, 2)] + [label(1, "1")]
-    records += [{"id": 1, "time": now, "x": 3}, *[{"time": now + 200, "x": 9}] * 2]
+    records += [{"id": 1, "time": now, "x": 3}, *[{"time": now + 200, "x": 9}] * 9]
     assert learned_by(task, records) == [(1.0, "1")]
-    assert (task.counters["updated_events"], task.counters["predictions"]) == (2, 5)
+    assert (task.counters["updated_events"], task.counters["predictions"]) == (2, 12)
 
 
 def users_events(count, users=20):
@@ -268,7 +267,7 @@ def test_a_second_file_may_use_the_row_numbers_again(apart):
         one, positive = event(row % 1000, float(row)), row % 10 == 9 - row // 1000
         timed.append((row, one | {"label": "1"} if positive and not apart else one))
         timed += [(row + 20, label(row % 1000, "1"))] * (positive and apart)
-    timed = sorted(timed, key=lambda it: it[0]) + [(9000, {"features": {"x": -1.0}})] * 2
+    timed = sorted(timed, key=lambda it: it[0]) + ticks(9000, 1200)
     learned = learned_by(new_task(timeout_label="0", label_timeout_s=5000), at_seconds(*timed))
     wanted = {(float(row), str(int(row % 10 == 9 - row // 1000))) for row in range(2000)}
     # Labels in the rows themselves look like updates, until the ids are seen to be shared.

@@ -51,7 +51,7 @@ def take(join, records, first):
     kinds = TIMED.columns([KindValues(it[0] or NO_TIME, {}, {}) for it in contents])
     inputs = Inputs(features, [width is not None for width in widths], ids, labels, {}, kinds)
     join.has_time_field = True
-    plan = join.plan(inputs, times_ms, np.zeros(len(ids), np.int64), [], MAX_CLASSES)
+    plan = join.plan(inputs, times_ms, [], np.zeros(len(ids), np.int64), [], MAX_CLASSES)
     in_slot = np.full(plan.slots, NONE)
     if plan.recalled:
         in_slot[plan.recalled.slots] = to_structs(plan.recalled.parts["record"], np.dtype(np.int64))

@@ -1,10 +1,12 @@
-"""The join's rules in plain Python, with ids and labels as text. It shares only the clock."""
+"""The join's rules in plain Python, with ids and labels as text. It shares those of time."""
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bodl.features.history import NO_TIME
 from bodl.features.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
-from bodl.stream.join import answers, clock, same_id, walk
+from bodl.stream.join import answers, clock, cohorts, coverage, same_id, walk
 
 
 @dataclass
@@ -35,7 +37,9 @@ class TwinJoin:
         self.counters = dict.fromkeys(walk.COUNTERS, 0)
         self.events, self.early, self.settled = {}, {}, []
         self.classes = {settings.timeout_label} - {None}
-        self.clocks = [clock.new_clock(), clock.new_clock()]
+        self.clock, self.cohorts = clock.new_clock(), cohorts.new_cohorts()
+        self.coverage, self.timeline = coverage.new_coverage()[0], self.cohorts.state[0]
+        self.timeout_ms = round(settings.label_timeout_s * 1000)
         self.steps, self.refused = [], []
         self.share, self.arrivals, self.burst_bytes = 1.0, 0, walk.BURST_BYTES
         self.answers, self.repeats = [], []  # A repeat is its record and the first one.
@@ -51,7 +55,11 @@ class TwinJoin:
             return
         self.record = record
         self.arrivals += 1
-        self.pass_time(time_ms)
+        if time_ms != NO_TIME:
+            time_ms = min(time_ms, clock.FARTHEST_MS)
+            if not (time_ms < self.clock.state[0]["now_ms"] and self.repeated(id, content)):
+                self.pass_time(time_ms)
+        self.close_windows()
         self.forget_answers()
         is_expected = id in self.events or draw_of(id_key(id)) >= self.share
         if not label or (width is not None and not (width == 0 and is_expected)):
@@ -68,25 +76,57 @@ class TwinJoin:
         return label in self.classes or len(self.classes) < self.max_classes
 
     def pass_time(self, time_ms):
-        timeout_s = self.settings.label_timeout_s
-        for at, seconds in enumerate([timeout_s, timeout_s + self.settings.grace_s]):
-            if time_ms != NO_TIME:
-                self.clocks[at] = clock.with_space(self.clocks[at], 1)
-                clock.observe(self.clocks[at], time_ms, self.arrivals, round(seconds * 1000))
-        first_alive, first_kept = (it.state[0]["first_alive"] for it in self.clocks)
-        allowance = walk.CLOSED_PER_RECORD
+        """The messages' timestamps are the times."""
+        since = clock.observe(self.clock, time_ms, self.arrivals)
+        now_ms, before_ms = int(self.clock.state[0]["now_ms"]), int(self.timeline["now_ms"])
+        if not cohorts.ends_tick(self.cohorts, now_ms, self.timeout_ms):
+            return
+        if before_ms != NO_TIME and now_ms - before_ms > cohorts.leap_ms(self.timeout_ms):
+            self.burst_bytes = 0
+        cohorts.begin_tick(self.cohorts, now_ms, now_ms, since, self.timeout_ms)
+        self.count_cohorts()
+        kept_ms = round((self.settings.label_timeout_s + self.settings.grace_s) * 1000)
+        cohorts.let_age(self.cohorts, self.arrivals, self.timeout_ms, kept_ms)
+        self.coverage["has_news"] = 1
+
+    def count_cohorts(self):
+        rows = cohorts.live_cohorts(self.cohorts)
+        waiting = [it for it in self.events.values() if not it.is_learned]
+        places = rows["first_number"][1:].searchsorted([it.number for it in waiting], "right")
+        rows["events"] = np.bincount(places, minlength=len(rows))
+        rows["labels"] = np.bincount(places, [it.is_real for it in waiting], len(rows))
+
+    def hear(self, number):
+        coverage.hear(self.coverage, self.cohorts, number, self.timeout_ms)
+
+    def close_windows(self):
+        first_early, first_kept = self.timeline["first_early"], self.timeline["first_kept"]
+        allowance, assumes = walk.CLOSED_PER_RECORD, self.settings.timeout_label is not None
         for id in self.waiting():
             event = self.events[id]
-            if event.number >= first_alive:
+            self.count_cohorts()
+            verdict = coverage.verdict_on(
+                self.coverage,
+                self.cohorts,
+                event.number,
+                self.timeout_ms,
+                assumes,
+                len(self.waiting()),
+            )
+            if verdict == coverage.WAIT:
                 break
-            if self.settings.timeout_label is None:
-                self.counters["expired_events"] += 1
+            if verdict == coverage.DROP and assumes:
+                self.counters["uncovered_events"] += 1
                 self.forget(id)
                 continue
             if not allowance and self.burst_bytes < event.size:
                 break
             self.burst_bytes -= 0 if allowance else event.size
             allowance = max(allowance - 1, 0)
+            if not assumes:
+                self.counters["expired_events"] += 1
+                self.forget(id)
+                continue
             self.counters["assumed_events"] += not event.is_real
             event.label = event.label or self.settings.timeout_label
             self.learn(id)
@@ -96,7 +136,7 @@ class TwinJoin:
             if not event.is_learned or event.number >= first_kept:
                 break
             self.forget(id)
-        for id in [id for id, (number, _, _) in self.early.items() if number < first_alive]:
+        for id in [id for id, (number, _, _) in self.early.items() if number < first_early]:
             del self.early[id]
             self.counters["orphaned_labels"] += 1
 
@@ -135,6 +175,8 @@ class TwinJoin:
             return
         outcome = "corrected" if event.is_real else "expired" if event.is_learned else "joined"
         self.counters[f"{outcome}_labels"] += 1
+        if outcome == "joined":
+            self.hear(event.number)
         self.classes.add(label)
         former, event.label, event.is_real = event.label, label, True
         if event.is_learned:
@@ -181,21 +223,28 @@ class TwinJoin:
         return draw < self.share
 
     def forget_answers(self):
-        first_kept = self.clocks[1].state[0]["first_alive"]
+        first_kept = self.timeline["first_kept"]
         most = answers.SPARE_ANSWERS + len(self.events)
         self.answers = [it for it in self.answers[-most:] if it.number >= first_kept]
 
     def note_reuse(self, is_reuse):
         self.reused_share += (is_reuse - self.reused_share) / same_id.SHARE_MEMORY
 
+    def is_shared(self, earlier):
+        is_reused = bool(earlier) and earlier[-1].reuses >= same_id.SHARED_FROM_REUSES
+        return is_reused or self.reused_share > same_id.SHARED_FROM_SHARE
+
+    def repeated(self, id, content):
+        earlier = [it for it in self.answers if it.id == id]
+        same = [it for it in earlier if it.content == content]
+        return same[-1] if same and (content[0] or not self.is_shared(earlier)) else None
+
     def take_named_event(self, id, label, width, content):
         earlier, time = [it for it in self.answers if it.id == id], content[0]
         reuses = earlier[-1].reuses if earlier else 0
-        shared = self.reused_share > same_id.SHARED_FROM_SHARE
-        shared = shared or reuses >= same_id.SHARED_FROM_REUSES
-        same = [it for it in earlier if it.content == content]
-        if same and (time or not shared):
-            self.take_repeat(same[-1], label, shared)
+        shared = self.is_shared(earlier)
+        if first := self.repeated(id, content):
+            self.take_repeat(first, label, shared)
             return
         held = self.events.get(id)
         is_same_event = held and (not earlier or (time and time == earlier[-1].content[0]))
@@ -274,7 +323,7 @@ class TwinJoin:
         self.rename_waiting(name, (id, self.arrivals))
 
     def take_event(self, id, label, width):
-        settings, draw = self.settings, draw_of(id_key(id))
+        settings, draw, had_early = self.settings, draw_of(id_key(id)), id in self.early
         if id in self.events:
             if label and settings.timeout_label is None and not self.events[id].is_learned:
                 id = ""
@@ -302,6 +351,9 @@ class TwinJoin:
         noted = label if is_held or not waits else None
         self.classes |= {noted} - {None}
         self.steps.append((self.record, self.record, None if waits else label, noted))
+        self.coverage["events"] += waits and is_held
+        if label and (is_held or had_early):
+            self.hear(self.arrivals)
         if is_held:
             event = Event(self.arrivals, draw, size, self.record, label, bool(label), not waits)
             self.events[id] = event

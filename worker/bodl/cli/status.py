@@ -61,6 +61,11 @@ def _notes(row: ModelStatus) -> Iterator[str]:
     if waiting.first_close_ms is not None:
         closes = time_text(waiting.first_close_ms)
         yield f"learns nothing until its first label window closes, at {closes} in event time"
+    if waiting.held_events:
+        yield (
+            f"holds the windows of {waiting.held_events:,} events open past the timeout, because "
+            "labels have not begun, or are far fewer than usual. Check the labels' producer"
+        )
     if waiting.only_class is not None and waiting.events:
         yield (
             f"has learned only the class {waiting.only_class[:100]!r}, so its accuracy says "

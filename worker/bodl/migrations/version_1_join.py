@@ -48,8 +48,7 @@ def upgrade(sections: dict[str, Section]) -> None:
     }
     totals = {"arrivals": facts["arrivals"], "settled": len(digests), "burst_bytes": 32 << 20}
     new_facts = {
-        # Its journal must replay as it ran. A worker then goes on with its own settings.
-        "settings": {"join": facts["settings"]["join"] | {"evicts_oldest": True}},
+        "settings": facts["settings"],
         "totals": facts["counters"] | dict.fromkeys(_NEW_COUNTERS, 0) | totals,
         "share": 1.0,
         "clock": _clock(facts["clock"], facts["arrivals"]),

@@ -1,6 +1,7 @@
 """From format version 2 to 3."""
 
 from bodl.migrations import (
+    version_2_clock,
     version_2_flag_rate,
     version_2_history,
     version_2_learner,
@@ -21,3 +22,4 @@ def upgrade(sections: dict[str, Section]) -> None:
     version_2_learner.upgrade(sections)
     version_2_repeats.upgrade(sections)
     version_2_readings.upgrade(sections)
+    version_2_clock.upgrade(sections)

@@ -44,6 +44,10 @@ _GAUGES: dict[str, tuple[str, Callable[[ModelReport], float | None]]] = {
         lambda one: one.live_quality.estimated_accuracy,
     ),
     "pending_events": ("Events waiting for a label.", lambda one: one.quality.get("pending")),
+    "held_events": (
+        "Events whose windows are held open past the timeout, while labels are silent.",
+        lambda one: one.quality.get("held"),
+    ),
     "unmatched_labels": ("Labels waiting for an event.", lambda one: one.quality.get("unmatched")),
     "sampled_share": (
         "Share of events with room to wait.",

@@ -3,7 +3,7 @@
 Each partition keeps its own order. Between partitions, the earlier timestamp goes first, then the
 lower sequence header, then the event, then the lower partition.
 
-Stored journals name only which records each batch held, so this order must never change.
+Stored journals name only which records each batch held, so a replay relies on this order.
 """
 
 import functools
@@ -17,9 +17,11 @@ import numpy as np
 
 from bodl.native.arrays import Flags, Int64s
 from bodl.stream.headers import NamedColumn, SingleHeader, may_have
-from bodl.stream.records import EMPTY, LEAP_MS, Headers, Records, concatenated
+from bodl.stream.records import EMPTY, Headers, Records, concatenated
 from bodl_schemas import SEQUENCE_HEADER
 
+LOOK_AHEAD = 100  # Records are steadied by up to this many successors.
+_DISORDER_MS, _JUDGES = 3_600_000, 9
 _FIRST, _LAST = -1, 10**18  # Where an event and a label with no sequence header stand in a tie.
 _MOST_DIGITS = 18
 
@@ -97,8 +99,8 @@ def joined(parts: Sequence["array[int]"]) -> Int64s:
 def steadied(times: Int64s, lengths: Int64s) -> Int64s:
     """Timestamps that never fall within a run, and in which those from the future hold nothing up.
 
-    That is any single one, and several that are a leap ahead of the other runs and of what follows
-    them. The runs lie end to end, and none is empty.
+    That is any single one, and several that lie ahead of the other runs and of what follows them.
+    The runs lie end to end, and none is empty.
     """
     ends = np.cumsum(lengths)
     falls = times[1:] < times[:-1]
@@ -110,13 +112,21 @@ def steadied(times: Int64s, lengths: Int64s) -> Int64s:
         part = slice(ends[run] - lengths[run], ends[run])
         ours = result[part]
         still_to_come = np.minimum.accumulate(ours[::-1])[::-1]
-        is_wild = ours - LEAP_MS > still_to_come
-        if is_wild.any():
-            is_wild &= ours - LEAP_MS > np.median(np.delete(times, part))
-            ours[is_wild] = still_to_come[is_wild]
+        if len(wild := np.flatnonzero(ours - _DISORDER_MS > still_to_come)):
+            wild = wild[ours[wild] - _DISORDER_MS > np.median(np.delete(times, part))]
+            wild = wild[_is_outvoted(ours, wild[:, None])]
+            ours[wild] = still_to_come[wild]
         ours[:-1] = np.minimum(ours[:-1], ours[1:])
         np.maximum.accumulate(ours, out=ours)
     return result
+
+
+def _is_outvoted(times: Int64s, places: Int64s) -> Flags:
+    """Whether most of the farthest successors in sight are earlier. The nearest may be wild too."""
+    judges = np.minimum(places + LOOK_AHEAD, len(times) - 1) - np.arange(_JUDGES)
+    is_earlier = times[judges.clip(0)] < times[places] - _DISORDER_MS
+    votes: Int64s = np.where(is_earlier, 1, -1).sum(axis=1, where=judges > places)
+    return votes > 0
 
 
 def sequence_numbers(records: Records, source: Source) -> "array[int]":

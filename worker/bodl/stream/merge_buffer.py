@@ -11,10 +11,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bodl.native.arrays import Int64s
-from bodl.stream.merge import Run, Source, interleave, joined, sequence_numbers, steadied
+from bodl.stream.merge import (
+    LOOK_AHEAD,
+    Run,
+    Source,
+    interleave,
+    joined,
+    sequence_numbers,
+    steadied,
+)
 from bodl.stream.records import Records, concatenated
 
-_LOOK_AHEAD = 100  # Records are steadied by up to this many successors.
 _SOURCE_RECORDS, _SOURCE_BYTES = 20_000, 16 << 20
 _TOTAL_RECORDS, _TOTAL_BYTES = 256_000, 64 << 20
 _FEWEST_WHEN_FULL = 3  # With fewer, a source could hold the merge up while it is not fetched.
@@ -112,16 +119,20 @@ class MergeBuffer:
         is_drained: Callable[[Source], bool],
         limit: int = 2_000,
         max_bytes: int = _TOTAL_BYTES,
+        labels_first: bool = False,
     ) -> list[Run]:
         """The next batch, of about `limit` records and `max_bytes` at most.
 
-        Call again until it is empty.
+        Call again until it is empty. With `labels_first`, labels that were loaded after all the
+        events at hand go ahead of them.
         """
         # A source's last record has no place until its successor has come.
         short = (source for source, queue in self._queues.items() if queue.count < 2)
         if len(self._queues) > 1 and not all(map(is_drained, short)):
             return []
         queues = [queue for queue in self._queues.values() if queue.count]
+        if labels_first and (loaded := _loaded_later(queues)):
+            queues = loaded
         all_fits = sum(queue.bytes for queue in queues) <= max_bytes
         while True:
             if len(queues) > 1:
@@ -147,7 +158,7 @@ class MergeBuffer:
         last_known = {}  # For each queue with more to come, its last record whose place is known.
         for index, queue in enumerate(queues):
             depth = min(limit, 2 * queue.last_taken) + share
-            lengths.append(min(queue.count, depth + _LOOK_AHEAD))
+            lengths.append(min(queue.count, depth + LOOK_AHEAD))
             if queue.count > lengths[-1]:
                 last_known[index] = depth - 1
             elif not is_drained(queue.source):
@@ -170,7 +181,7 @@ class MergeBuffer:
         # The next time is shared by more records than fit a batch, or than have been looked at.
         tied = np.add.reduceat(times == times.min(), starts, dtype=np.int64)
         unfinished = [index for index, last in last_known.items() if last < tied[index]]
-        if not unfinished and tied.sum() <= limit + _LOOK_AHEAD:
+        if not unfinished and tied.sum() <= limit + LOOK_AHEAD:
             return list(map(int, tied))
         rest_is_coming = any(
             queues[it].count == lengths[it] and self.is_low(queues[it].source) for it in unfinished
@@ -179,6 +190,12 @@ class MergeBuffer:
             return counts
         sequence = joined([it.sequence[:n] for it, n in zip(queues, lengths, strict=True)])
         return _known_beginning(interleave(times, sequence, sizes), last_known, len(queues), limit)
+
+
+def _loaded_later(queues: list[_Queue]) -> list[_Queue]:
+    labels = [queue for queue in queues if queue.source.side]
+    events_ms = max((it.times[-1] for it in queues if labels and not it.source.side), default=0)
+    return labels if all(queue.times[0] >= events_ms for queue in labels) else []
 
 
 def _known_beginning(

@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from bodl.stream.headers import Headers as Headers
 from bodl.stream.headers import chained
 
-# No stream is silent for so long. A wider gap is a sender's clock that is wrong, or in other units.
-LEAP_MS = 365 * 86_400_000
-
 
 class _Columns(NamedTuple):
     offsets: list[int]

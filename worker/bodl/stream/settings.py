@@ -27,7 +27,6 @@ class JoinSettings:
     corrections: bool = False  # A second, different label replaces the first.
     # How long after its timeout a learned event can still take a label. None is the timeout again.
     label_grace_s: float | None = None
-    evicts_oldest: bool = False  # In place of sampling, as format version 1 did.
 
     @property
     def grace_s(self) -> float:

@@ -23,6 +23,7 @@ from bodl.stream.join.handover import take_waiting
 from bodl.stream.join.label_join import NO_LOCK
 from bodl.stream.join.plan import Plan
 from bodl.stream.join.storage import log_slots
+from bodl.stream.join.windows import Windows
 from bodl.stream.merge import Batch, merge
 from bodl.stream.peek import Answer, RequestReader, peek
 from bodl.stream.quality import tables
@@ -190,10 +191,11 @@ class PartitionTask:
         return {name: count for stage in self._stages for name, count in stage.counters.items()}
 
     def quality(self) -> dict[str, float]:
-        """`pending`, `unmatched`, `sampled_share` and, once known, the measures of quality."""
+        """`pending`, `held`, `unmatched`, `sampled_share` and the known measures of quality."""
         table = self._join.table
         waiting = {
             "pending": table.pending,
+            "held": table.windows.held_events,
             "unmatched": table.unmatched,
             "sampled_share": table.share,
         }
@@ -204,7 +206,15 @@ class PartitionTask:
         """In event time, when a model that waits for its first window to close will start."""
         table = self._join.table
         has_started = self.learner.classes or table.counters["assumed_events"]
-        return None if has_started or not self.stream.join.timeout_label else table.next_close_ms
+        return (
+            None
+            if has_started or not self.stream.join.timeout_label
+            else table.windows.next_close_ms
+        )
+
+    @property
+    def windows(self) -> Windows:
+        return self._join.table.windows
 
     @property
     def thresholds(self) -> dict[str, float]:

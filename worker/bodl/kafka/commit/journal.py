@@ -199,7 +199,8 @@ class JournaledTask:
         share, first_close_ms = quality["sampled_share"], self.task.first_close_ms
         counters = self.task.counters
         same_id = (counters[f"{it}_events"] for it in ("repeated", "updated", "reused_id"))
-        return Waiting(int(quality["pending"]), share, first_close_ms, only_class, *same_id)
+        pending, held = int(quality["pending"]), int(quality["held"])
+        return Waiting(pending, share, first_close_ms, only_class, held, *same_id)
 
     def _take_snapshot(self, number: int, kept: list[int]) -> tuple[list[bytes], BlockChanges]:
         began, blocks = self._clock.cpu_s(), BlockChanges()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import structlog
 
-from bodl.errors import SnapshotError
+from bodl.errors import BodlError, SnapshotError
 from bodl.kafka.clock import Clock
 from bodl.kafka.recovery.replay import REGISTRY_RETRY_S
 from bodl.kafka.recovery.restore import Recovered
@@ -18,7 +18,7 @@ from bodl.kafka.topics.layout import model_fields
 from bodl.kafka.topics.names import INPUT_ROLES
 from bodl.storage.blocks import BlockLost
 from bodl.stream.codec.schema_source import RegistryUnavailable
-from bodl.stream.quality.label_warnings import FIRST_WINDOW
+from bodl.stream.quality.label_warnings import FIRST_WINDOW, TOO_MANY_LOADED_LABELS
 from bodl.stream.quality.profile.keys import about_split_entities
 
 _REPEAT_WARNING_S = 60.0
@@ -49,6 +49,7 @@ class ActiveTask:
         self._retry_at = 0.0
         self._restore_s = restore_s
         self._warned_at: dict[str, float] = {}
+        self.intake.labels_first = journaled.task.windows.awaits_loaded_labels
         self.intake.apply_backpressure()
 
     @property
@@ -171,7 +172,14 @@ class ActiveTask:
             self._retry_at = self._clock.now() + REGISTRY_RETRY_S
             return False
         self.stalled = None
+        self._mind_bulk_load()
         return True
+
+    def _mind_bulk_load(self) -> None:
+        windows = self.journaled.task.windows
+        if windows.lacks_loaded_labels:
+            raise BodlError(f"Model {self.journaled.model} cannot go on. {TOO_MANY_LOADED_LABELS}")
+        self.intake.labels_first = windows.awaits_loaded_labels
 
     def _warn(self, code: str, sentence: str) -> None:
         if code in _SAID_ONCE and code in self._warned_at:

@@ -55,6 +55,7 @@ class Intake:
         self._gap_s = gap_s if len(ends) > _FEW_SOURCES else 0.0
         self._next_batch_at = 0.0
         self.is_held_up = False  # Whether the buffered records wait for some that have not come.
+        self.labels_first = False  # Whether the task asks for labels that were loaded in bulk.
         self._has_news = False
 
     def add(self, source: Source, records: Records) -> None:
@@ -87,7 +88,7 @@ class Intake:
         if now < self._next_batch_at and len(self._buffer) < limit:
             return None
         self._has_news = False
-        runs = self._buffer.release(self._holds_nothing_up, limit, max_bytes)
+        runs = self._buffer.release(self._holds_nothing_up, limit, max_bytes, self.labels_first)
         self.is_held_up = len(self._buffer) > 0 and not runs
         for run in runs:
             self._cursors[run.source].used = run.records.offsets[-1] + 1

@@ -66,6 +66,7 @@ class Waiting(msgspec.Struct, frozen=True):
     sampled_share: float
     first_close_ms: int | None  # While it waits for its first window to close.
     only_class: str | None  # If it has learned no other, so that its accuracy says nothing.
+    held_events: int = 0  # Past the timeout, while the labels are silent.
     # The join's counters of those names, over the model's life.
     repeated_events: int = 0
     updated_events: int = 0

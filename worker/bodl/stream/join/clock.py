@@ -1,140 +1,103 @@
-"""Event time, for the join: which records arrived longer ago than a timeout.
+"""The present, in event time. No small group of records can move it, and it always comes back.
 
-The clock moves only when two of three consecutive times agree that it should, so one wild timestamp
-does nothing. Where several agree on a leap, forward or back, the clock is set to their time and
-nothing ages. Records are known by their number in order of arrival, which spares the join a
-timestamp for each.
+It is the median of the latest times, carried forward through the later ones for as long as each
+follows the last by a step that is ordinary for this stream. On a steady stream that is simply the
+latest time. A longer leap, forward or back, is believed once most of the latest records agree.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bodl.native.arrays import Int64s, Struct, Structs, struct_of
+from bodl.features.history import NO_TIME
+from bodl.native.arrays import Int64s, Structs, struct_of
 from bodl.native.jit import inlined, subroutine
-from bodl.stream.records import LEAP_MS
 
-FARTHEST_MS = 2**61  # Times are cut off here, so that their differences cannot overflow.
+FARTHEST_MS = 2**58  # Times are cut off here, so that no sum of their differences overflows.
+WITNESSES = 1001
 
-_TICKS_PER_TIMEOUT = 1000
-_WITNESS_RANGE = 2  # How many times apart two times may be and still confirm each other.
-_AHEAD, _ELSEWHERE = 0, 1  # An unconfirmed time near the present, and one a leap away.
+_REVIEW_RECORDS = 64  # The median is found this often, and more often in a young stream.
+_STEP_MARGIN = 2  # An ordinary step is up to this many times the longest that was seen.
+_LEAD_MARGIN = 4  # The present leads the median by at most this many times what the pace explains.
 
-_STATE = struct_of(
-    np.int64,
-    "is_set",
-    "now_ms",
-    "earliest_ms",  # Times from this one to before the next tick change nothing.
-    "next_tick_ms",
-    "first_alive",  # Records with a lower number are past the timeout.
-    "times",  # How many records have had a time.
-    "first_mark",
-    "end_mark",
-)
-_SIGHTING = struct_of(np.int64, "time_ms", "number", "ordinal")  # Number 0 is none.
+CLOCK = struct_of(np.int64, "now_ms", "step_ms", "limit_ms", "times", "reviewed_times")
+WITNESS = struct_of(np.int64, "time_ms", "number")
 
 
 class Clock(NamedTuple):
     state: Structs  # One struct.
-    sightings: Structs
-    marks: Int64s  # Rows of a time and a number: before that time came the records below it.
+    witnesses: Structs  # A ring of the latest records that had a time.
+    ordered: Int64s  # Not state.
 
 
 def new_clock() -> Clock:
-    return Clock(np.zeros(1, _STATE), np.zeros(2, _SIGHTING), np.zeros((0, 2), np.int64))
-
-
-def live_marks(clock: Clock) -> Int64s:
-    return clock.marks[clock.state[0]["first_mark"] : clock.state[0]["end_mark"]]
-
-
-def with_marks(clock: Clock, marks: Int64s, spare: int = 0) -> Clock:
-    clock.state[0]["first_mark"], clock.state[0]["end_mark"] = 0, len(marks)
-    return clock._replace(marks=np.concatenate([marks, np.zeros((spare, 2), np.int64)]))
-
-
-def with_space(clock: Clock, records: int) -> Clock:
-    if clock.state[0]["end_mark"] + records <= len(clock.marks):
-        return clock
-    return with_marks(clock, live_marks(clock), 2 * records + _TICKS_PER_TIMEOUT)
+    state = np.zeros(1, CLOCK)
+    state["now_ms"] = NO_TIME
+    return Clock(state, np.zeros(WITNESSES, WITNESS), np.zeros(WITNESSES, np.int64))
 
 
 @inlined
-def _sight(sighting: Struct, time_ms: int, number: int, ordinal: int) -> None:
-    sighting["time_ms"], sighting["number"], sighting["ordinal"] = time_ms, number, ordinal
-
-
-@inlined
-def observe(clock: Clock, time_ms: int, number: int, timeout_ms: int) -> None:
+def observe(clock: Clock, time_ms: int, number: int) -> int:
+    """Take a record's time. Says which record is the first of the time that the clock moves to."""
     state = clock.state[0]
+    witness = clock.witnesses[state["times"] % WITNESSES]
+    witness["time_ms"], witness["number"] = time_ms, number
     state["times"] += 1
-    if not state["earliest_ms"] <= time_ms < state["next_tick_ms"]:
-        _tick(clock, time_ms, number, timeout_ms)
+    if state["times"] - state["reviewed_times"] >= min(state["times"] // 16, _REVIEW_RECORDS):
+        return _review(clock, number)
+    if state["now_ms"] < time_ms <= min(state["now_ms"] + state["step_ms"], state["limit_ms"]):
+        state["now_ms"] = time_ms
+    return number
+
+
+@inlined
+def _sort(values: Int64s, count: int) -> None:
+    """Shell's method, since Numba's own sort allocates."""
+    for gap in (121, 40, 13, 4, 1):
+        for start in range(gap, count):
+            value, place = values[start], start
+            while place >= gap and values[place - gap] > value:
+                values[place] = values[place - gap]
+                place -= gap
+            values[place] = value
 
 
 @subroutine
-def _tick(clock: Clock, time_ms: int, number: int, timeout_ms: int) -> None:
-    state, leap_ms = clock.state[0], timeout_ms + LEAP_MS
-    is_near = state["is_set"] != 0 and abs(time_ms - state["now_ms"]) <= leap_ms
-    if is_near and time_ms < state["next_tick_ms"]:
-        return
-    last = clock.sightings[_AHEAD if is_near else _ELSEWHERE]
-    other_ms, other_number, other_ordinal = last["time_ms"], last["number"], last["ordinal"]
-    _sight(last, time_ms, number, state["times"])
-    if not other_number or state["times"] - other_ordinal > _WITNESS_RANGE:
-        return
-    now_ms = min(time_ms, other_ms)
-    if is_near:
-        clock.marks[state["end_mark"], 0] = state["next_tick_ms"]
-        clock.marks[state["end_mark"], 1] = other_number
-        state["end_mark"] += 1
-    elif abs(time_ms - other_ms) <= leap_ms:
-        for mark in range(state["first_mark"], state["end_mark"]):
-            clock.marks[mark, 0] += now_ms - state["now_ms"]
-        _sight(last, 0, 0, 0)
-    else:
-        return
-
-    # The clock goes to the earlier of the two times. The later may still be confirmed.
-    tick_ms = max(1, timeout_ms // _TICKS_PER_TIMEOUT)
-    state["is_set"], state["now_ms"], state["earliest_ms"] = 1, now_ms, now_ms - LEAP_MS
-    state["next_tick_ms"] = (now_ms // tick_ms + 1) * tick_ms
-    if max(time_ms, other_ms) < state["next_tick_ms"]:
-        _sight(clock.sightings[_AHEAD], 0, 0, 0)
-    elif other_ms > time_ms:
-        _sight(clock.sightings[_AHEAD], other_ms, other_number, other_ordinal)
-    else:
-        _sight(clock.sightings[_AHEAD], time_ms, number, state["times"])
-    while (
-        state["first_mark"] < state["end_mark"]
-        and clock.marks[state["first_mark"], 0] <= now_ms - timeout_ms
+def _present(clock: Clock, count: int) -> int:
+    """The pace is that of the second quarter, which wrong times on either side leave alone."""
+    state, ordered = clock.state[0], clock.ordered
+    _sort(ordered, count)
+    quartile, middle, longest_ms = (count - 1) // 4, (count - 1) // 2, 0
+    for place in range(quartile, middle):
+        longest_ms = max(longest_ms, ordered[place + 1] - ordered[place])
+    state["step_ms"] = _STEP_MARGIN * longest_ms
+    state["limit_ms"] = ordered[middle] + _LEAD_MARGIN * 2 * (ordered[middle] - ordered[quartile])
+    while middle + 1 < count and ordered[middle + 1] <= min(
+        ordered[middle] + state["step_ms"], state["limit_ms"]
     ):
-        state["first_alive"] = max(state["first_alive"], clock.marks[state["first_mark"], 1])
-        state["first_mark"] += 1
+        middle += 1
+    return int(ordered[middle])
 
 
-def times_of(clock: Clock, numbers: Int64s) -> Int64s:
-    """For each record, the tick before which it came."""
-    marks, state = live_marks(clock), clock.state[0]
-    ticks = np.append(marks[:, 0], state["next_tick_ms"])
-    times = ticks[np.searchsorted(marks[:, 1], numbers, side="right")]
-    return np.where(numbers < state["first_alive"], 0, times)
+@subroutine
+def _review(clock: Clock, number: int) -> int:
+    state, witnesses = clock.state[0], clock.witnesses
+    end, newest = int(state["times"]), int(state["reviewed_times"])
+    first, state["reviewed_times"] = max(end - WITNESSES, 0), end
+    for ordinal in range(first, end):
+        clock.ordered[ordinal - first] = witnesses[ordinal % WITNESSES]["time_ms"]
+    before_ms, now_ms = int(state["now_ms"]), _present(clock, end - first)
 
-
-def clock_facts(clock: Clock) -> dict[str, Any]:
-    state = clock.state[0]
-    names = ("now_ms", "earliest_ms", "next_tick_ms", "first_alive", "times")
-    ahead, elsewhere = (list(it) if it[1] else None for it in clock.sightings.tolist())
-    facts: dict[str, Any] = {name: int(state[name]) for name in names}
-    facts |= {"ahead": ahead, "elsewhere": elsewhere, "marks": live_marks(clock).tolist()}
-    return facts if state["is_set"] else facts | {"now_ms": None}
-
-
-def clock_from(facts: dict[str, Any]) -> Clock:
-    clock = with_marks(new_clock(), np.array(facts["marks"], np.int64).reshape(-1, 2))
-    state = clock.state[0]
-    state["is_set"], state["now_ms"] = facts["now_ms"] is not None, facts["now_ms"] or 0
-    for name in ("earliest_ms", "next_tick_ms", "first_alive", "times"):
-        state[name] = facts[name]
-    clock.sightings[:] = [tuple(facts[name] or (0, 0, 0)) for name in ("ahead", "elsewhere")]
-    return clock
+    if now_ms <= before_ms:
+        # After a slow stretch the median lags too. It goes back only if the newest records do.
+        behind = 0
+        for ordinal in range(newest, end):
+            behind += witnesses[ordinal % WITNESSES]["time_ms"] <= now_ms
+        if before_ms - now_ms <= state["step_ms"] or 2 * behind <= end - newest:
+            return number
+        before_ms = 2 * now_ms - before_ms
+    state["now_ms"] = now_ms
+    for ordinal in range(first, end):
+        if before_ms < witnesses[ordinal % WITNESSES]["time_ms"] <= now_ms:
+            return int(witnesses[ordinal % WITNESSES]["number"])
+    return number

@@ -4,15 +4,19 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from bodl.features.history import NO_TIME
 from bodl.native.arrays import Int64s, Keys, Structs
 from bodl.native.byte_rows import ByteRows, to_structs
 from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import kernel
-from bodl.stream.join import clock, tables
+from bodl.stream.join import tables
 from bodl.stream.join.answers import AnswerLog
+from bodl.stream.join.clock import Clock
+from bodl.stream.join.cohorts import MOST_COHORTS, cohorts_at, cohorts_of, live_cohorts
 from bodl.stream.join.label_join import ORIGIN, OWN_PART, LabelJoin
 from bodl.stream.join.same_id import keys_before
 from bodl.stream.join.tables import LEARNED, Table, find_rows, in_order
+from bodl.stream.join.walk import Join
 
 _EVENTS_AT_ONCE = 4096
 _FOREIGN = -1  # No model or history has this serial number.
@@ -101,7 +105,8 @@ def _link_again(own: LabelJoin, older: Int64s, newer: Int64s, ids: Keys) -> None
 
 def _waiting(table: LabelJoin) -> Structs:
     rows = in_order(table.join.events)
-    waiting: Structs = rows[rows["flags"] & LEARNED == 0]
+    is_void = cohorts_at(table.join.cohorts, rows["number"], "is_void")
+    waiting: Structs = rows[(rows["flags"] & LEARNED == 0) & (is_void == 0)]
     return waiting
 
 
@@ -120,21 +125,38 @@ def _is_from(table: LabelJoin, rows: Structs, partitions: Int64s | None) -> Int6
 
 
 def _renumber(groups: list[tuple[LabelJoin, Structs]]) -> None:
-    """Number the entries by time, and give the first group's join a clock that knows them."""
-    own = groups[0][0]
-    times = np.concatenate([clock.times_of(it.join.clock, rows["number"]) for it, rows in groups])
+    """Number the entries by time, and give the first group's join the cohorts that hold them."""
+    own, joins = groups[0][0], [it.join for it, _ in groups]
+    # The clock that is further behind holds, so that no window closes early.
+    behind = min(joins, key=lambda it: (_now_ms(it) == NO_TIME, _now_ms(it)))
+    present = live_cohorts(behind.cohorts)[-1:]
+    times = np.concatenate(
+        [cohorts_at(it.join.cohorts, rows["number"], "time_ms") for it, rows in groups]
+    )
+    times[times == NO_TIME] = present["time_ms"]
     numbers = np.empty(len(times), np.int64)
     numbers[np.argsort(times, kind="stable")] = np.arange(len(times))
     # Numbers are never used twice, since an event with no id has a key that is made from its own.
-    first = max(int(it.join.totals[0]["arrivals"]) for it, _ in groups) + 1
+    first = max(int(it.totals[0]["arrivals"]) for it in joins) + 1
     own.join.totals["arrivals"] = first + len(numbers)
     for _, rows in groups:
         rows["number"], numbers = first + numbers[: len(rows)], numbers[len(rows) :]
 
-    # The clock that is further behind holds, so that no window closes early.
-    clocks = [clock.clock_facts(it.join.clock) for it, _ in groups]
-    facts = min(clocks, key=lambda it: (it["now_ms"] is None, it["now_ms"] or 0))
-    ticks, counts = np.unique(times, return_counts=True)
-    marks = np.column_stack([ticks, first + np.cumsum(counts)]).tolist()
-    facts |= {"marks": marks, "first_alive": 0, "ahead": None, "elsewhere": None}
-    own.join = own.join._replace(clock=clock.clock_from(facts), kept_clock=clock.clock_from(facts))
+    ticks, counts = np.unique(times[times != NO_TIME], return_counts=True)
+    kept = slice(None, None, -1 - 2 * len(ticks) // MOST_COHORTS)
+    rows = present.repeat(len(ticks[kept]) + 1)
+    rows["time_ms"][:-1] = ticks[kept][::-1]
+    rows["timestamp_ms"] += rows["time_ms"] - present["time_ms"]
+    rows["first_number"] = np.append(0, first + np.cumsum(counts)[kept][::-1])
+    cohorts = cohorts_of(rows)
+    for name in ("now_ms", "timestamp_ms"):
+        cohorts.state[name] = behind.cohorts.state[name]
+    own.join = own.join._replace(
+        clock=Clock(*(it.copy() for it in behind.clock)),
+        cohorts=cohorts,
+        coverage=max((it.coverage for it in joins), key=lambda it: it[0]["labels"]).copy(),
+    )
+
+
+def _now_ms(join: Join) -> int:
+    return int(join.cohorts.state[0]["now_ms"])

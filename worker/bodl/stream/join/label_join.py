@@ -20,7 +20,7 @@ from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.index import NO_ROW
 from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
-from bodl.stream.join import clock, tables
+from bodl.stream.join import clock, cohorts, coverage, tables
 from bodl.stream.join.answers import AnswerLog, FirstAnswers
 from bodl.stream.join.event_log import EventLog
 from bodl.stream.join.fingerprints import fingerprints_of
@@ -41,8 +41,10 @@ from bodl.stream.join.walk import (
     Join,
     Rules,
     Work,
+    tally_from,
     walk,
 )
+from bodl.stream.join.windows import Windows, windows_of
 from bodl.stream.settings import JoinSettings
 
 MOST_EARLY_LABELS = 200_000  # They are written with every snapshot.
@@ -59,7 +61,7 @@ _HISTORY_BYTES, _BYTES_PER_CHARACTER = 300, 16  # Reckoned for each entity, and 
 
 
 def _milliseconds(seconds: float) -> int:
-    return round(min(seconds, _FOR_EVER_S) * 1000)
+    return max(round(min(seconds, _FOR_EVER_S) * 1000), 1)
 
 
 class LabelJoin:
@@ -77,7 +79,8 @@ class LabelJoin:
         self.join = Join(
             totals=totals,
             clock=clock.new_clock(),
-            kept_clock=clock.new_clock(),
+            cohorts=cohorts.new_cohorts(),
+            coverage=coverage.new_coverage(),
             events=tables.new_table(EVENT),
             early=tables.new_table(EARLY_LABEL),
             settled=tables.new_table(SETTLED_ID),
@@ -109,16 +112,11 @@ class LabelJoin:
         return float(self.join.totals[0]["share"])
 
     @property
-    def next_close_ms(self) -> int | None:
-        """The event time at which the oldest open window closes."""
-        join = self.join
-        if not (self.pending and join.clock.state[0]["is_set"]):
-            return None
-        [time_ms] = clock.times_of(
-            join.clock, join.events.rows["number"][join.totals["first_waiting"]]
-        )
+    def windows(self) -> Windows:
+        join, totals = self.join, self.join.totals[0]
+        oldest = int(join.events.rows[totals["first_waiting"]]["number"]) if self.pending else None
         timeout_ms = _milliseconds(self.settings.label_timeout_s)
-        return max(int(time_ms) + timeout_ms, int(join.clock.state[0]["now_ms"]))
+        return windows_of(join.coverage[0], join.cohorts, oldest, timeout_ms)
 
     @property
     def block_names(self) -> list[str]:
@@ -128,6 +126,7 @@ class LabelJoin:
         self,
         inputs: Inputs,
         times_ms: Sequence[int],
+        timestamps_ms: Sequence[int],
         partitions: Int64s,
         classes: Sequence[str],
         max_classes: int,
@@ -142,7 +141,7 @@ class LabelJoin:
             self.add_classes(classes[self._known_classes :])
             self._known_classes = len(classes)
         rules = self._rules(inputs, max_classes)
-        batch = self._arrivals(inputs, times_ms, partitions, rules)
+        batch = self._arrivals(inputs, times_ms, timestamps_ms, partitions, rules)
         work = self._make_space(len(inputs.ids), rules)
         with lock:
             most_classes = min(len(self.texts), len(self.join.classes))
@@ -206,18 +205,16 @@ class LabelJoin:
         settings, timeout_class = self.settings, 0
         if settings.timeout_label is not None:
             [timeout_class] = self.add_classes([settings.timeout_label])
-        most_early = settings.max_pending if settings.evicts_oldest else MOST_EARLY_LABELS
         return Rules(
             max_events=min(settings.max_pending, 2**30),
             max_bytes=min(settings.max_pending_bytes, 2**60),
-            max_early=min(settings.max_pending, most_early, 2**30),
+            max_early=min(settings.max_pending, MOST_EARLY_LABELS),
             max_classes=min(max_classes, _MOST_CLASSES),
             timeout_ms=_milliseconds(settings.label_timeout_s),
             kept_ms=_milliseconds(settings.label_timeout_s + settings.grace_s),
             timeout_class=timeout_class,
             corrections=settings.corrections,
             has_history=bool(inputs.kinds and inputs.kinds.entity_keys.shape[1]),
-            evicts_oldest=settings.evicts_oldest,
         )
 
     def add_classes(self, names: Sequence[str]) -> list[int]:
@@ -237,7 +234,12 @@ class LabelJoin:
         self.join.totals["classes"] = np.count_nonzero(keys)
 
     def _arrivals(
-        self, inputs: Inputs, times_ms: Sequence[int], partitions: Int64s, rules: Rules
+        self,
+        inputs: Inputs,
+        times_ms: Sequence[int],
+        timestamps_ms: Sequence[int],
+        partitions: Int64s,
+        rules: Rules,
     ) -> Arrivals:
         count, labels = len(inputs.ids), self.texts.keys(inputs.labels)
         is_event, nothing = np.array(inputs.has_features, np.bool_), np.zeros(count, np.int64)
@@ -259,8 +261,9 @@ class LabelJoin:
             id_lengths=lengths_of(inputs.ids) if needs_ids else nothing,
             label_lengths=lengths_of(inputs.labels) if needs_ids else nothing,
             derived_bytes=derived_bytes,
-            times_ms=np.where(
-                times == NO_TIME, NO_TIME, times.clip(-clock.FARTHEST_MS, clock.FARTHEST_MS)
+            times_ms=np.where(times == NO_TIME, NO_TIME, _within_reach(times)),
+            timestamps_ms=_within_reach(
+                np.array(timestamps_ms if self.has_time_field else (), np.int64)
             ),
             weights=weights.astype(np.float32),
             partitions=partitions,
@@ -272,8 +275,6 @@ class LabelJoin:
         if len(classes) < rules.max_classes:
             classes = grown(classes, rules.max_classes)
         self.join = join._replace(
-            clock=clock.with_space(join.clock, records),
-            kept_clock=clock.with_space(join.kept_clock, records),
             events=tables.with_space(join.events, records, rules.max_events),
             early=tables.with_space(join.early, records, rules.max_early),
             settled=tables.with_space(join.settled, SETTLED_IDS, SETTLED_IDS),
@@ -347,6 +348,8 @@ class LabelJoin:
         totals["waiting"], totals["first_waiting"] = np.count_nonzero(is_waiting), NO_ROW
         totals["waiting_bytes"] = rows["size"].sum(where=is_waiting, dtype=np.int64)
         totals["learned_bytes"] = rows["size"].sum(where=~is_waiting, dtype=np.int64)
+        self.join.cohorts.rows["events"] = self.join.cohorts.rows["labels"] = 0
+        tally_from(self.join, 0, 1)
         if is_waiting.any():
             first = rows["number"].min(where=is_waiting, initial=np.iinfo(np.int64).max)
             totals["first_waiting"] = (rows["number"] == first).argmax()
@@ -354,6 +357,10 @@ class LabelJoin:
     def set_early_labels(self, rows: Structs) -> None:
         self.join = self.join._replace(early=tables.table_of(rows))
         self.join.totals["early_bytes"] = rows["size"].sum()
+
+
+def _within_reach(times_ms: Int64s) -> Int64s:
+    return times_ms.clip(-clock.FARTHEST_MS, clock.FARTHEST_MS)
 
 
 def _new_work(steps: Structs, slots: Structs, records: int) -> Work:

@@ -8,7 +8,8 @@ import numpy as np
 from bodl.native.arrays import Arrays, Int64s, Structs, copied
 from bodl.native.byte_rows import ByteRows
 from bodl.sections import Section
-from bodl.stream.join.clock import clock_facts, clock_from
+from bodl.stream.join.clock import WITNESS, new_clock
+from bodl.stream.join.cohorts import COHORT, cohorts_of, live_cohorts
 from bodl.stream.join.label_join import ORIGIN, LabelJoin
 from bodl.stream.join.tables import EARLY_LABEL, EVENT, SETTLED_ID, in_order, table_of
 from bodl.stream.join.texts import pack_texts, unpack_texts
@@ -22,8 +23,9 @@ def save_join(table: LabelJoin, *, by_change: bool) -> Section:
     facts |= {
         "totals": {name: int(join.totals[0][name]) for name in STORED_TOTALS},
         "share": table.share,
-        "clock": clock_facts(join.clock),
-        "kept_clock": clock_facts(join.kept_clock),
+        "clock": _facts(join.clock.state),
+        "timeline": _facts(join.cohorts.state, "first", "last"),
+        "coverage": _facts(join.coverage),
         "classes": table.texts.texts(join.classes[: join.totals[0]["class_end"]]),
         "parts": list(table.parts),
         "model": table.model,
@@ -40,13 +42,25 @@ def save_join(table: LabelJoin, *, by_change: bool) -> Section:
     if facts["index"] is None:
         arrays |= copied({"events": in_order(events)})
     arrays |= copied({"early": in_order(join.early), "settled": in_order(join.settled)})
+    witnesses = join.clock.witnesses[: join.clock.state[0]["times"]]
+    arrays |= copied({"witnesses": witnesses, "cohorts": live_cohorts(join.cohorts)})
     arrays["early_texts"] = pack_texts(map(str, table.texts.texts(arrays.pop("early.label"))))
     return Section(facts, arrays)
 
 
+def _facts(struct: Structs, *left_out: str) -> dict[str, Any]:
+    return {it: struct[0][it].tolist() for it in struct.dtype.names or () if it not in left_out}
+
+
+def _fill(struct: Structs, facts: dict[str, Any], *left_out: str) -> None:
+    for name in _facts(struct, *left_out):
+        struct[name] = facts[name]
+
+
 def _rows(arrays: Arrays, name: str, item: np.dtype[Any]) -> Structs:
-    rows = np.zeros(len(arrays[f"{name}.key"]), item)
-    for field in item.names or ():
+    fields: tuple[str, ...] = item.names or ()
+    rows = np.zeros(len(arrays[f"{name}.{fields[0]}"]), item)
+    for field in fields:
         if (name, field) != ("early", "label"):
             rows[field] = arrays[f"{name}.{field}"]
     return rows
@@ -68,9 +82,15 @@ def load_join(table: LabelJoin, section: Section) -> None:
     else:
         events = np.zeros(facts["index"]["count"], EVENT)
         table.index_log.load(facts["index"], {"events": events})
+    clock, cohorts = new_clock(), cohorts_of(_rows(arrays, "cohorts", COHORT))
+    witnesses = _rows(arrays, "witnesses", WITNESS)
+    clock.witnesses[: len(witnesses)] = witnesses
+    _fill(clock.state, facts["clock"])
+    _fill(cohorts.state, facts["timeline"], "first", "last")
+    _fill(table.join.coverage, facts["coverage"])
     table.join = table.join._replace(
-        clock=clock_from(facts["clock"]),
-        kept_clock=clock_from(facts["kept_clock"]),
+        clock=clock,
+        cohorts=cohorts,
         events=table_of(events),
         settled=table_of(_rows(arrays, "settled", SETTLED_ID)),
     )

@@ -115,6 +115,12 @@ def oldest(table: Table) -> int:
     return next_newer(table.lookup, NO_ROW)
 
 
+@inlined
+def next_older(table: Table, row: int) -> int:
+    """After NO_ROW comes the newest row."""
+    return int(table.lookup.links[row + 1, 0]) - 1
+
+
 @subroutine
 def insert(table: Table, key: np.uint64, number: int) -> int:
     sizes = table.sizes[0]

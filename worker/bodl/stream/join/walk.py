@@ -26,6 +26,18 @@ from bodl.stream.join.answers import (
     time_of,
 )
 from bodl.stream.join.clock import Clock, observe
+from bodl.stream.join.cohorts import (
+    Cohorts,
+    age_ms,
+    begin_tick,
+    ends_tick,
+    is_hurried,
+    leap_ms,
+    let_age,
+    place_of,
+    tally,
+)
+from bodl.stream.join.coverage import DROP, WAIT, hear, verdict_on
 from bodl.stream.join.same_id import (
     first_answer,
     is_shared,
@@ -45,6 +57,7 @@ from bodl.stream.join.tables import (
     Table,
     delete,
     insert,
+    next_older,
     oldest,
     row_of,
 )
@@ -59,6 +72,7 @@ COUNTERS = (
     "unsampled_labels",
     "expired_events",
     "assumed_events",
+    "uncovered_events",
     "evicted_events",
     "repeated_events",
     "updated_events",
@@ -72,6 +86,7 @@ ENTRY_BYTES, FEATURE_BYTES, CLASS_BYTES = 320, 16, 32
 CLOSED_PER_RECORD = 4
 BURST_BYTES = 32 << 20  # So much more may close at once, after a calm stretch.
 BURST_REFILL_BYTES = 512  # For each window that a record might have closed and did not.
+_LEAD_PART = 256  # Of the timeout. A loaded label that has waited longer is far ahead of its event.
 
 STORED_TOTALS = (
     *COUNTERS,
@@ -134,13 +149,13 @@ class Rules(NamedTuple):
     timeout_class: int  # A place in the classes, from 1. Else 0.
     corrections: bool
     has_history: bool
-    evicts_oldest: bool
 
 
 class Join(NamedTuple):
     totals: Structs  # One struct.
     clock: Clock
-    kept_clock: Clock
+    cohorts: Cohorts
+    coverage: Structs  # One struct.
     events: Table
     early: Table
     settled: Table
@@ -160,6 +175,7 @@ class Arrivals(NamedTuple):
     label_lengths: Int64s
     derived_bytes: Int64s
     times_ms: Int64s
+    timestamps_ms: Int64s  # The messages' own. It is empty where those are the times.
     weights: Floats  # NaN where there is none.
     partitions: Int64s
     fingerprints: Structs
@@ -253,8 +269,14 @@ def _settle(join: Join, key: np.uint64, outcome: int) -> None:
 
 
 @inlined
+def _labels_of(events: Table, row: int) -> int:
+    return 1 if events.rows[row]["flags"] & LABELLED else 0
+
+
+@inlined
 def _stop_waiting(join: Join, row: int) -> None:
     totals, events = join.totals[0], join.events
+    tally(join.cohorts, events.rows[row]["number"], -1, -_labels_of(events, row))
     totals["waiting"] -= 1
     totals["waiting_bytes"] -= events.rows[row]["size"]
     if totals["first_waiting"] == row:
@@ -308,15 +330,56 @@ def _learn(join: Join, rules: Rules, work: Work, position: int, row: int, label:
     _retire(join, rules, work, row)
 
 
+@kernel
+def tally_from(join: Join, first_number: int, change: int) -> None:
+    """Add the waiting events from this number on to their cohorts, or take them out."""
+    events, row = join.events, next_older(join.events, NO_ROW)
+    while row != NO_ROW and events.rows[row]["number"] >= first_number:
+        if not events.rows[row]["flags"] & LEARNED:
+            tally(
+                join.cohorts, events.rows[row]["number"], change, change * _labels_of(events, row)
+            )
+        row = next_older(events, row)
+
+
+@subroutine
+def _pass_time(join: Join, rules: Rules, batch: Arrivals, position: int) -> None:
+    totals, cohorts, time_ms = join.totals[0], join.cohorts, batch.times_ms[position]
+    if time_ms < join.clock.state[0]["now_ms"]:  # A topic that is sent again is not a new past.
+        fingerprint = batch.fingerprints[position]
+        latest = latest_under(join.answers, fingerprint["id"])
+        if first_answer(join.answers, fingerprint, latest) != NONE:
+            return
+    since = observe(join.clock, time_ms, totals["arrivals"])
+    now_ms = join.clock.state[0]["now_ms"]
+    if not ends_tick(cohorts, now_ms, rules.timeout_ms):
+        return
+    before_ms = cohorts.state[0]["now_ms"]
+    if before_ms != NO_TIME and now_ms > before_ms + leap_ms(rules.timeout_ms):
+        totals["burst_bytes"] = 0  # If this leap is wrong, few windows close before it is undone.
+    since = max(since, cohorts.rows[cohorts.state[0]["last"]]["first_number"])
+    timestamp_ms = batch.timestamps_ms[position] if len(batch.timestamps_ms) else now_ms
+    tally_from(join, since, -1)
+    begin_tick(cohorts, now_ms, timestamp_ms, since, rules.timeout_ms)
+    tally_from(join, since, 1)
+    let_age(cohorts, totals["arrivals"], rules.timeout_ms, rules.kept_ms)
+    join.coverage[0]["has_news"] = 1
+
+
 @subroutine
 def _close_windows(join: Join, rules: Rules, work: Work, position: int) -> None:
-    totals, events = join.totals[0], join.events
-    first_alive, allowance = join.clock.state[0]["first_alive"], CLOSED_PER_RECORD
-    while totals["waiting"] and events.rows[totals["first_waiting"]]["number"] < first_alive:
+    totals, events, allowance = join.totals[0], join.events, CLOSED_PER_RECORD
+    assumes, timeline = rules.timeout_class > 0, join.cohorts.state[0]
+    while totals["waiting"]:
         row = int(totals["first_waiting"])
-        event = events.rows[row]
-        if not (event["flags"] & LABELLED or rules.timeout_class):
-            totals["expired_events"] += 1
+        event, waiting = events.rows[row], totals["waiting"]
+        verdict = verdict_on(
+            join.coverage[0], join.cohorts, event["number"], rules.timeout_ms, assumes, waiting
+        )
+        if verdict == WAIT:
+            break
+        if verdict == DROP and assumes:  # Those with a label too, or the class shares would tilt.
+            totals["uncovered_events"] += 1
             _forget(join, work, row)
             continue
         if allowance:
@@ -325,18 +388,22 @@ def _close_windows(join: Join, rules: Rules, work: Work, position: int) -> None:
             totals["burst_bytes"] -= event["size"]
         else:
             break
+        if not (event["flags"] & LABELLED or assumes):
+            totals["expired_events"] += 1
+            _forget(join, work, row)
+            continue
         if not event["flags"] & LABELLED:
             totals["assumed_events"] += 1
             event["label"] = rules.timeout_class
         _learn(join, rules, work, position, row, join.classes[np.int64(event["label"]) - 1])
     totals["burst_bytes"] = min(totals["burst_bytes"] + allowance * BURST_REFILL_BYTES, BURST_BYTES)
 
-    first_kept, row = join.kept_clock.state[0]["first_alive"], oldest(events)
+    first_kept, row = timeline["first_kept"], oldest(events)
     while row != totals["first_waiting"] and events.rows[row]["number"] < first_kept:
         _forget(join, work, row)
         row = oldest(events)
     while join.early.sizes[0]["count"] and (
-        join.early.rows[oldest(join.early)]["number"] < first_alive
+        join.early.rows[oldest(join.early)]["number"] < timeline["first_early"]
     ):
         _orphan_oldest(join)
 
@@ -377,6 +444,7 @@ def _take_unmatched_label(join: Join, rules: Rules, batch: Arrivals, position: i
             early.sizes[0]["count"] >= rules.max_early or totals["early_bytes"] > rules.max_bytes
         ):
             _orphan_oldest(join)
+            join.coverage[0]["lost_labels"] += 1
         entry = early.rows[insert(early, key, totals["arrivals"])]
         entry["label"], entry["weight"] = label, batch.weights[position]
         entry["size"], entry["partition"] = size, batch.partitions[position]
@@ -398,6 +466,8 @@ def _take_label(
         totals["expired_labels"] += 1
     else:
         totals["joined_labels"] += 1
+        tally(join.cohorts, event["number"], 0, 1)
+        hear(join.coverage[0], join.cohorts, event["number"], rules.timeout_ms)
     event["flags"] |= LABELLED
     event["label"], join.events.changed[row] = _add_class(join, rules, label), True
     learns_again = rules.corrections and not flags & BARE
@@ -461,11 +531,6 @@ def _lower_share(join: Join, work: Work) -> None:
 def _admits(join: Join, rules: Rules, work: Work, key: np.uint64, size: int) -> bool:
     """Whether the event gets to wait. If so, there is now room for it."""
     totals, draw = join.totals[0], draw_of(key)
-    if rules.evicts_oldest:
-        while _exceeds(join, 1, size, rules.max_events, rules.max_bytes):
-            totals["evicted_events"] += 1
-            _forget(join, work, oldest(join.events))
-        return True
     if totals["share"] < 1:
         fill = max(totals["waiting"] / rules.max_events, totals["waiting_bytes"] / rules.max_bytes)
         capacity = min(float(rules.max_events), rules.max_bytes / size)
@@ -531,12 +596,20 @@ def _label_in_chain(
         _rekey_waiting(join, work, older, key)
 
 
+@inlined
+def _is_far_ahead(join: Join, rules: Rules, number: int) -> bool:
+    """Whether an early label was loaded in bulk, so that nothing says when it really came."""
+    place = place_of(join.cohorts, number)
+    has_waited = age_ms(join.cohorts, place) > rules.timeout_ms // _LEAD_PART
+    return has_waited and is_hurried(join.cohorts, place)
+
+
 @subroutine
 def _take_event(
     join: Join, rules: Rules, batch: Arrivals, work: Work, position: int, row: int
 ) -> None:
     totals, key, label = join.totals[0], batch.keys[position], batch.labels[position]
-    weight, early = batch.weights[position], row_of(join.early, key)
+    weight, early, leads = batch.weights[position], row_of(join.early, key), False
     if row != NO_ROW:
         if label and not (rules.timeout_class or join.events.rows[row]["flags"] & LEARNED):
             key = np.uint64(0)  # It is learned at once, and the id stays with those that wait.
@@ -545,7 +618,7 @@ def _take_event(
     elif not label and early != NO_ROW:
         entry = join.early.rows[early]
         if _has_room_for(join, rules, entry["label"]):
-            label = entry["label"]
+            label, leads = entry["label"], _is_far_ahead(join, rules, entry["number"])
             weight = weight if math.isnan(entry["weight"]) else entry["weight"]
             _settle(join, key, JOINED)
             totals["early_labels"] += 1
@@ -556,7 +629,9 @@ def _take_event(
 
     size = ENTRY_BYTES + batch.id_lengths[position] + batch.derived_bytes[position]
     size += batch.widths[position] * FEATURE_BYTES + totals["classes"] * CLASS_BYTES
-    waits = rules.timeout_class > 0 or not label
+    # History must not hear of it sooner than it could have, which is when the window closes.
+    is_withheld = leads and rules.has_history and rules.max_classes > 0
+    waits = rules.timeout_class > 0 or not label or is_withheld
     if rules.timeout_class and not key:
         key = stand_in_key(totals["arrivals"], batch.partitions[position])
     if not key:
@@ -568,11 +643,19 @@ def _take_event(
     step = work.steps[_add_step(join, work, position, position, NONE, weight)]
     place = 0
     if label and (is_held or not waits):
-        step["noted"], place = label, _add_class(join, rules, label)
+        place = _add_class(join, rules, label)
+        if not is_withheld:
+            step["noted"] = label
         if not waits:
             step["learned"] = label
+    if waits and is_held:
+        join.coverage[0]["events"] += 1
+    if label and (is_held or early != NO_ROW):
+        hear(join.coverage[0], join.cohorts, totals["arrivals"], rules.timeout_ms)
+        join.coverage[0]["labels_lead"] = leads
     if not is_held:
         return
+    tally(join.cohorts, totals["arrivals"], 1, 1 if label else 0)
     row = insert(join.events, key, totals["arrivals"])
     event = join.events.rows[row]
     event["size"], event["label"], event["flags"] = size, place, LABELLED if label else 0
@@ -659,10 +742,9 @@ def walk(join: Join, rules: Rules, batch: Arrivals, work: Work) -> None:
             continue
         totals["arrivals"] += 1
         if batch.times_ms[position] != NO_TIME:
-            observe(join.clock, batch.times_ms[position], totals["arrivals"], rules.timeout_ms)
-            observe(join.kept_clock, batch.times_ms[position], totals["arrivals"], rules.kept_ms)
+            _pass_time(join, rules, batch, position)
         _close_windows(join, rules, work, position)
-        first_kept = join.kept_clock.state[0]["first_alive"]
+        first_kept = join.cohorts.state[0]["first_kept"]
         forget_answers(join.answers, first_kept, join.events.sizes[0]["count"])
 
         row = row_of(join.events, key)

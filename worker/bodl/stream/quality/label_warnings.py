@@ -4,6 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 FIRST_WINDOW = "first-window-open"  # The code of a notice: nothing is wrong.
+TOO_MANY_LOADED_LABELS = (
+    "Old events and labels were loaded in bulk: their Kafka timestamps say when they were loaded, "
+    "and not when they happened. So each label must wait for its event, and there are more labels "
+    "than can wait. Nothing wrong has been learned. Load both topics again with each record's own "
+    "time as its timestamp, and start a new --app. Or train on the old data with `bodl evaluate "
+    "--save`, and give that file to --init."
+)
 _LONG_RUN = 5000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -22,6 +29,17 @@ def about_first_window(pending: int, closes_ms: int | None) -> str | None:
         f"The model is waiting for its first label window to close, at {time_text(closes_ms)} in "
         f"event time. Until then it learns nothing and its predictions are null. {pending:,} "
         "events wait. A shorter --label-timeout-s starts it sooner."
+    )
+
+
+def about_held_windows(held_events: int) -> str | None:
+    if not held_events:
+        return None
+    return (
+        f"The windows of {held_events:,} events are past the timeout and are held open, because "
+        "labels have not begun, or are far fewer than usual. Those events are learned once their "
+        "labels come, and left unlearned if the labels go on without them. Check the labels' "
+        "producer, and that labels have their events' ids."
     )
 
 

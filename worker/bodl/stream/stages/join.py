@@ -19,7 +19,7 @@ from bodl.stream.join.storage import load_join, save_join
 from bodl.stream.merge import Batch
 from bodl.stream.placeholders import without_placeholders
 from bodl.stream.quality.diagnostics import JoinWatch
-from bodl.stream.quality.label_warnings import about_sampling
+from bodl.stream.quality.label_warnings import about_held_windows, about_sampling
 from bodl.stream.settings import JoinSettings, StreamSettings
 from bodl.stream.stages.stage import Stage
 
@@ -54,7 +54,9 @@ class JoinStage(Stage):
         if partitions is None:
             partitions = np.full(len(inputs.ids), self._partition)
         inputs = without_placeholders(inputs, self.table.settings)
-        return self.table.plan(inputs, times_ms, partitions, classes, self._max_classes, lock)
+        return self.table.plan(
+            inputs, times_ms, batch.records.timestamps, partitions, classes, self._max_classes, lock
+        )
 
     def answer(self, plan: Plan, results: Results, classes: Sequence[str]) -> list[FirstAnswers]:
         """Keep the answers that the plan's events got, and give those for its repeats."""
@@ -82,6 +84,7 @@ class JoinStage(Stage):
         table = self.table
         return {
             "unmatched-labels": self._watch.about_unmatched_labels(self.counters, table.unmatched),
+            "labels-silent": about_held_windows(table.windows.held_events),
             "sampling": about_sampling(table.share, table.pending),
             "reused-ids": about_reused_ids(table.answer_log.reused_share, self.counters),
         }
