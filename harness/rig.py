@@ -34,7 +34,7 @@ from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
-from bodl.stream.merge import Run, Source, merge_runs
+from bodl.stream.merge import InputPartition, Run, merge_runs
 from bodl.stream.records import EMPTY, concatenated
 from bodl.stream.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl.stream.task import PartitionTask
@@ -424,7 +424,7 @@ class Rig:
     def model_batches(self, model):
         """The model's input: in the committed batches if they were logged, else merged whole."""
         cursors = {
-            Source(side, partition): _Cursor(self.batches(topic, partition))
+            InputPartition(side, partition): _Cursor(self.batches(topic, partition))
             for side, topic in enumerate(self.names.inputs)
             for partition in range(model, self.partitions_of(topic), self.model_count)
         }

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.connect import options_for_payloads, without_envelopes
-from bodl_producers.formats.rows import Chunk, Objects, Record, Table, Unreadable
+from bodl_producers.formats.rows import Chunk, Objects, Record, TextTable, Unreadable
 from bodl_producers.infer.columns import Column, Columns, Dates, Numbers, Text, finite
 from bodl_producers.infer.dates import may_be_serial
 from bodl_producers.infer.labels import Labels
@@ -54,7 +54,7 @@ class ColumnsRead:
 
 
 def table_events(
-    table: Table, options: SourceOptions, warn: Warn, read: ColumnsRead
+    table: TextTable, options: SourceOptions, warn: Warn, read: ColumnsRead
 ) -> Iterator[Event]:
     names = table.names
     # Every row has the same fields, so one record of column numbers is split for all of them.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from bodl_schemas.rejection import Reason, Rejection
+from bodl_schemas.rejection import Rejection, RejectionCause
 
 ENVELOPE = "features"  # Our own events keep their features in this field.
 INSIDE = ENVELOPE + "."
@@ -54,7 +54,7 @@ def matches(patterns: Iterable[str], *paths: str, spell: Callable[[str], str] = 
 
 def too_deep(max_depth: int) -> Rejection:
     return Rejection(
-        Reason.TOO_DEEP,
+        RejectionCause.TOO_DEEP,
         f"The record is nested more than {max_depth} deep. Raise --max-depth to take it.",
     )
 
@@ -104,7 +104,7 @@ class FieldRoles:
         enveloped = ENVELOPE in record and not self.chooses_fields and self.is_ours(record)
         if enveloped and ENVELOPE in leaves:
             raise Rejection(
-                Reason.BAD_FEATURES,
+                RejectionCause.BAD_FEATURES,
                 "The field 'features' is neither a map nor an array. Send one of those, or name "
                 "the fields to learn from with --features.",
             )
@@ -130,9 +130,9 @@ class FieldRoles:
                 if len(self.left_out) < MOST_LEFT_OUT:
                     self.left_out.add(path)
             elif role == INSIDE_LABEL:
-                raise _not_a_value(Reason.BAD_LABEL, "--label-field", path)
+                raise _not_a_value(RejectionCause.BAD_LABEL, "--label-field", path)
             elif role == INSIDE_ID and not self.id_from_key:
-                raise _not_a_value(Reason.BAD_ID, "--id-field", path)
+                raise _not_a_value(RejectionCause.BAD_ID, "--id-field", path)
         if not enveloped and ENVELOPE in record:
             self._separate_namesakes(leaves, features)
         return identifier, features if has_features else None, label
@@ -176,7 +176,7 @@ class FieldRoles:
         room -= len(container)
         if room < 0:
             raise Rejection(
-                Reason.TOO_MANY_FEATURES,
+                RejectionCause.TOO_MANY_FEATURES,
                 f"The record has far more fields than the limit of {self.max_features} "
                 "features. Raise --max-features to take it.",
             )
@@ -186,7 +186,7 @@ class FieldRoles:
             path = f"{prefix}{name}"
             if len(path) > MAX_PATH_LENGTH and self._is_too_long(path):
                 raise Rejection(
-                    Reason.TOO_LARGE,
+                    RejectionCause.TOO_LARGE,
                     f"A field's path is over {MAX_PATH_LENGTH} characters long. Shorten it.",
                 )
             if type(value) in SCALARS:
@@ -231,7 +231,7 @@ class FieldRoles:
         return UNUSED if not self.literal and folded(path) in ROW_INDEX else name
 
 
-def _not_a_value(reason: Reason, option: str, path: str) -> Rejection:
+def _not_a_value(reason: RejectionCause, option: str, path: str) -> Rejection:
     return Rejection(
         reason,
         f"{option} names a map or an array, which holds {path[:200]!r}. Name a single value.",

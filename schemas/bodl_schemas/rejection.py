@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Reason(StrEnum):
+class RejectionCause(StrEnum):
     EMPTY = "empty"
     UNDECODABLE = "undecodable"
     UNKNOWN_SCHEMA = "unknown-schema"
@@ -20,7 +20,7 @@ class Reason(StrEnum):
 class Rejection(Exception):
     """The sender's mistake. It costs one record, where ours stop the worker."""
 
-    def __init__(self, reason: Reason, message: str) -> None:
+    def __init__(self, reason: RejectionCause, message: str) -> None:
         super().__init__(reason, message)
         self.reason = reason
         self.message = message

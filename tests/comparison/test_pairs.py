@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from bodl.comparison.pairs import Answered, Event, Label, Pairs
+from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
 from bodl.stream.settings import JoinSettings
 
 WINDOW = JoinSettings(timeout_label="0", label_timeout_s=200)
@@ -13,13 +13,15 @@ COUNT = 2000
 
 def event(number, *, id=None, sent_s=None, time_s=None, label=None, partition=0):
     sent_ms, time_ms = (1000 * (number if it is None else it) for it in (sent_s, time_s))
-    return Event(partition, 0, 0, id or str(number), sent_ms, time_ms, label, None, b"%d" % number)
+    return PredictedEvent(
+        partition, 0, 0, id or str(number), sent_ms, time_ms, label, None, b"%d" % number
+    )
 
 
 def payments():
     """One a second. Every tenth is a fraud, and is reported 10 or 150 seconds later."""
     frauds = ((at, at + (10 if at % 20 else 150)) for at in range(0, COUNT, 10))
-    labels = [Label(0, str(at), 1000 * sent_s, "1") for at, sent_s in frauds if sent_s < COUNT]
+    labels = [SeenLabel(0, str(at), 1000 * sent_s, "1") for at, sent_s in frauds if sent_s < COUNT]
     return [event(number) for number in range(COUNT)], labels
 
 
@@ -100,7 +102,7 @@ def test_each_use_of_an_id_gets_its_own_label():
     events += [event(20, id="updated", label="d"), event(21, id="again", label="e")]
     sent = [(0, "early", 0, "a"), (0, "again", 12, "b"), (1, "elsewhere", 15, "x")]
     sent += [(0, "again", 15, "c"), (0, "again", 16, "x")]
-    labels = [Label(model, id, 1000 * sent_s, label) for model, id, sent_s, label in sent]
+    labels = [SeenLabel(model, id, 1000 * sent_s, label) for model, id, sent_s, label in sent]
     counts, found = joined(events, labels, JoinSettings())
     assert found == [(10, "a"), (11, "b"), (13, "c"), (14, "d"), (21, "e")]
     assert (counts["unlabelled"], counts["repeated"]) == (1, 1)

@@ -8,7 +8,7 @@ from scipy import signal, stats
 from sklearn.metrics import average_precision_score, log_loss
 
 from bodl.comparison.jackknife import PERIODS, estimate
-from bodl.comparison.pairs import Answered, Event, Pairs
+from bodl.comparison.pairs import Answered, Pairs, PredictedEvent
 from bodl.comparison.verdict import judge
 from bodl.errors import BodlError
 from bodl.stream.settings import JoinSettings
@@ -21,7 +21,9 @@ def answer(offset, chance, id=None):
 
 def compared(labels, *chances, **options):
     with contextlib.closing(Pairs(JoinSettings())) as pairs:
-        pairs.add_events(Event(0, at, 0, str(at), at, at, str(it)) for at, it in enumerate(labels))
+        pairs.add_events(
+            PredictedEvent(0, at, 0, str(at), at, at, str(it)) for at, it in enumerate(labels)
+        )
         for app, of_app in enumerate(chances):
             pairs.add_answers(app, (answer(at, it) for at, it in enumerate(of_app.tolist())))
         return judge(("a", "b"), pairs, (), **options)

@@ -11,7 +11,7 @@ from bodl import BODL
 from bodl.features.batch import features_from_rows
 from bodl.features.settings import FieldKinds
 from bodl.library import layouts
-from bodl.library.records import RecordReader
+from bodl.library.records import ValueReader
 from bodl.snapshot import pack
 from tests.learner.helpers import learner_of, plane, run
 
@@ -33,9 +33,9 @@ VALUES += [np.int64(2**53 + 1), np.True_, "red", "blue", "TRUE", "n/a", "12", [1
 
 @pytest.mark.parametrize("literal", [False, True])
 def test_a_record_reads_the_same_through_a_kept_layout(literal, monkeypatch):
-    quick, plain = (RecordReader(FieldKinds(), ["n"], literal=literal) for _ in range(2))
-    generator, uses, features = random.Random(0), [], layouts.Layout.features
-    monkeypatch.setattr(layouts.Layout, "features", lambda *it: uses.append(1) or features(*it))
+    quick, plain = (ValueReader(FieldKinds(), ["n"], literal=literal) for _ in range(2))
+    generator, uses, features = random.Random(0), [], layouts.KeyOrder.features
+    monkeypatch.setattr(layouts.KeyOrder, "features", lambda *it: uses.append(1) or features(*it))
     for _ in range(5000):
         values = VALUES[:-2] if literal else VALUES
         record = {name: generator.choice(values) for name in generator.choice(NAMES)}
@@ -45,7 +45,7 @@ def test_a_record_reads_the_same_through_a_kept_layout(literal, monkeypatch):
 
 
 def test_the_kept_layouts_are_bounded():
-    reader = RecordReader(FieldKinds(), (), literal=False)
+    reader = ValueReader(FieldKinds(), (), literal=False)
     for number in range(300):
         reader.read_one({"note": f"note {number} " + "x" * 10_000})
     assert len(reader._layouts._layouts) * 10_000 < layouts.MOST_BYTES

@@ -13,7 +13,7 @@ from bodl import BODL, BodlError
 from bodl.features.batch import features_from_rows
 from bodl.features.extractor import Extractor, gather
 from bodl.features.settings import FieldKinds, FieldMapping, Limits
-from bodl.library.records import RecordReader
+from bodl.library.records import ValueReader
 from tests.formats.test_version_1 import read
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -27,7 +27,7 @@ def entries(features):
 
 
 def in_library(record):
-    return entries(RecordReader(FieldKinds(), (), literal=False).read([record]).features)
+    return entries(ValueReader(FieldKinds(), (), literal=False).read([record]).features)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from bodl.stream.headers import SingleHeader, compacted, may_have
-from bodl.stream.merge import Run, Source, merge_runs, sequence_numbers
+from bodl.stream.merge import InputPartition, Run, merge_runs, sequence_numbers
 from bodl.stream.records import concatenated
 from bodl_schemas import SEQUENCE_HEADER
 from tests.stream.helpers import messages
@@ -34,7 +34,7 @@ def test_compact_headers_cut_join_and_merge_like_plain_ones(seed):
     for _ in range(300):
         plain = [random_records(rng) for _ in range(3)]
         compact = [it._replace(headers=compacted(it.headers)) for it in plain]
-        sources = [Source(0, 0), Source(0, 1), Source(1, 0)]
+        sources = [InputPartition(0, 0), InputPartition(0, 1), InputPartition(1, 0)]
         for source, ours, theirs in zip(sources, compact, plain, strict=True):
             assert sequence_numbers(ours, source) == sequence_numbers(theirs, source)
             assert list(ours.headers_at(0) or ()) == as_lists(theirs)[0]

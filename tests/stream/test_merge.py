@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from bodl.stream.merge import Run, Source, merge, merge_runs
+from bodl.stream.merge import InputPartition, Run, merge, merge_runs
 from bodl.stream.merge_buffer import MergeBuffer
 from bodl.stream.records import EMPTY
 from bodl_schemas import SEQUENCE_HEADER
 from tests.stream.helpers import messages
 
-EVENTS, LABELS = BOTH = Source(0, 0), Source(1, 0)
+EVENTS, LABELS = BOTH = InputPartition(0, 0), InputPartition(1, 0)
 
 
 def side(letter, timestamps, sequence=None):
@@ -76,9 +76,9 @@ def test_a_run_from_the_far_past_does_not_hurry_those_before_it():
 
 def test_partitions_break_the_last_tie_and_records_keep_their_origin():
     runs = [
-        Run(Source(0, 1), side("A", [5, 7])),
-        Run(Source(0, 4), side("B", [5, 6])._replace(headers=[[("h", b"0")], None])),
-        Run(Source(1, 1), side("L", [5])),
+        Run(InputPartition(0, 1), side("A", [5, 7])),
+        Run(InputPartition(0, 4), side("B", [5, 6])._replace(headers=[[("h", b"0")], None])),
+        Run(InputPartition(1, 1), side("L", [5])),
     ]
     batch = merge_runs(runs)
     assert batch.records.values == [b"A0", b"B0", b"L0", b"B1", b"A1"]
@@ -129,7 +129,7 @@ def fetched_at_random(rng, runs, limit, max_records):
 def test_a_backfill_keeps_the_order_of_sending_whatever_the_fetches(seed):
     """From distinct timestamps to a single one for all, where the sequence alone decides."""
     rng = random.Random(seed)
-    sources = sorted(Source(at % 2, at // 2) for at in range(rng.choice([2, 5, 24])))
+    sources = sorted(InputPartition(at % 2, at // 2) for at in range(rng.choice([2, 5, 24])))
     weights, step_share = [rng.random() ** 3 for _ in sources], [1, 0.2, 0.003, 0][seed % 4]
     sent, expected, now = {source: ([], []) for source in sources}, [], 0
     for number, source in enumerate(rng.choices(sources, weights, k=1500)):
@@ -148,7 +148,7 @@ def test_timestamps_out_of_order_merge_alike_in_any_batches(seed):
     rng = random.Random(seed)
     runs = [
         Run(source, side(source, [at * 3 + rng.randrange(12) for at in range(300)]))
-        for source in (Source(0, partition) for partition in range(5))
+        for source in (InputPartition(0, partition) for partition in range(5))
     ]
     whole = [value.decode() for value in merge_runs(runs).records.values]
     assert fetched_at_random(rng, runs, rng.choice([7, 64, 2000]), 100) == whole

@@ -23,7 +23,7 @@ from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Results, Steps
 from bodl.library.first_answers import fingerprint_of, packed_answer, unpacked_answer
 from bodl.library.labels import Label, class_name, is_no_label, listed_labels, warn_of_missing_words
-from bodl.library.records import RecordReader, Rows
+from bodl.library.records import ReadValues, ValueReader
 from bodl.library.values import warn_caller
 from bodl.library.waiting_ids import WaitingIds
 from bodl.library.weights import read_weights
@@ -105,7 +105,7 @@ class BODL(_Classifier):
             max_entities=_whole("max_entities", max_entities),
         )
         self._numeric = _names("numeric", numeric)
-        self._reader = RecordReader(settings.kinds, self._numeric, literal=False)
+        self._reader = ValueReader(settings.kinds, self._numeric, literal=False)
         self._checked_by_position: bool | None = None
         # The kernels release the GIL, and even a prediction writes to the model's scratch arrays.
         self._lock = threading.RLock()
@@ -308,7 +308,7 @@ class BODL(_Classifier):
         self._latest_held = key, steps.features
         return results
 
-    def _as_predicted(self, rows: Rows) -> Features:
+    def _as_predicted(self, rows: ReadValues) -> Features:
         """A record that has just been held is in history, and must not be judged against itself."""
         if self._latest_held:
             key, features = self._latest_held
@@ -320,13 +320,13 @@ class BODL(_Classifier):
         for features in map(self._peek, self._batches(X)):
             yield self._learner.predict(Steps.in_order(features, [None] * features.rows))
 
-    def _read(self, x: FeatureRow) -> Rows:
+    def _read(self, x: FeatureRow) -> ReadValues:
         rows = self._reader.read_one(x)
         if self._reader.by_position is not self._checked_by_position:
             self._check_known(rows.features)
         return rows
 
-    def _batches(self, X: Any) -> list[Rows]:
+    def _batches(self, X: Any) -> list[ReadValues]:
         batches = self._reader.batches(X)
         if batches:
             self._check_known(batches[0].features)
@@ -343,15 +343,15 @@ class BODL(_Classifier):
                 "the form that it learned from."
             )
 
-    def _peek(self, rows: Rows) -> Features:
+    def _peek(self, rows: ReadValues) -> Features:
         return self._deriver.peek(rows.features, rows.kinds) if rows.kinds else rows.features
 
-    def _enriched(self, steps: Steps, rows: Rows) -> Steps:
+    def _enriched(self, steps: Steps, rows: ReadValues) -> Steps:
         if rows.kinds is None:
             return steps
         return steps._replace(features=self._deriver.enrich(steps, rows.kinds))
 
-    def _learn(self, steps: Steps, rows: Rows) -> Results:
+    def _learn(self, steps: Steps, rows: ReadValues) -> Results:
         times_ms = rows.kinds.times_ms.tolist() if rows.kinds else ()
         results, alerts = self._learner.process(
             self._enriched(steps, rows), watched=rows.features, times_ms=times_ms
@@ -359,7 +359,7 @@ class BODL(_Classifier):
         self.alerts.extend(alerts)
         return results
 
-    def _learn_at_once(self, rows: Rows, name: str | None, weights: Doubles | None) -> None:
+    def _learn_at_once(self, rows: ReadValues, name: str | None, weights: Doubles | None) -> None:
         if rows.kinds is None and weights is None:
             self.alerts.extend(self._learner.learn_one(rows.features, name))
         else:

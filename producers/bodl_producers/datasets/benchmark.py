@@ -12,7 +12,7 @@ from bodl_producers.errors import SourceError, Warn
 from bodl_producers.events import ColumnsRead, table_events
 from bodl_producers.formats.file import File
 from bodl_producers.formats.idx import read_idx
-from bodl_producers.formats.rows import Table
+from bodl_producers.formats.rows import TextTable
 from bodl_producers.options import SourceOptions
 from bodl_schemas import Event
 from bodl_schemas.fields import folded
@@ -118,7 +118,7 @@ def _attack_or_normal(label: str | None, dataset: Dataset, as_published: bool) -
     return label if as_published or label == dataset.normal_class else "attack"
 
 
-def _images(paths: list[Path], names: list[str]) -> Table:
+def _images(paths: list[Path], names: list[str]) -> TextTable:
     """IDX files, in pairs of images and labels, as a table."""
     images = chain.from_iterable(map(read_idx, paths[0::2]))
     labels = chain.from_iterable(map(read_idx, paths[1::2]))
@@ -126,4 +126,4 @@ def _images(paths: list[Path], names: list[str]) -> Table:
     rows = (
         [numerals[b] for b in image + label] for image, label in zip(images, labels, strict=True)
     )
-    return Table(names, enumerate(rows, 1))
+    return TextTable(names, enumerate(rows, 1))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from bodl_producers.errors import SourceError, quoted
-from bodl_producers.formats.rows import Declaration, Line, Row, Table
+from bodl_producers.formats.rows import Declaration, Line, Row, TextTable
 from bodl_producers.infer.dates import DateReader
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -25,13 +25,13 @@ _DATE_CODES = {  # Java's SimpleDateFormat letters in `strptime`, by how often t
 }
 
 
-def read_arff(lines: Iterator[Line]) -> Table:
+def read_arff(lines: Iterator[Line]) -> TextTable:
     content = ((n, text) for n, line in lines if (text := _without_comment(line.strip())))
     declared: dict[str, Declaration | None] = {}
     zeros: dict[str, str] = {}  # What each attribute is where a sparse row leaves it out.
     for number, line in content:
         if line.lower().startswith("@data"):
-            return Table(list(zeros), _rows(content, list(zeros.values())), declared)
+            return TextTable(list(zeros), _rows(content, list(zeros.values())), declared)
         if line.lower().startswith("@relation"):
             continue
         match = _ATTRIBUTE.fullmatch(line)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bodl_producers.errors import SourceError, Warn
 from bodl_producers.formats.layout import LAYOUT_LINES, is_all_data, table_of
-from bodl_producers.formats.rows import Chunk, Line, Row, Table
+from bodl_producers.formats.rows import Chunk, Line, Row, TextTable
 from bodl_producers.formats.text import TextFile
 from bodl_producers.infer.sample import take_sample
 from bodl_producers.options import SourceOptions
@@ -46,7 +46,7 @@ class _Dialect(NamedTuple):
 
 def read_delimited(
     lines: Iterator[Line], file: TextFile | None, options: SourceOptions, warn: Warn
-) -> Table:
+) -> TextTable:
     """With `file`, the lines are that file's own, so most can be taken from it by the chunk."""
     top = take_sample(lines, lambda line: len(line[1]), LAYOUT_LINES)
     hint = _EXCEL_HINT.fullmatch(top[0][1]) if top else None

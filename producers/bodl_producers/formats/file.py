@@ -25,7 +25,7 @@ from bodl_producers.formats.json_lines import read_json
 from bodl_producers.formats.layout import LAYOUT_LINES
 from bodl_producers.formats.libsvm import is_libsvm, read_libsvm
 from bodl_producers.formats.parquet import read_parquet
-from bodl_producers.formats.rows import Line, Objects, Table
+from bodl_producers.formats.rows import Line, Objects, TextTable
 from bodl_producers.formats.text import TextFile, decompressed, whole_lines
 from bodl_producers.formats.workbook import read_workbook
 from bodl_producers.infer.sample import take_sample
@@ -93,7 +93,7 @@ class File:
                 "its compressed data is damaged or cut short. Copy or download it again."
             ) from error
 
-    def _open(self, stack: ExitStack) -> Table | Objects:
+    def _open(self, stack: ExitStack) -> TextTable | Objects:
         file: Any = stack.enter_context(self._path.open("rb")) if self._path else sys.stdin.buffer
         if not hasattr(file, "peek"):  # A program has put bytes of its own on standard input.
             file = io.BufferedReader(file)
@@ -122,7 +122,7 @@ class File:
             file = open_tarred(file, stack) if is_tar else open_zipped(file, stack)
         raise SourceError("it is an archive inside archives. Unpack it.")
 
-    def _open_text(self, text: TextFile) -> Table | Objects:
+    def _open_text(self, text: TextFile) -> TextTable | Objects:
         pieces = text.pieces()
         top: list[Line] = []
         for number, line in pieces:

@@ -8,13 +8,15 @@ from typing import Any
 from bodl_producers.errors import SourceError, quoted
 from bodl_producers.formats.rows import Line, Objects, Unreadable
 from bodl_producers.formats.text import LONGEST_LINE
-from bodl_schemas.rejection import Reason, Rejection
+from bodl_schemas.rejection import Rejection, RejectionCause
 
 _BETWEEN = re.compile(r"(?:[\s,\[\]\x1e]+|(?://|#|```).*)*")
 _TOO_LONG = Rejection(
-    Reason.TOO_LARGE, f"The record is longer than {LONGEST_LINE:,} characters. Shorten it."
+    RejectionCause.TOO_LARGE, f"The record is longer than {LONGEST_LINE:,} characters. Shorten it."
 )
-_TOO_DEEP = Rejection(Reason.TOO_DEEP, "The record is nested too deeply to parse. Flatten it.")
+_TOO_DEEP = Rejection(
+    RejectionCause.TOO_DEEP, "The record is nested too deeply to parse. Flatten it."
+)
 _DEEP_STAND_IN = '{"a":' * 201 + "0" + "}" * 201
 
 

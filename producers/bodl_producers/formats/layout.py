@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, filterfalse
 
 from bodl_producers.errors import SourceError, Warn, quoted
-from bodl_producers.formats.rows import Chunk, Row, Table
+from bodl_producers.formats.rows import Chunk, Row, TextTable
 from bodl_producers.infer.header import find_header
 from bodl_producers.infer.numerals import is_numeral
 from bodl_producers.infer.sample import take_sample
@@ -14,15 +14,19 @@ LAYOUT_LINES = 200
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})
 
 
-def table_of(rows: Iterator[Row], options: SourceOptions, warn: Warn, separator: str = "") -> Table:
+def table_of(
+    rows: Iterator[Row], options: SourceOptions, warn: Warn, separator: str = ""
+) -> TextTable:
     top = take_sample(rows, lambda row: sum(map(len, row[1])), LAYOUT_LINES)
     if not top:
         raise SourceError("it has no rows. Check the export that made it.")
     names, header, start = find_header(top, options, warn, separator)
-    return Table(names, _body(chain(top[start:], rows), len(names), header, warn), header=header)
+    return TextTable(
+        names, _body(chain(top[start:], rows), len(names), header, warn), header=header
+    )
 
 
-def is_all_data(chunk: Chunk, table: Table) -> bool:
+def is_all_data(chunk: Chunk, table: TextTable) -> bool:
     """Whether the table's body would have each of these rows, at once and as it is."""
     return (
         set(map(len, chunk)) == {len(table.names)}

@@ -15,7 +15,7 @@ Record = tuple[int, dict[str, Any]]
 Declaration = Literal["number", "boolean", "category"] | DateReader
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Cells of text, as many in each row as there are names."""
 
     names: list[str]

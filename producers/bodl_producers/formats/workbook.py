@@ -5,12 +5,12 @@ from typing import IO
 
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.layout import table_of
-from bodl_producers.formats.rows import Row, Table
+from bodl_producers.formats.rows import Row, TextTable
 from bodl_producers.infer.values import composed
 from bodl_producers.options import SourceOptions
 
 
-def read_workbook(file: IO[bytes], options: SourceOptions, warn: Warn) -> Table:
+def read_workbook(file: IO[bytes], options: SourceOptions, warn: Warn) -> TextTable:
     return table_of(_rows(file, options.sheet, warn), options, warn)
 
 

@@ -16,7 +16,7 @@ _MOST_ROWS_ABOVE = 50
 _DASHES = re.compile("[-\u2013\u2014=:]+")  # No unit, or a rule under the header.
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     names: list[str]
     cells: list[str] | None  # As written; None if the table has no header.
     data_start: int  # An index into the rows.
@@ -63,7 +63,7 @@ def _mostly_numbers(column: tuple[str, ...]) -> bool:
     return 2 * sum(map(is_numeral, present)) > len(present)
 
 
-def find_header(rows: list[Row], options: SourceOptions, warn: Warn, separator: str) -> Header:
+def find_header(rows: list[Row], options: SourceOptions, warn: Warn, separator: str) -> TableHeader:
     body = _Body(rows)
     top = [cells for _, cells in rows[:_MOST_ROWS_ABOVE]]
     is_data = [body.holds(cells) for cells in top]
@@ -79,7 +79,7 @@ def find_header(rows: list[Row], options: SourceOptions, warn: Warn, separator: 
                 f"line {rows[start][0]} looks like data, so the columns are named column1 to "
                 f"{names[-1]}. If it is a header, pass --header."
             )
-        return Header(names, None, start)
+        return TableHeader(names, None, start)
 
     names = _names(rows[at], body, [cells[0] for _, cells in rows[at + 1 :]], separator, warn)
     names = _told_apart(rows[at][0], names, options, warn)
@@ -89,7 +89,7 @@ def find_header(rows: list[Row], options: SourceOptions, warn: Warn, separator: 
         start += 1
     if any(is_data[i] and len(_filled(top[i])) >= body.used_width for i in range(at)):
         warn(f"line {rows[at][0]} is taken as the header, and the lines above it are left out.")
-    return Header(names, top[at], start)
+    return TableHeader(names, top[at], start)
 
 
 def _header_row(

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from bodl.errors import BodlError
 from bodl.kafka.runtime.membership import Member, PositionLost
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 from harness.fakes import FakeConnection, fake_layout
 
 LAYOUT = fake_layout(labels="labels")
@@ -44,7 +44,7 @@ def test_partitions_arrive_paused_and_are_read_from_where_they_are_resumed(group
     group.listener.assigned.assert_called_once_with([0, 1])
     [consumer] = group.consumers
     assert len(consumer.paused) == 4
-    group.member.resume(Source(1, 1), 0, 50)
+    group.member.resume(InputPartition(1, 1), 0, 50)
     assert consumer.positions == {("labels", 1): 0} and ("labels", 1) not in consumer.paused
 
 
@@ -126,7 +126,7 @@ def test_a_callback_that_falls_due_while_closing_waits_for_the_group_to_end(grou
 def test_a_partition_that_cannot_be_resumed_stays_paused_until_the_member_joins_again(group, code):
     group.assign()
     group.consumers[0].seek = mock.Mock(side_effect=KafkaException(KafkaError(code)))
-    group.member.resume(Source(0, 0), 5, 9)
+    group.member.resume(InputPartition(0, 0), 5, 9)
     assert (NAMES.events, 0) in group.consumers[0].paused
     group.poll(21)
     assert group.listener.lost.called and len(group.consumers) == 2

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from bodl.stream.quality.profile.findings import examine, warnings_of
-from bodl.stream.quality.profile.guess import Kind
+from bodl.stream.quality.profile.guess import GuessedKind
 from bodl.stream.quality.profile.keys import follows_key
 from bodl.stream.quality.profile.leaks import Leak
 from bodl.stream.quality.profile.names import Hint, hint_of
@@ -43,49 +43,61 @@ def connect_decimal(cents):
 
 
 NAMELESS = {
-    "ids from 0": (Kind.ENTITY, lambda rng: drawn(rng, range(1000))),
-    "ids from 70000": (Kind.ENTITY, lambda rng: drawn(rng, range(70_000, 70_600))),
-    "card numbers": (Kind.ENTITY, lambda rng: drawn(rng, rng.sample(range(10**15, 10**16), 500))),
+    "ids from 0": (GuessedKind.ENTITY, lambda rng: drawn(rng, range(1000))),
+    "ids from 70000": (GuessedKind.ENTITY, lambda rng: drawn(rng, range(70_000, 70_600))),
+    "card numbers": (
+        GuessedKind.ENTITY,
+        lambda rng: drawn(rng, rng.sample(range(10**15, 10**16), 500)),
+    ),
     "64-bit hashes": (
-        Kind.ENTITY,
+        GuessedKind.ENTITY,
         lambda rng: drawn(rng, [rng.getrandbits(63) for _ in range(900)]),
     ),
-    "text ids": (Kind.ENTITY, lambda rng: drawn(rng, [f"u{n}" for n in range(900)])),
-    "four-digit codes": (Kind.CODE, lambda rng: drawn(rng, rng.sample(range(1000, 9999), 30))),
-    "row numbers": (Kind.ROW_ID, each(lambda rng, row: row + 17)),
-    "uuids": (Kind.ROW_ID, each(lambda rng, row: str(uuid.UUID(int=rng.getrandbits(128))))),
-    "counts": (Kind.NUMBER, each(lambda rng, row: int(rng.expovariate(0.2)))),
-    "pixels": (Kind.NUMBER, each(lambda rng, row: rng.choice([0, 0, 255, rng.randrange(256)]))),
-    "even draws": (Kind.NUMBER, each(lambda rng, row: rng.randrange(1000))),
-    "cents": (Kind.NUMBER, each(lambda rng, row: int(rng.lognormvariate(8, 1)))),
-    "list prices": (Kind.NUMBER, lambda rng: drawn(rng, range(1099, 9999, 100))),
-    "timetable": (Kind.NUMBER, lambda rng: drawn(rng, range(0, 2400, 5))),
-    "years": (Kind.NUMBER, lambda rng: drawn(rng, range(1950, 2020))),
-    "huge sizes": (Kind.NUMBER, each(lambda rng, row: int(rng.lognormvariate(24, 2)))),
-    "seconds": (Kind.TIME, each(lambda rng, row: START + 7 * row)),
-    "jittered ms": (Kind.TIME, each(lambda rng, row: (START + row + rng.gauss(0, 20)) * 1000)),
-    "iso times": (Kind.TIME, each(lambda rng, row: iso(row * 100))),
-    "unordered times": (Kind.DATE, each(lambda rng, row: START + rng.randrange(10**7))),
-    "sentences": (Kind.TEXT, each(lambda rng, row: " ".join(rng.choices(WORDS, k=6)))),
+    "text ids": (GuessedKind.ENTITY, lambda rng: drawn(rng, [f"u{n}" for n in range(900)])),
+    "four-digit codes": (
+        GuessedKind.CODE,
+        lambda rng: drawn(rng, rng.sample(range(1000, 9999), 30)),
+    ),
+    "row numbers": (GuessedKind.ROW_ID, each(lambda rng, row: row + 17)),
+    "uuids": (GuessedKind.ROW_ID, each(lambda rng, row: str(uuid.UUID(int=rng.getrandbits(128))))),
+    "counts": (GuessedKind.NUMBER, each(lambda rng, row: int(rng.expovariate(0.2)))),
+    "pixels": (
+        GuessedKind.NUMBER,
+        each(lambda rng, row: rng.choice([0, 0, 255, rng.randrange(256)])),
+    ),
+    "even draws": (GuessedKind.NUMBER, each(lambda rng, row: rng.randrange(1000))),
+    "cents": (GuessedKind.NUMBER, each(lambda rng, row: int(rng.lognormvariate(8, 1)))),
+    "list prices": (GuessedKind.NUMBER, lambda rng: drawn(rng, range(1099, 9999, 100))),
+    "timetable": (GuessedKind.NUMBER, lambda rng: drawn(rng, range(0, 2400, 5))),
+    "years": (GuessedKind.NUMBER, lambda rng: drawn(rng, range(1950, 2020))),
+    "huge sizes": (GuessedKind.NUMBER, each(lambda rng, row: int(rng.lognormvariate(24, 2)))),
+    "seconds": (GuessedKind.TIME, each(lambda rng, row: START + 7 * row)),
+    "jittered ms": (
+        GuessedKind.TIME,
+        each(lambda rng, row: (START + row + rng.gauss(0, 20)) * 1000),
+    ),
+    "iso times": (GuessedKind.TIME, each(lambda rng, row: iso(row * 100))),
+    "unordered times": (GuessedKind.DATE, each(lambda rng, row: START + rng.randrange(10**7))),
+    "sentences": (GuessedKind.TEXT, each(lambda rng, row: " ".join(rng.choices(WORDS, k=6)))),
     "japanese": (
-        Kind.TEXT,
+        GuessedKind.TEXT,
         each(lambda rng, row: "".join(rng.choices("注文が遅れて届いた", k=12))),
     ),
     "set phrases": (
-        Kind.CATEGORY,
+        GuessedKind.CATEGORY,
         lambda rng: drawn(rng, [f"card was declined {n}" for n in "abc"]),
     ),
     "postal codes": (
-        Kind.CATEGORY,
+        GuessedKind.CATEGORY,
         lambda rng: drawn(rng, [f"{n:05}" for n in range(0, 9000, 99)]),
     ),
-    "amounts as text": (Kind.NUMBER, each(lambda rng, row: f"{rng.uniform(0, 99):.2f}")),
-    "counts as text": (Kind.NUMBER, each(lambda rng, row: str(int(rng.expovariate(0.05))))),
+    "amounts as text": (GuessedKind.NUMBER, each(lambda rng, row: f"{rng.uniform(0, 99):.2f}")),
+    "counts as text": (GuessedKind.NUMBER, each(lambda rng, row: str(int(rng.expovariate(0.05))))),
     "decimals": (
-        Kind.BASE64_DECIMAL,
+        GuessedKind.BASE64_DECIMAL,
         each(lambda rng, row: connect_decimal(rng.randrange(30_000))),
     ),
-    "nothing": (Kind.EMPTY, each(lambda rng, row: rng.choice([None, float("nan")]))),
+    "nothing": (GuessedKind.EMPTY, each(lambda rng, row: rng.choice([None, float("nan")]))),
 }
 
 
@@ -102,7 +114,12 @@ def test_a_name_decides_where_the_values_cannot():
     many = [rng.randrange(10_000) for _ in range(ROWS)]
     few = [rng.randrange(12) for _ in range(ROWS)]
     found = findings_of({"terminal": many, "level": many, "shop_id": few, "num_cards": few})
-    assert [it.kind for it in found.values()] == [Kind.ENTITY, Kind.NUMBER, Kind.CODE, Kind.NUMBER]
+    assert [it.kind for it in found.values()] == [
+        GuessedKind.ENTITY,
+        GuessedKind.NUMBER,
+        GuessedKind.CODE,
+        GuessedKind.NUMBER,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +148,7 @@ def test_labels_show_whether_small_numbers_have_an_order():
     rng = random.Random(0)
     values = [rng.randrange(20) for _ in range(ROWS)]
     risks = [rng.random() for _ in range(20)]
-    for kind, risk_of in ((Kind.CODE, risks), (Kind.NUMBER, sorted(risks))):
+    for kind, risk_of in ((GuessedKind.CODE, risks), (GuessedKind.NUMBER, sorted(risks))):
         labels = [str(rng.random() < risk_of[value]) for value in values]
         assert findings_of({"c1": values}, labels)["c1"].kind is kind
 

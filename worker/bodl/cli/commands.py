@@ -101,7 +101,9 @@ def _as_command(function: Callable[..., Any], call: Caller) -> Callable[..., Non
     return command
 
 
-def _add_configured_properties(values: dict[str, Any], found: Mapping[str, config.Found]) -> None:
+def _add_configured_properties(
+    values: dict[str, Any], found: Mapping[str, config.GivenValue]
+) -> None:
     """One -X on the command line must not drop the credentials that are kept in the file."""
     name = config.PROPERTY_OPTION
     if name in found and values[name] != found[name].value:

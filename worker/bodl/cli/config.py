@@ -63,14 +63,14 @@ class Setting:
 Catalogue = Mapping[CommandPath, Collection[Setting]]
 
 
-class Found(NamedTuple):
+class GivenValue(NamedTuple):
     value: Any
     origin: str
 
 
 def gather(
     catalogue: Catalogue, command: CommandPath, file: Path | None, environment: Mapping[str, str]
-) -> dict[str, Found]:
+) -> dict[str, GivenValue]:
     """What the file and the variables say about a command's parameters."""
     entries = list(_entries(catalogue, _load(file), (), file)) if file else []
     entries.sort(key=lambda entry: len(entry[0]))
@@ -85,7 +85,7 @@ def gather(
             layers.append(_from_variable(setting, text))
         if setting.parameter == PROPERTY_OPTION:
             given = [text for layer in layers for text in layer.value]
-            layers = [Found([*given, *_single_properties(environment)], setting.variable)]
+            layers = [GivenValue([*given, *_single_properties(environment)], setting.variable)]
         if layers:
             found[setting.parameter] = layers[-1]
     return found
@@ -143,24 +143,26 @@ def _entries(
             raise SettingsError(f"The key {written!r} in {place} is unknown. {remedy}")
 
 
-def _from_variable(setting: Setting, text: str) -> Found:
+def _from_variable(setting: Setting, text: str) -> GivenValue:
     if not setting.repeatable:
-        return Found(text, setting.variable)
+        return GivenValue(text, setting.variable)
     # A lone comma must be refused, not taken for an empty list, which means all.
     values = re.split(r"\s*,\s*|\s+", text.strip()) if setting.integer else _split(text)
-    return Found(values, setting.variable)
+    return GivenValue(values, setting.variable)
 
 
-def _from_file(setting: Setting, value: Any, origin: str) -> Found:
+def _from_file(setting: Setting, value: Any, origin: str) -> GivenValue:
     if setting.repeatable and isinstance(value, dict):
-        return Found(list(_pairs(value)), origin)
+        return GivenValue(list(_pairs(value)), origin)
     if setting.repeatable:
-        return Found(list(map(_as_text, value if isinstance(value, list) else [value])), origin)
+        return GivenValue(
+            list(map(_as_text, value if isinstance(value, list) else [value])), origin
+        )
     if isinstance(value, dict | list):
         raise SettingsError(f"The key {origin} takes one value, not several.")
     if isinstance(value, bool) and not setting.switch:
         raise SettingsError(f"The key {origin} is not a switch. Give it a value.")
-    return Found(_as_text(value), origin)
+    return GivenValue(_as_text(value), origin)
 
 
 def _pairs(table: dict[str, Any], prefix: str = "") -> Iterator[str]:

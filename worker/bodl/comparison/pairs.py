@@ -87,7 +87,7 @@ OUTCOMES = ("paired", "not_answered_by_both", "window_open", "unlabelled", "untr
 _PROBABILITIES = msgspec.msgpack.Decoder(dict[str, float])
 
 
-class Event(NamedTuple):
+class PredictedEvent(NamedTuple):
     partition: int
     offset: int
     model: int  # Ids are joined within a model.
@@ -99,7 +99,7 @@ class Event(NamedTuple):
     fingerprint: bytes = b""  # The same for a record that is delivered again.
 
 
-class Label(NamedTuple):
+class SeenLabel(NamedTuple):
     model: int
     id: str
     sent_ms: int
@@ -135,12 +135,12 @@ class Pairs:
     def close(self) -> None:
         self._database.close()
 
-    def add_events(self, events: Iterable[Event]) -> None:
+    def add_events(self, events: Iterable[PredictedEvent]) -> None:
         """Each partition's come in their own order."""
         rows = ((*it, self._clock.observe(it.partition, it.time_ms)) for it in events)
         self._database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def add_labels(self, labels: Iterable[Label]) -> None:
+    def add_labels(self, labels: Iterable[SeenLabel]) -> None:
         self._database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?)", labels)
 
     def add_answers(self, app: int, answers: Iterable[Answered]) -> None:

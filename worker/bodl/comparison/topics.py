@@ -11,7 +11,7 @@ import xxhash
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from bodl.comparison.pairs import Answered, Event, Label, Pairs
+from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
 from bodl.comparison.verdict import Comparison, describe_time, judge
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection
@@ -25,7 +25,7 @@ from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 from bodl.snapshot import unpack
 from bodl.stream.codec.schema_source import SchemaSource
-from bodl.stream.merge import Run, Source, merge_runs
+from bodl.stream.merge import InputPartition, Run, merge_runs
 from bodl.stream.peek import RecordReader
 from bodl.stream.placeholders import without_placeholders
 from bodl.stream.records import Records
@@ -164,7 +164,9 @@ def _add_inputs(
     since_ms, last_rejection = -math.inf if topics.since_ms is None else topics.since_ms, ""
     for side, ranges in enumerate(inputs):
         for partition, records in topics.read(ranges):
-            read, times_ms = app.reader.read(merge_runs([Run(Source(side, partition), records)]))
+            read, times_ms = app.reader.read(
+                merge_runs([Run(InputPartition(side, partition), records)])
+            )
             read = without_placeholders(read, app.reader.stream.join)
             model, events, labels = partition % app.progress.model_count, [], []
             weights = [math.nan] * len(read.ids) if read.weights is None else read.weights.tolist()
@@ -174,9 +176,11 @@ def _add_inputs(
                 if read.has_features[row] and sent_ms >= since_ms:
                     place = (partition, records.offsets[row], model, identifier)
                     fingerprint = xxhash.xxh3_64_digest(records.values[row] or b"")
-                    events.append(Event(*place, sent_ms, times_ms[row], label, weight, fingerprint))
+                    events.append(
+                        PredictedEvent(*place, sent_ms, times_ms[row], label, weight, fingerprint)
+                    )
                 elif label is not None and not read.has_features[row]:
-                    labels.append(Label(model, identifier, sent_ms, label, weight))
+                    labels.append(SeenLabel(model, identifier, sent_ms, label, weight))
             pairs.add_events(events)
             pairs.add_labels(labels)
             rejected, total = rejected + len(read.rejected), total + len(read.ids)

@@ -18,7 +18,7 @@ _FIRST_TIMESTAMP_MS = 1_700_000_000_000
 _COLUMNS = 5  # Of an encoded message: value, key, time or 0, whether it is a row, truth.
 
 
-class Sent(NamedTuple):
+class SentBatch(NamedTuple):
     """Messages, and what only the evaluation knows of each."""
 
     records: Records
@@ -27,7 +27,7 @@ class Sent(NamedTuple):
     is_row: Flags
     truths: list[Any]
 
-    def by_model(self, models: int) -> Iterator["Sent"]:
+    def by_model(self, models: int) -> Iterator["SentBatch"]:
         if models == 1:
             yield self
             return
@@ -35,15 +35,15 @@ class Sent(NamedTuple):
         for model in range(models):
             yield self.taken(np.flatnonzero(owners == model))
 
-    def taken(self, places: Int64s) -> "Sent":
+    def taken(self, places: Int64s) -> "SentBatch":
         def of(column: Any) -> Any:
             return list(map(column.__getitem__, places.tolist()))
 
         arrays = self.partitions[places], self.rows[places], self.is_row[places]
-        return Sent(Records(*map(of, self.records[:4])), *arrays, of(self.truths))
+        return SentBatch(Records(*map(of, self.records[:4])), *arrays, of(self.truths))
 
 
-def batches(messages: Iterable[Message], partitions: int, growth: float) -> Iterator[Sent]:
+def batches(messages: Iterable[Message], partitions: int, growth: float) -> Iterator[SentBatch]:
     """Each is `growth` times the rows before it, within bounds. None has labels after its rows."""
     offsets, last_row = np.zeros(partitions, np.int64), -1
     for batch in _encoded(messages, growth):
@@ -58,7 +58,7 @@ def batches(messages: Iterable[Message], partitions: int, growth: float) -> Iter
                 if key:
                     chosen[at] = murmur2(key, partitions)
         records = Records(_take_offsets(offsets, chosen), times_ms.tolist(), keys, values)
-        yield Sent(records, chosen, rows, is_row, truths)
+        yield SentBatch(records, chosen, rows, is_row, truths)
 
 
 def _take_offsets(next_offsets: Int64s, partitions: Int64s) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.evaluation.batches import Sent
+from bodl.evaluation.batches import SentBatch
 from bodl.evaluation.outcome import MOST_ALERTS, Evaluation
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Floats, Int32s, Int64s
@@ -44,7 +44,7 @@ class Scorer:
             self._evaluation.live_quality = self._task.live_quality()
         self._has_new_rows = False
 
-    def take(self, batch: Sent, *, with_predictions: bool) -> list[dict[str, Any]]:
+    def take(self, batch: SentBatch, *, with_predictions: bool) -> list[dict[str, Any]]:
         evaluation, has_rows = self._evaluation, bool(batch.is_row.any())
         if not has_rows:
             self.read_live_quality()
@@ -146,7 +146,7 @@ class Scorer:
         evaluation.right_by_no_change += int(np.count_nonzero(no_change == truth))
         evaluation.history.add(rows, predicted == truth, no_change == truth)
 
-    def _prediction_rows(self, processed: Processed, batch: Sent) -> list[dict[str, Any]]:
+    def _prediction_rows(self, processed: Processed, batch: SentBatch) -> list[dict[str, Any]]:
         inputs, results = processed.inputs, processed.results
         steps = np.flatnonzero(processed.steps.rows != NONE)
         positions = processed.positions[steps].tolist()

@@ -15,8 +15,8 @@ from bodl.features.inputs import (
     MAX_ESCAPED_CLASS_BYTES,
     MAX_ID_BYTES,
     Inputs,
-    Reason,
     Rejection,
+    RejectionCause,
 )
 from bodl.features.kinds import Kind, KindReader, KindValues
 from bodl.features.readings import Reading, read_as_trained
@@ -125,7 +125,7 @@ class Extractor:
             record = {self._mapping.label_field: record}
         if not isinstance(record, dict):
             raise Rejection(
-                Reason.UNDECODABLE,
+                RejectionCause.UNDECODABLE,
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
             )
         roles, is_numeric = (
@@ -160,7 +160,7 @@ class Extractor:
             self._check_label_alone(extracted, label_only)
         elif len(extracted.features) > self._limits.max_features:
             raise Rejection(
-                Reason.TOO_MANY_FEATURES,
+                RejectionCause.TOO_MANY_FEATURES,
                 f"The record has {len(extracted.features)} features, and the limit is "
                 f"{self._limits.max_features}. Raise --max-features, or --ignore some.",
             )
@@ -170,19 +170,19 @@ class Extractor:
         label_field, id_field = self._mapping.label_field, self._mapping.id_field
         if extracted.label is None and label_only:
             raise Rejection(
-                Reason.BAD_LABEL,
+                RejectionCause.BAD_LABEL,
                 f"The record is on the labels topic, but has no {label_field!r}. "
                 "Name the label's field with --label-field.",
             )
         if extracted.label is None:
             raise Rejection(
-                Reason.EMPTY,
+                RejectionCause.EMPTY,
                 f"The record has neither features nor a label ({label_field!r}). "
                 "Check --features, --ignore and --label-field.",
             )
         if not extracted.id:
             raise Rejection(
-                Reason.BAD_ID,
+                RejectionCause.BAD_ID,
                 f"The record has a label, but no features and no id ({id_field!r}) to join it by. "
                 f"Name the id's field with --id-field, or give --id-field {KEY_AS_ID}.",
             )
@@ -214,7 +214,7 @@ def _checked_id(identifier: object) -> str:
     except ValueError:
         pass
     raise Rejection(
-        Reason.BAD_ID,
+        RejectionCause.BAD_ID,
         f"The id cannot be used. Send a finite number, or up to {MAX_ID_BYTES} bytes of valid "
         "text with no NUL.",
     )
@@ -243,7 +243,7 @@ def _checked_label(label: object, literal: bool = False) -> str | None:
             if escaped <= MAX_ESCAPED_CLASS_BYTES:
                 return text
             raise Rejection(
-                Reason.BAD_LABEL,
+                RejectionCause.BAD_LABEL,
                 "The label has so many quotes, backslashes or control characters that it takes "
                 f"{escaped} bytes in JSON. A prediction names every class, and has room for "
                 f"{MAX_ESCAPED_CLASS_BYTES} each. Shorten it.",
@@ -251,7 +251,7 @@ def _checked_label(label: object, literal: bool = False) -> str | None:
     except ValueError:
         pass
     raise Rejection(
-        Reason.BAD_LABEL,
+        RejectionCause.BAD_LABEL,
         f"The label cannot name a class. Send a boolean, a finite number, or up to "
         f"{MAX_CLASS_BYTES} bytes of valid text with no NUL.",
     )

@@ -7,8 +7,8 @@ import numpy as np
 from bodl.features.batch import Features
 from bodl.features.kinds import KindColumns
 from bodl.native.arrays import Doubles
-from bodl_schemas.rejection import Reason as Reason
 from bodl_schemas.rejection import Rejection as Rejection
+from bodl_schemas.rejection import RejectionCause as RejectionCause
 
 # These keep a prediction, which repeats the key and the id and names every class, in one message.
 MAX_KEY_BYTES = 64 * 2**10

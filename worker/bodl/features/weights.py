@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from bodl_schemas.fields import INSIDE, WORDS, folded
-from bodl_schemas.rejection import Reason, Rejection
+from bodl_schemas.rejection import Rejection, RejectionCause
 
 LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e30  # They are stored in 32 bits.
 _ENOUGH_RECORDS = 1000
@@ -37,7 +37,7 @@ class WeightReader:
             return None
         if not 0 <= weight < math.inf:
             raise Rejection(
-                Reason.BAD_WEIGHT,
+                RejectionCause.BAD_WEIGHT,
                 f"The weight in {self._path!r} is {value!r:.60}. Send a number of 0 or more.",
             )
         self._found = True

@@ -7,7 +7,7 @@ from bodl.features.settings import FieldKinds, FieldMapping
 from bodl.inspection.label_times import is_named_for_labels
 from bodl.inspection.observation import Observation
 from bodl.stream.quality.profile.findings import Finding
-from bodl.stream.quality.profile.guess import Kind
+from bodl.stream.quality.profile.guess import GuessedKind
 from bodl.stream.quality.profile.leaks import Leak
 from bodl.stream.quality.profile.names import Hint, hint_of
 from bodl_schemas.fields import INSIDE, matches
@@ -26,10 +26,10 @@ _ORDER = (
 )
 _TAKE_PATTERNS = _ORDER[4:]
 _BY_KIND = {
-    Kind.ENTITY: "--entity",
-    Kind.CODE: "--categorical",
-    Kind.TEXT: "--text",
-    Kind.ROW_ID: "--ignore",
+    GuessedKind.ENTITY: "--entity",
+    GuessedKind.CODE: "--categorical",
+    GuessedKind.TEXT: "--text",
+    GuessedKind.ROW_ID: "--ignore",
 }
 _MOST_ENTITIES = 8  # Each adds dozens of features. Further ones are read as codes.
 
@@ -59,14 +59,14 @@ def advise(findings: Sequence[Finding], observation: Observation, numeric: Seque
     usable = [it for it in open_fields if it.leak is not Leak.RESTATES]
     rows = observation.sample.rows
     complete = [it for it in usable if len(it.column.values) >= 0.9 * rows]
-    if not kinds.time_field and (times := [it for it in complete if it.kind is Kind.TIME]):
+    if not kinds.time_field and (times := [it for it in complete if it.kind is GuessedKind.TIME]):
         times = [it for it in times if not is_named_for_labels(it.name)] or times
         clock = max(times, key=lambda it: (len(it.column.values), hint_of(it.name) is Hint.TIME))
         advice[clock.name] = "--time-field"
     has_no_id = observation.mapping.id_field == FieldMapping.id_field and not any(observation.ids)
-    if has_no_id and (ids := [it.name for it in complete if it.kind is Kind.ROW_ID]):
+    if has_no_id and (ids := [it.name for it in complete if it.kind is GuessedKind.ROW_ID]):
         advice[max(ids, key=lambda name: hint_of(name) is Hint.ID)] = "--id-field"
-    entities = [it.name for it in usable if it.kind is Kind.ENTITY]
+    entities = [it.name for it in usable if it.kind is GuessedKind.ENTITY]
     entities.sort(key=lambda name: hint_of(name) is not Hint.ENTITY)
     for rank, name in enumerate(entities):
         if rank >= _MOST_ENTITIES or "," in name:  # --entity has no way to spell a comma.

@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from bodl.stream.quality.profile.sample import Column, Sample
+from bodl.stream.quality.profile.sample import FieldSample, Sample
 from bodl_schemas.times import epoch_ms
 
 _DAY_MS = 86_400_000
@@ -28,7 +28,7 @@ class LabelTimes(NamedTuple):
     timeout_s: int  # Outlasts the sample's latest label.
 
 
-def times_in(column: Column) -> Times:
+def times_in(column: FieldSample) -> Times:
     pairs = zip(column.rows, map(epoch_ms, column.values), strict=True)
     return {row: time_ms for row, time_ms in pairs if time_ms is not None}
 

@@ -12,7 +12,7 @@ from bodl.inspection.observation import Observation
 from bodl.stream.quality.diagnostics import about_fields_left_out, about_unseen_fields
 from bodl.stream.quality.profile import labels
 from bodl.stream.quality.profile.findings import Finding, examine, listed, warnings_of
-from bodl.stream.quality.profile.guess import Kind
+from bodl.stream.quality.profile.guess import GuessedKind
 from bodl.stream.quality.profile.keys import about_split_entities, follows_key
 from bodl.stream.quality.profile.sample import Value
 from bodl.stream.settings import JoinSettings
@@ -176,7 +176,7 @@ class Report:
                 f"{len(ids):,} events have only {len(set(ids)):,} different ids, so late labels "
                 "would go to the wrong events. Name a field that is unique with --id-field."
             )
-        names = [it.name for it in self._findings if it.kind is not Kind.EMPTY]
+        names = [it.name for it in self._findings if it.kind is not GuessedKind.EMPTY]
         unseen = [
             path
             for path in kinds.paths

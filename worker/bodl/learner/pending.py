@@ -11,7 +11,7 @@ import numpy as np
 from bodl.learner.memory.replay import KEPT_INPUT, keep_inputs
 from bodl.native.arrays import Doubles, Floats, Int64s, Keys, Structs, grown
 from bodl.native.jit import inlined
-from bodl.native.ragged import Rows, empty_rows, has_space, rewrite, with_count, with_space
+from bodl.native.ragged import RaggedRows, empty_rows, has_space, rewrite, with_count, with_space
 from bodl.native.simd import LANES
 
 UNPREDICTED = -1  # As `classes`: another model made the prediction, so this one makes its own.
@@ -41,10 +41,10 @@ class Pending(NamedTuple):
     """Each has an entry for each slot."""
 
     predictions: Structs
-    keys: Rows
-    values: Rows
-    votes: Rows  # For each class, the lanes that the model uses.
-    changes: Rows  # The change inputs that were not zero.
+    keys: RaggedRows
+    values: RaggedRows
+    votes: RaggedRows  # For each class, the lanes that the model uses.
+    changes: RaggedRows  # The change inputs that were not zero.
 
 
 def new_pending() -> Pending:

@@ -35,7 +35,7 @@ _COUNTS = (
 COUNTERS = np.dtype([*((name, np.int64) for name in _COUNTS), ("usual_weight", np.float64)])
 
 
-class Scratch(NamedTuple):
+class RecordAtHand(NamedTuple):
     """The record at hand."""
 
     indexes: Int32s  # Each feature's input index.
@@ -65,7 +65,7 @@ class ModelState(NamedTuple):
     memory: Memory
     raw_episodes: RawEpisodes
     pending: Pending
-    scratch: Scratch
+    scratch: RecordAtHand
 
 
 def new_state(
@@ -103,10 +103,10 @@ def votes_by_lane(networks: Networks, voters: Voters) -> list[Vote | None]:
     return votes + [vote for voter, _ in present(voters) for vote in voter.votes]
 
 
-def new_scratch(classes: int, input_size: int, features: int) -> Scratch:
+def new_scratch(classes: int, input_size: int, features: int) -> RecordAtHand:
     features = max(features, MOST_FEATURES)  # A rehearsed record needs no growth.
     inputs, encoded, changes, shown = np.zeros((4, input_size + 1), INPUT)
-    return Scratch(
+    return RecordAtHand(
         np.zeros(features, np.int32),
         inputs,
         encoded,

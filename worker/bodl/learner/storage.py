@@ -20,7 +20,7 @@ from bodl.learner.voters.ensemble import present, replaced
 from bodl.learner.voters.registry import VOTERS
 from bodl.learner.voters.voter import Voter
 from bodl.native.arrays import Arrays, by_field, copied, from_fields
-from bodl.native.ragged import Rows, packed, rows_of
+from bodl.native.ragged import RaggedRows, packed, rows_of
 from bodl.snapshot import Section
 
 PENDING_SECTION = "held"
@@ -45,11 +45,11 @@ def _fixed_arrays(model: ModelState) -> Arrays:
     return views
 
 
-def _rows_arrays(name: str, rows: Rows, count: int) -> Arrays:
+def _rows_arrays(name: str, rows: RaggedRows, count: int) -> Arrays:
     return {f"{name}.lengths": rows.lengths[:count], f"{name}.items": packed(rows).items}
 
 
-def _read_rows(arrays: Arrays, name: str, item: np.dtype[Any]) -> Rows:
+def _read_rows(arrays: Arrays, name: str, item: np.dtype[Any]) -> RaggedRows:
     return rows_of(arrays[f"{name}.lengths"].copy(), from_fields(arrays, f"{name}.items", item))
 
 

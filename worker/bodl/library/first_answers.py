@@ -4,12 +4,12 @@ import numpy as np
 import xxhash
 
 from bodl.learner.steps import NONE, Results
-from bodl.library.records import Rows
+from bodl.library.records import ReadValues
 
 _FINGERPRINT_BYTES = 8
 
 
-def fingerprint_of(rows: Rows) -> bytes:
+def fingerprint_of(rows: ReadValues) -> bytes:
     """Of one record, whatever the order of its keys. Model files hold it."""
     digest, kinds = xxhash.xxh3_64(), rows.kinds
     for part in (rows.features, *((kinds.entity_ids, kinds.texts) if kinds else ())):

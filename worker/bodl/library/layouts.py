@@ -15,7 +15,7 @@ _FLAT = _NUMBERS | {str, type(None)}
 Signature = tuple[Any, ...]
 
 
-class Layout(NamedTuple):
+class KeyOrder(NamedTuple):
     template: Features  # Its values are never read.
     all_numbers: bool
     texts: int
@@ -37,7 +37,7 @@ def signature_of(record: dict[Any, Any]) -> Signature:
 
 class Layouts:
     def __init__(self) -> None:
-        self._layouts: dict[Signature, Layout] = {}
+        self._layouts: dict[Signature, KeyOrder] = {}
         self._bytes = 0
         self.get = self._layouts.get
 
@@ -54,5 +54,5 @@ class Layouts:
             self._layouts.clear()
             self._bytes = 0
         self._bytes += size
-        layout = Layout(features, _NUMBERS.issuperset(types), types.count(str))
+        layout = KeyOrder(features, _NUMBERS.issuperset(types), types.count(str))
         self._layouts[signature_of(record)] = layout

@@ -26,12 +26,12 @@ _WATCHED_TEXTS = 20_000  # Only the first so many are looked at, which bounds ti
 _MANY_NUMBERS = 30  # Different ones. Fewer may well be codes.
 
 
-class Rows(NamedTuple):
+class ReadValues(NamedTuple):
     features: Features
     kinds: KindColumns | None = None
 
 
-class RecordReader:
+class ValueReader:
     """`literal` is for a model of format version 1: records are flat, and text is as it stands."""
 
     def __init__(self, kinds: FieldKinds, numeric: Sequence[str], *, literal: bool) -> None:
@@ -65,18 +65,20 @@ class RecordReader:
         )
         self._layouts = Layouts()
 
-    def batches(self, X: Any) -> list[Rows]:
+    def batches(self, X: Any) -> list[ReadValues]:
         X = _records(X)
         if not (self._has_shortcuts and _is_matrix(X)):
             return [self.read(X)]
         self.by_position = True
         rows = max(1, _BATCH_VALUES // max(1, X.shape[1]))
-        return [Rows(features_from_matrix(X[at : at + rows])) for at in range(0, len(X), rows)]
+        return [
+            ReadValues(features_from_matrix(X[at : at + rows])) for at in range(0, len(X), rows)
+        ]
 
-    def read(self, records: Iterable[FeatureRow]) -> Rows:
+    def read(self, records: Iterable[FeatureRow]) -> ReadValues:
         return self._read_fields(list(map(self._fields, records)))
 
-    def read_one(self, x: FeatureRow) -> Rows:
+    def read_one(self, x: FeatureRow) -> ReadValues:
         """`read([x])`, which is quicker for a flat record that is laid out like an earlier one."""
         if type(x) is not dict or not self._has_shortcuts:
             return self.read([x])
@@ -87,25 +89,25 @@ class RecordReader:
                 return self.read([x])
             self.by_position = False
             self._texts_to_watch -= layout.texts
-            return Rows(features)
+            return ReadValues(features)
         fields = self._fields(x)
         rows = self._read_fields([fields])
         self._layouts.add(x, fields, rows.features)
         return rows
 
-    def _read_fields(self, rows: list[dict[Any, Any]]) -> Rows:
+    def _read_fields(self, rows: list[dict[Any, Any]]) -> ReadValues:
         if self._by_field:
             for row in rows:
                 read_as_trained(row, self._by_field)
         if self.literal:
-            return Rows(features_from_rows(rows))
+            return ReadValues(features_from_rows(rows))
         kinds = self._kinds
         columns = kinds.columns(list(map(kinds.take, rows))) if kinds else None
         for row in rows:
             read_text_values(row, WORDS, self._is_numeric)
             if self._texts_to_watch > 0:
                 self._watch(row)
-        return Rows(features_from_rows(rows), columns)
+        return ReadValues(features_from_rows(rows), columns)
 
     def _fields(self, x: Any) -> dict[Any, Any]:
         self.by_position = not hasattr(x, "items")  # A pandas row has names.

@@ -12,7 +12,7 @@ State = Literal[
 ]
 
 
-class Health(NamedTuple):
+class WorkerHealth(NamedTuple):
     state: State
     silent_s: float  # Since the main loop turned, the commit under way began, or a model stalled.
 
@@ -25,14 +25,16 @@ class Health(NamedTuple):
         return self.state == "serving"
 
 
-def assess(report: WorkerReport, now: float) -> Health:
+def assess(report: WorkerReport, now: float) -> WorkerHealth:
     """`now` is on the monotonic clock. A spare worker with no model counts as serving."""
     silent_s = max(0.0, now - report.heartbeat, report.stalled_s)
     if silent_s > (_SLOWEST_START_S if report.phase == "starting" else STUCK_AFTER_S):
-        return Health("stuck", silent_s)
+        return WorkerHealth("stuck", silent_s)
     if report.ownerless and report.phase != "stopping":
-        return Health("ownerless", silent_s)  # Still alive: a restart of this worker mends nothing.
+        return WorkerHealth(
+            "ownerless", silent_s
+        )  # Still alive: a restart of this worker mends nothing.
     if report.phase != "running":
-        return Health(report.phase, silent_s)
+        return WorkerHealth(report.phase, silent_s)
     unready = (model.phase for model in report.models if model.phase != "serving")
-    return Health(min(unready, default="serving"), silent_s)
+    return WorkerHealth(min(unready, default="serving"), silent_s)

@@ -34,12 +34,12 @@ _QUIET_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nob
 _FEWEST_RECORDS = 4  # In a turn, however long the turn's fixed costs take.
 
 
-class Scorer(Protocol):
+class ServedModel(Protocol):
     def peek(self, events: Records, reason_count: int = 0) -> list[Answer | Rejection]: ...
 
 
 class Served(NamedTuple):
-    scorers: Mapping[int, Scorer]
+    scorers: Mapping[int, ServedModel]
     model_count: int = 1
     partition_count: int = 1
     steps: Mapping[int, int] = {}

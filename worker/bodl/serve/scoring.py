@@ -11,7 +11,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from bodl.features.inputs import Rejection
-from bodl.serve.models import Scorer, TurnLock
+from bodl.serve.models import ServedModel, TurnLock
 from bodl.serve.requests import Refusal
 from bodl.stream.peek import Answer
 from bodl.stream.records import Records, concatenated
@@ -28,7 +28,7 @@ def most_records(reason_count: int) -> int:
 
 
 class _Waiting(NamedTuple):
-    scorer: Scorer
+    scorer: ServedModel
     reason_count: int
     events: Records
     since: float
@@ -42,7 +42,9 @@ class ScoringQueue:
         self._lock = lock
         self._waiting = deque[_Waiting]()
 
-    def score(self, scorer: Scorer, events: Records, reason_count: int) -> asyncio.Future[Outcomes]:
+    def score(
+        self, scorer: ServedModel, events: Records, reason_count: int
+    ) -> asyncio.Future[Outcomes]:
         """Of up to `most_records`."""
         loop, self._lock.asked_at = asyncio.get_running_loop(), time.monotonic()
         if not self._waiting:

@@ -26,7 +26,7 @@ _FIRST, _LAST = -1, 10**18  # Where an event and a label with no sequence header
 _MOST_DIGITS = 18
 
 
-class Source(NamedTuple):
+class InputPartition(NamedTuple):
     """One partition of one input topic."""
 
     side: int  # 0 for the events, 1 for the labels.
@@ -46,14 +46,14 @@ class Batch(NamedTuple):
 class Run(NamedTuple):
     """Consecutive records of one source."""
 
-    source: Source
+    source: InputPartition
     records: Records
     sequence: "array[int] | None" = None  # Their `sequence_numbers`, if already known.
 
 
 def merge(events: Records, labels: Records = EMPTY) -> Batch:
     """For a model that has one partition."""
-    runs = [Run(Source(0, 0), events), Run(Source(1, 0), labels)]
+    runs = [Run(InputPartition(0, 0), events), Run(InputPartition(1, 0), labels)]
     return merge_runs(runs)._replace(partitions=None)
 
 
@@ -129,7 +129,7 @@ def _is_outvoted(times: Int64s, places: Int64s) -> Flags:
     return votes > 0
 
 
-def sequence_numbers(records: Records, source: Source) -> "array[int]":
+def sequence_numbers(records: Records, source: InputPartition) -> "array[int]":
     column = records.headers if may_have(records.headers, SEQUENCE_HEADER) else None
     if isinstance(column, SingleHeader):
         values: list[Any] = column.values

@@ -13,8 +13,8 @@ import numpy as np
 from bodl.native.arrays import Int64s
 from bodl.stream.merge import (
     LOOK_AHEAD,
+    InputPartition,
     Run,
-    Source,
     interleave,
     joined,
     sequence_numbers,
@@ -30,7 +30,7 @@ _FEWEST_WHEN_FULL = 3  # With fewer, a source could hold the merge up while it i
 class _Queue:
     """Taking from the front does not copy the rest."""
 
-    def __init__(self, source: Source, *, merging: bool) -> None:
+    def __init__(self, source: InputPartition, *, merging: bool) -> None:
         self.source = source
         self.count = self.bytes = 0
         self.last_taken = 0
@@ -83,7 +83,7 @@ class MergeBuffer:
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[InputPartition],
         max_records: int = _SOURCE_RECORDS,
         max_bytes: int = _SOURCE_BYTES,
     ) -> None:
@@ -95,28 +95,28 @@ class MergeBuffer:
     def __len__(self) -> int:
         return self._count
 
-    def is_full(self, source: Source) -> bool:
+    def is_full(self, source: InputPartition) -> bool:
         """Whether the caller should stop fetching it for now."""
         queue = self._queues[source]
         return queue.count >= _FEWEST_WHEN_FULL and (
             queue.count >= self._max_records or queue.bytes >= self._max_bytes
         )
 
-    def is_low(self, source: Source) -> bool:
+    def is_low(self, source: InputPartition) -> bool:
         """Whether the caller must fetch it again. That is well below full, as pausing is costly."""
         queue = self._queues[source]
         return queue.count < _FEWEST_WHEN_FULL or (
             queue.count <= self._max_records // 4 and queue.bytes <= self._max_bytes // 4
         )
 
-    def add(self, source: Source, records: Records) -> None:
+    def add(self, source: InputPartition, records: Records) -> None:
         if records.offsets:
             self._queues[source].add(records)
             self._count += len(records.offsets)
 
     def release(
         self,
-        is_drained: Callable[[Source], bool],
+        is_drained: Callable[[InputPartition], bool],
         limit: int = 2_000,
         max_bytes: int = _TOTAL_BYTES,
         labels_first: bool = False,
@@ -149,7 +149,7 @@ class MergeBuffer:
         return [queue.take(count) for queue, count in zip(queues, counts, strict=True) if count]
 
     def _counts(
-        self, queues: list[_Queue], is_drained: Callable[[Source], bool], limit: int
+        self, queues: list[_Queue], is_drained: Callable[[InputPartition], bool], limit: int
     ) -> list[int]:
         """How many records of each queue begin the merged order."""
         # Each queue is looked into about as far as it is likely to be taken from.

@@ -7,8 +7,7 @@ from typing import NotRequired, Self, TypedDict
 import numpy as np
 
 from bodl.features.deriver import Deriver
-from bodl.features.inputs import Inputs, Rejection
-from bodl.features.inputs import Reason as Cause
+from bodl.features.inputs import Inputs, Rejection, RejectionCause
 from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
@@ -134,7 +133,9 @@ def peek(
         if row in inputs.rejected:
             return inputs.rejected[row]
         if not inputs.has_features[row]:
-            return Rejection(Cause.EMPTY, "The record is a label alone. Send an event's fields.")
+            return Rejection(
+                RejectionCause.EMPTY, "The record is a label alone. Send an event's fields."
+            )
         given, step, label, names = firsts.get(row) or (results, row, label, classes)
         probabilities = given.probabilities[step, : given.known_classes[step]].tolist()
         prediction = None if label == NONE else names[label]

@@ -7,7 +7,7 @@ import numpy as np
 
 from bodl.features.batch import Features, is_category
 from bodl.features.history.numbers import MOST_NUMBERS, is_usable
-from bodl.features.history.table import Table, with_roster
+from bodl.features.history.table import EntityTable, with_roster
 from bodl.features.history.trial import MOST_CANDIDATES, OF_ENTITY, REVIEW_EVENTS, weigh_evidence
 from bodl.native.arrays import Flags, grown
 
@@ -29,7 +29,7 @@ def numbers_in(features: Features, row: int) -> dict[str, int]:
     return found
 
 
-def admitted(table: Table, names: list[str], numbers: dict[str, int]) -> Table:
+def admitted(table: EntityTable, names: list[str], numbers: dict[str, int]) -> EntityTable:
     """The table with as many of these among its candidates as fit. `names` follows the columns."""
     roster, stream = table.roster, table.stream[0]
     known, last = set(roster.sorted_keys.tolist()), int(stream["last_admitted"])
@@ -50,11 +50,11 @@ def admitted(table: Table, names: list[str], numbers: dict[str, int]) -> Table:
     return with_roster(table, places, candidates)
 
 
-def is_review_due(table: Table) -> bool:
+def is_review_due(table: EntityTable) -> bool:
     return bool(table.stream[0]["unreviewed_events"] >= REVIEW_EVENTS)
 
 
-def reviewed(table: Table, names: list[str]) -> Table:
+def reviewed(table: EntityTable, names: list[str]) -> EntityTable:
     roster, stream = table.roster, table.stream[0]
     _give_places(table)
     roster.candidates["presence"] *= _PRESENCE_KEPT
@@ -71,13 +71,13 @@ def reviewed(table: Table, names: list[str]) -> Table:
     return table
 
 
-def _has_place(table: Table) -> Flags:
+def _has_place(table: EntityTable) -> Flags:
     has_place = np.zeros(len(table.roster.candidates), np.bool_)
     has_place[table.roster.places["candidate"]] = True
     return has_place
 
 
-def _give_places(table: Table) -> None:
+def _give_places(table: EntityTable) -> None:
     places, presence = table.roster.places, table.roster.candidates["presence"]
     worths = np.empty(len(presence))
     weigh_evidence(table.roster.evidence, worths)

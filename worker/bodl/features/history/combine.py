@@ -10,7 +10,7 @@ from bodl.features.history.labels import MOST_TALLIES, STREAM_LABELS, TALLY
 from bodl.features.history.loop import settle
 from bodl.features.history.names import LABEL_SPANS
 from bodl.features.history.numbers import MOMENTS, USUAL_VALUES
-from bodl.features.history.table import Table, entity_count, row_arrays
+from bodl.features.history.table import EntityTable, entity_count, row_arrays
 from bodl.features.history.trial import SKETCH, Roster
 from bodl.native.arrays import Int64s, Keys, Structs
 from bodl.native.index import index_of, links_of
@@ -18,7 +18,7 @@ from bodl.native.index import index_of, links_of
 Rows = tuple[Structs, ...]  # Entities, and their moments, sketches and tallies.
 
 
-def combined(ours: Table, theirs: Table, class_indexes: Int64s) -> Table:
+def combined(ours: EntityTable, theirs: EntityTable, class_indexes: Int64s) -> EntityTable:
     """`ours` has a place for their classes, at `class_indexes`, and for the numbers that count.
 
     Beyond its bound, the entities that were seen least recently are left out.
@@ -85,7 +85,7 @@ def _add_evidence(ours: Roster, theirs: Roster) -> None:
     ours.candidates["since"] = ours.places["since"] = 0  # Both tables are settled.
 
 
-def _in_our_terms(theirs: Table, ours: Table, class_indexes: Int64s) -> Rows:
+def _in_our_terms(theirs: EntityTable, ours: EntityTable, class_indexes: Int64s) -> Rows:
     """Each table numbers its classes and its numeric fields in the order that it met them."""
     count = entity_count(theirs)
     moments = np.zeros((count, ours.moments.shape[1]), MOMENTS)

@@ -17,7 +17,7 @@ from bodl.features.history.labels import MOST_CLASSES, NO_LABEL
 from bodl.features.history.names import CLASS_FEATURES, NUMBER_FEATURES, RUN, Names, joined
 from bodl.features.history.numbers import MOMENTS, MOST_NUMBERS
 from bodl.features.history.table import (
-    Table,
+    EntityTable,
     entity_count,
     new_table,
     restored,
@@ -140,7 +140,7 @@ class EntityHistory:
         derived = no_derived(features.rows, fields * width)
         keys = np.ascontiguousarray(entities, np.uint64)
         times_ms = np.ascontiguousarray(times_ms, np.int64)
-        batch = loop.Batch(
+        batch = loop.HistorySteps(
             features, keys, steps.rows, steps.slots, labels, times_ms, steps.keeps_slots
         )
         names, first_code, step = self._names.table, 0, 0
@@ -160,13 +160,13 @@ class EntityHistory:
                 names, first_code = joined(names, self._names.table), names.rows
         return appended(features, names, derived)
 
-    def _scratch(self) -> loop.Scratch:
+    def _scratch(self) -> loop.EventAtHand:
         count, waiting = len(self._candidates), np.zeros(len(self.fields), WAITING)
-        return loop.Scratch(
+        return loop.EventAtHand(
             np.empty(count), np.empty(count, np.uint8), np.empty(1, MOMENTS), waiting
         )
 
-    def _use(self, table: Table) -> None:
+    def _use(self, table: EntityTable) -> None:
         self._table = table
         numbers = [self._candidates[it] for it in table.roster.places["candidate"].tolist()]
         if numbers != self.numbers:

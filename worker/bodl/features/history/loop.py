@@ -18,7 +18,7 @@ from bodl.features.history.labels import (
 )
 from bodl.features.history.names import EVENTS, Output, emit, number_details
 from bodl.features.history.numbers import clear_moments, describe_number, is_usable, note_number
-from bodl.features.history.table import Table
+from bodl.features.history.table import EntityTable
 from bodl.features.history.trial import (
     MOST_CANDIDATES,
     NO_CANDIDATE,
@@ -47,7 +47,7 @@ from bodl.native.prefetch import prefetch
 _STEPS_AHEAD = 3
 
 
-class Batch(NamedTuple):
+class HistorySteps(NamedTuple):
     features: Features
     keys: Keys  # [row, entity field]
     # By step. A negative row or slot is none.
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
     keeps_slots: bool
 
 
-class Scratch(NamedTuple):
+class EventAtHand(NamedTuple):
     values: Doubles  # The event's, by candidate.
     stream_bins: Bytes
     moments: Structs  # One struct.
@@ -83,7 +83,9 @@ def _read_numbers(roster: Roster, features: Features, row: int, values: Doubles)
 
 
 @inlined
-def _describe(table: Table, key: np.uint64, time_ms: int, scratch: Scratch, output: Output) -> None:
+def _describe(
+    table: EntityTable, key: np.uint64, time_ms: int, scratch: EventAtHand, output: Output
+) -> None:
     row = find(table.lookup, table.entities, key)
     if row == NO_ROW:
         emit(output, EVENTS, 0.0)
@@ -102,7 +104,7 @@ def _describe(table: Table, key: np.uint64, time_ms: int, scratch: Scratch, outp
 
 
 @inlined
-def _admit(table: Table, key: np.uint64) -> int:
+def _admit(table: EntityTable, key: np.uint64) -> int:
     stream = table.stream[0]
     row = int(stream["entities"])
     if row < table.max_entities:
@@ -126,7 +128,7 @@ def _admit(table: Table, key: np.uint64) -> int:
 
 
 @inlined
-def _note_numbers(table: Table, row: int, scratch: Scratch, waiting: Struct) -> None:
+def _note_numbers(table: EntityTable, row: int, scratch: EventAtHand, waiting: Struct) -> None:
     roster, seen = table.roster, table.entities[row]["seen"]
     for column in range(len(roster.places)):
         place, moments = roster.places[column], table.moments[row, column]
@@ -141,7 +143,7 @@ def _note_numbers(table: Table, row: int, scratch: Scratch, waiting: Struct) -> 
 
 
 @inlined
-def _note_event(table: Table, waiting: Struct, scratch: Scratch) -> None:
+def _note_event(table: EntityTable, waiting: Struct, scratch: EventAtHand) -> None:
     key, time_ms = waiting["key"], waiting["time_ms"]
     row, stream = find(table.lookup, table.entities, key), table.stream[0]
     if row == NO_ROW:
@@ -162,7 +164,7 @@ def _note_event(table: Table, waiting: Struct, scratch: Scratch) -> None:
 
 
 @subroutine
-def _set_label(table: Table, event: Structs, label: int) -> None:
+def _set_label(table: EntityTable, event: Structs, label: int) -> None:
     """Make this the event's label in history, in place of any that it has there."""
     former = event[0]["class_number"] - 1
     if label == former:
@@ -209,7 +211,7 @@ def _wait(event: Structs, field: int, key: np.uint64, time_ms: int) -> None:
 
 
 @inlined
-def _key_at(waiting: Structs, batch: Batch, step: int, field: int) -> np.uint64:
+def _key_at(waiting: Structs, batch: HistorySteps, step: int, field: int) -> np.uint64:
     step = min(step, len(batch.rows) - 1)
     row, slot = batch.rows[step], batch.slots[step]
     if row >= 0:
@@ -218,7 +220,7 @@ def _key_at(waiting: Structs, batch: Batch, step: int, field: int) -> np.uint64:
 
 
 @inlined
-def _look_ahead(table: Table, waiting: Structs, batch: Batch, step: int) -> None:
+def _look_ahead(table: EntityTable, waiting: Structs, batch: HistorySteps, step: int) -> None:
     """A large table is not in the cache. Ask early for a bucket, and then for its row."""
     for field in range(batch.keys.shape[1]):
         prefetch_bucket(table.lookup, _key_at(waiting, batch, step + 2 * _STEPS_AHEAD, field))
@@ -233,11 +235,11 @@ def _look_ahead(table: Table, waiting: Structs, batch: Batch, step: int) -> None
 
 @kernel
 def take_steps(
-    table: Table,
+    table: EntityTable,
     waiting: Structs,
-    batch: Batch,
+    batch: HistorySteps,
     first: int,
-    scratch: Scratch,
+    scratch: EventAtHand,
     derived: Derived,
     peek: bool,
 ) -> int:
@@ -282,7 +284,7 @@ def take_steps(
 
 
 @kernel
-def settle(table: Table) -> None:
+def settle(table: EntityTable) -> None:
     """Bring every entity up to the present roster, so that `seen` may be renumbered."""
     roster = table.roster
     for row in range(table.stream[0]["entities"]):
@@ -296,6 +298,6 @@ def settle(table: Table) -> None:
 
 
 @kernel
-def set_labels(table: Table, events: Structs, labels: Int64s) -> None:
+def set_labels(table: EntityTable, events: Structs, labels: Int64s) -> None:
     for index in range(len(labels)):
         _set_label(table, events[index], labels[index])

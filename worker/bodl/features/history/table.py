@@ -42,7 +42,7 @@ STREAM = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class EntityTable(NamedTuple):
     max_entities: int
     stream: Structs  # One record.
     class_counts: Doubles
@@ -55,11 +55,11 @@ class Table(NamedTuple):
     lookup: Index  # Not state.
 
 
-def new_table(max_entities: int, fields: int) -> Table:
+def new_table(max_entities: int, fields: int) -> EntityTable:
     entities, stream = np.zeros(0, ENTITY), np.zeros(1, STREAM)
     stream["common_classes"] = range(MOST_TALLIES)
     evidence = np.zeros((0, fields, 2, BINS, GROUPS))
-    return Table(
+    return EntityTable(
         max_entities,
         stream,
         np.zeros(0),
@@ -73,11 +73,11 @@ def new_table(max_entities: int, fields: int) -> Table:
     )
 
 
-def entity_count(table: Table) -> int:
+def entity_count(table: EntityTable) -> int:
     return int(table.stream[0]["entities"])
 
 
-def with_rows_for(table: Table, newcomers: int) -> Table:
+def with_rows_for(table: EntityTable, newcomers: int) -> EntityTable:
     """Use only the table that is returned: the old one's arrays have been resized under it."""
     count, rows = entity_count(table), len(table.entities)
     if count + newcomers <= rows or rows == table.max_entities:
@@ -97,7 +97,7 @@ def _widened(array: Structs, width: int) -> Structs:
     return wider
 
 
-def with_classes(table: Table, classes: int) -> Table:
+def with_classes(table: EntityTable, classes: int) -> EntityTable:
     return table._replace(
         class_counts=grown(table.class_counts, classes),
         tallies=_widened(table.tallies, min(classes, MOST_TALLIES)),
@@ -119,7 +119,7 @@ def _roster(places: Structs, candidates: Structs, sketches: Structs, evidence: D
     return Roster(places, candidates, *trial, keys[owners], owners)
 
 
-def with_roster(table: Table, places: Structs, candidates: Structs) -> Table:
+def with_roster(table: EntityTable, places: Structs, candidates: Structs) -> EntityTable:
     return table._replace(
         roster=_roster(places, candidates, table.roster.stream_sketches, table.roster.evidence),
         moments=_widened(table.moments, len(places)),
@@ -127,11 +127,11 @@ def with_roster(table: Table, places: Structs, candidates: Structs) -> Table:
     )
 
 
-def row_arrays(table: Table) -> Arrays:
+def row_arrays(table: EntityTable) -> Arrays:
     return {name: getattr(table, name) for name in ("entities", "moments", "sketches", "tallies")}
 
 
-def stored_arrays(table: Table, *, with_rows: bool = True) -> Arrays:
+def stored_arrays(table: EntityTable, *, with_rows: bool = True) -> Arrays:
     rows = {name: it[: entity_count(table)] for name, it in row_arrays(table).items() if with_rows}
     roster = table.roster._asdict()
     del roster["sorted_keys"], roster["key_owners"]
@@ -148,7 +148,7 @@ def restored(arrays: Arrays, name: str, item: np.dtype[np.void], *shape: int) ->
 
 def restored_table(
     arrays: Arrays, max_entities: int, load_rows: Callable[[Arrays], None] | None
-) -> Table:
+) -> EntityTable:
     """`load_rows` fills the rows, where `arrays` lacks them."""
     stream, class_counts = restored(arrays, "stream", STREAM, 1), arrays["class_counts"].copy()
     count = int(stream[0]["entities"])
@@ -168,7 +168,7 @@ def restored_table(
     if load_rows:
         load_rows(rows)
     entities = rows["entities"]
-    return Table(
+    return EntityTable(
         max_entities,
         stream,
         class_counts,

@@ -44,7 +44,7 @@ from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
 from bodl.snapshot import Section, unpack
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 from bodl.stream.task import PartitionTask
 
 _TIMEOUT_S = 60.0
@@ -193,7 +193,7 @@ class Editor:
         recovery = dataclasses.replace(self._recovery, layout=before, settings=settings)
         former = Editor(recovery, self._transactions, self._group_metadata, self._remembered)
         tasks, retired = {}, []
-        offsets: dict[Source, int] = {}
+        offsets: dict[InputPartition, int] = {}
         for found in former._offsets(None):
             try:
                 progress = found.state_log(recovery.reader, self._names).latest_progress(

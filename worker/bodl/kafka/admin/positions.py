@@ -14,7 +14,7 @@ from bodl.kafka.settings import ResetInput, ResetTarget
 from bodl.kafka.state.progress import Position, Progress
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.names import INPUT_ROLES
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 
 
 def chosen_sides(choice: ResetInput, progress: Progress | None, layout: Layout) -> list[int]:
@@ -37,7 +37,7 @@ def position_after(
     found: ModelOffsets,
     progress: Progress | None,
     to: ResetTarget = "state",
-    moving: Collection[Source] = (),
+    moving: Collection[InputPartition] = (),
 ) -> Position:
     """The sources in `moving` go `to` that place, and the others stay where the state has them."""
     layout = recovery.layout
@@ -74,7 +74,7 @@ def readable_journal(progress: Progress, found: ModelOffsets, layout: Layout) ->
     """The journal, standing still in any source that no longer holds what it speaks of."""
     replaced = chosen_sides("replaced", progress, layout)
 
-    def is_gone(source: Source, offset: int) -> bool:
+    def is_gone(source: InputPartition, offset: int) -> bool:
         is_read = source.side < len(layout.inputs)
         return source.side in replaced or (is_read and found.ends.get(source, -1) < offset)
 

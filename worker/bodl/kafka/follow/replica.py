@@ -20,7 +20,7 @@ from bodl.kafka.state.progress import Journal, Progress, journal_from
 from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import model_fields
 from bodl.snapshot import unpack
-from bodl.stream.merge import Batch, Source
+from bodl.stream.merge import Batch, InputPartition
 from bodl.stream.task import PartitionTask
 
 _LOAD_MARGIN_S = 1.0  # What loading a snapshot must save before it is preferred to a replay.
@@ -123,7 +123,7 @@ class Replica:
         self,
         progress: Progress,
         journal: Journal,
-        starts: Mapping[Source, int],
+        starts: Mapping[InputPartition, int],
         reader: LogReader,
         retry: Retry,
     ) -> None:
@@ -146,7 +146,7 @@ class Replica:
             )
 
 
-def _starts(progress: Progress, reader: LogReader, retry: Retry) -> dict[Source, int]:
+def _starts(progress: Progress, reader: LogReader, retry: Retry) -> dict[InputPartition, int]:
     """Where the inputs begin that the journal reads."""
     places = {
         source: (progress.inputs[source.side].topic, source.partition)

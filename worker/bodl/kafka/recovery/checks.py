@@ -11,7 +11,7 @@ from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.manager import recreated, repartitioned
 from bodl.kafka.topics.names import INPUT_ROLES, TopicNames
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 
 
 class StateMismatch(BodlError):
@@ -27,9 +27,9 @@ class ModelOffsets:
     """One model's partitions of the inputs, and its partition of the state topic."""
 
     model: int
-    group_offsets: dict[Source, int | None]
-    starts: dict[Source, int]
-    ends: dict[Source, int]
+    group_offsets: dict[InputPartition, int | None]
+    starts: dict[InputPartition, int]
+    ends: dict[InputPartition, int]
     state_start: int
     state_end: int
 
@@ -110,7 +110,9 @@ def check_same_topic(app: str, side: int, before: Input, now: Input) -> None:
         raise recreated(now.topic)
 
 
-def check_long_enough(progress: Progress, found: ModelOffsets, source: Source, stored: int) -> None:
+def check_long_enough(
+    progress: Progress, found: ModelOffsets, source: InputPartition, stored: int
+) -> None:
     end, role = found.ends[source], INPUT_ROLES[source.side]
     if end < stored:
         raise StateMismatch(

@@ -11,7 +11,7 @@ from bodl.kafka.runtime.batch_limits import BatchLimits
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.state.progress import Position, Progress, moved
 from bodl.stream.codec.schema_source import RegistryUnavailable
-from bodl.stream.merge import Batch, Run, Source, merge_runs
+from bodl.stream.merge import Batch, InputPartition, Run, merge_runs
 from bodl.stream.records import Outputs
 from bodl.stream.task import PartitionTask
 
@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 def replay(
     task: PartitionTask,
     progress: Progress,
-    starts: Mapping[Source, int],
+    starts: Mapping[InputPartition, int],
     reader: LogReader,
     retry: Retry,
 ) -> None:
@@ -43,7 +43,7 @@ def replay_batch(task: PartitionTask, batch: Batch, limits: BatchLimits, retry: 
 def batches_to_replay(
     progress: Progress,
     journal: Sequence[Position],
-    starts: Mapping[Source, int],
+    starts: Mapping[InputPartition, int],
     reader: LogReader,
     retry: Retry,
 ) -> Iterator[Batch]:

@@ -32,7 +32,7 @@ from bodl.kafka.state.progress import EDITOR, Progress
 from bodl.kafka.state.state_topic import StateLog, unreadable
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.snapshot import unpack
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 
 _BLOCK_WAIT_S = 30.0
 
@@ -41,7 +41,7 @@ log = structlog.get_logger()
 
 class Recovered(NamedTuple):
     journaled: JournaledTask
-    ends: Mapping[Source, int]
+    ends: Mapping[InputPartition, int]
     source: str  # "new", "init", "memory", "standby" or "snapshot".
     replay_differed: bool = False
     skipped_offsets: int = 0
@@ -191,7 +191,7 @@ class Recovery:
             journaled.require_snapshot(tuple(map(max, progress.position, starts.values())))
         return Recovered(journaled, found.ends, origin, differed, skipped)
 
-    def starts_of(self, progress: Progress, found: ModelOffsets) -> dict[Source, int]:
+    def starts_of(self, progress: Progress, found: ModelOffsets) -> dict[InputPartition, int]:
         """Where the sources that the journal speaks of begin. They may be more than ours."""
         starts = {}
         for source, first, last in zip(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bodl.kafka.clock import Clock
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.state.progress import Position
-from bodl.stream.merge import Batch, Source, merge_runs
+from bodl.stream.merge import Batch, InputPartition, merge_runs
 from bodl.stream.merge_buffer import MergeBuffer
 from bodl.stream.records import Records
 
@@ -38,7 +38,7 @@ class Intake:
         self,
         member: Member,
         position: Position,
-        ends: Mapping[Source, int],
+        ends: Mapping[InputPartition, int],
         merge_wait_s: float,
         clock: Clock,
     ) -> None:
@@ -58,7 +58,7 @@ class Intake:
         self.labels_first = False  # Whether the task asks for labels that were loaded in bulk.
         self._has_news = False
 
-    def add(self, source: Source, records: Records) -> None:
+    def add(self, source: InputPartition, records: Records) -> None:
         cursor = self._cursors[source]
         if not cursor.fetching or records.offsets[-1] < cursor.received:
             return
@@ -67,7 +67,7 @@ class Intake:
         cursor.received, cursor.awaited_s = records.offsets[-1] + 1, 0.0
         self._buffer.add(source, records)
 
-    def ended(self, source: Source, offset: int) -> None:
+    def ended(self, source: InputPartition, offset: int) -> None:
         cursor = self._cursors[source]
         if cursor.fetching:
             cursor.ended_at, cursor.awaited_s = offset, 0.0
@@ -126,7 +126,7 @@ class Intake:
     def ends(self) -> list[int]:
         return list(map(self._end, self._cursors))
 
-    def silent(self) -> list[Source]:
+    def silent(self) -> list[InputPartition]:
         """The sources that have a backlog, and that the merge has stopped waiting for."""
         return [
             it for it, cursor in self._cursors.items() if cursor.awaited_s >= self._merge_wait_s
@@ -136,10 +136,10 @@ class Intake:
     def exhausted(self) -> bool:
         return not self._buffer and not self._has_news and all(map(self._drained, self._cursors))
 
-    def _holds_nothing_up(self, source: Source) -> bool:
+    def _holds_nothing_up(self, source: InputPartition) -> bool:
         return self._cursors[source].awaited_s >= self._merge_wait_s or self._drained(source)
 
-    def _drained(self, source: Source) -> bool:
+    def _drained(self, source: InputPartition) -> bool:
         """Whether all that can be read so far has arrived."""
         cursor = self._cursors[source]
         # The end is announced only after an empty fetch, which a busy topic may never have.
@@ -147,7 +147,7 @@ class Intake:
             cursor.received >= cursor.end and cursor.received >= self._end(source)
         )
 
-    def _end(self, source: Source) -> int:
+    def _end(self, source: InputPartition) -> int:
         cursor = self._cursors[source]
         cursor.end = max(cursor.end, self._member.known_end(source) or 0)
         return cursor.end

@@ -27,7 +27,7 @@ from bodl.kafka.client.connection import FETCH_BYTES, Connection, explain
 from bodl.kafka.client.retry import Retry, is_refusal
 from bodl.kafka.clock import Clock
 from bodl.kafka.topics.layout import Layout
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 
 _LEAVE_S = 2.0
 _LOOK_UP_S = 0.5
@@ -57,7 +57,7 @@ class RebalanceListener(Protocol):
 class Fetched(NamedTuple):
     """Consecutive records of one input partition, or word that it ends at `end`."""
 
-    source: Source
+    source: InputPartition
     messages: list[Message]
     end: int | None = None
 
@@ -163,7 +163,7 @@ class Member:
             start = index + 1
         yield from self._runs(messages[start:])
 
-    def resume(self, source: Source, offset: int, end: int) -> None:
+    def resume(self, source: InputPartition, offset: int, end: int) -> None:
         """Read on from `offset`. The input is known to reach `end`."""
         place = TopicPartition(*self._layout.place(source), offset)
         try:
@@ -184,13 +184,13 @@ class Member:
             self._consumer.pause([place])
             self._unassigned_since = self._unassigned_since or self._clock.now()
 
-    def pause(self, source: Source) -> None:
+    def pause(self, source: InputPartition) -> None:
         self._consumer.pause([TopicPartition(*self._layout.place(source))])
 
     def pause_all(self) -> None:
         self._consumer.pause(self._consumer.assignment())
 
-    def known_end(self, source: Source) -> int | None:
+    def known_end(self, source: InputPartition) -> int | None:
         """The input's end as of the last fetch."""
         place = TopicPartition(*self._layout.place(source))
         _, high = self._consumer.get_watermark_offsets(place, cached=True)
@@ -239,14 +239,14 @@ class Member:
         )
         for topic, of_topic in by_topic:
             for partition, run in itertools.groupby(of_topic, Message.partition):
-                yield Fetched(Source(inputs.index(topic), partition or 0), list(run))
+                yield Fetched(InputPartition(inputs.index(topic), partition or 0), list(run))
 
     def _event(self, message: Message) -> Iterator[Fetched]:
         error = message.error()
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
             side = self._names.inputs.index(message.topic())
-            yield Fetched(Source(side, message.partition() or 0), [], message.offset())
+            yield Fetched(InputPartition(side, message.partition() or 0), [], message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise PositionLost(f"{message.topic()}[{message.partition()}]: {error.str()}")
         elif error.fatal() or error.code() == KafkaError._FATAL or is_refusal(error):

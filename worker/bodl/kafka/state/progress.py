@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from bodl.errors import NewerFormatError, SnapshotError
 from bodl.kafka.state.app_settings import Choice
 from bodl.migrations.progress import PROGRESS_VERSION, migrate_progress
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 from bodl.stream.quality.figures import Quality
 
 EDITOR = "bodl-state"  # The owner of the records that the state commands write.
@@ -36,10 +36,10 @@ class Input(msgspec.Struct, frozen=True):
         return self.topic != other.topic or (all(ids) and ids[0] != ids[1])
 
 
-def sources_of(model: int, model_count: int, inputs: Sequence[Input]) -> list[Source]:
+def sources_of(model: int, model_count: int, inputs: Sequence[Input]) -> list[InputPartition]:
     """The partitions that a model reads: those of the events, then those of the labels."""
     return [
-        Source(side, partition)
+        InputPartition(side, partition)
         for side, topic in enumerate(inputs)
         for partition in range(model, topic.partitions, model_count)
     ]
@@ -108,11 +108,11 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
         return self.journal[-1]
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[InputPartition]:
         return sources_of(self.model, self.model_count, self.inputs)
 
     @property
-    def offsets(self) -> dict[Source, int]:
+    def offsets(self) -> dict[InputPartition, int]:
         return dict(zip(self.sources, self.position, strict=True))
 
     @property

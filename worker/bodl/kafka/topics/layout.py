@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bodl.kafka.client.reader import Place
 from bodl.kafka.state.progress import Input, sources_of
 from bodl.kafka.topics.names import TopicNames
-from bodl.stream.merge import Source
+from bodl.stream.merge import InputPartition
 
 
 class Topic(NamedTuple):
@@ -55,10 +55,10 @@ class Layout:
             return self.names.inputs
         return (self.names.ownership(self.model_count),)
 
-    def sources(self, model: int) -> list[Source]:
+    def sources(self, model: int) -> list[InputPartition]:
         return sources_of(model, self.model_count, self.inputs)
 
-    def place(self, source: Source) -> Place:
+    def place(self, source: InputPartition) -> Place:
         return self.names.inputs[source.side], source.partition
 
     def misfit(self) -> str | None:

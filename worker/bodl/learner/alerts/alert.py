@@ -8,7 +8,7 @@ Action = Literal["bilevel_step", "kept_learning", "added_class", "none"]
 
 
 @dataclass(frozen=True)
-class FeatureShift:
+class FeatureChange:
     name: str
     category: str | None  # "*", here or at the end of the name, stands for what is not quoted.
     # "mean" or "spread" of the non-zero values, "share" of records that have one, or "tail": the
@@ -20,7 +20,7 @@ class FeatureShift:
 
 
 @dataclass(frozen=True)
-class ClassShift:
+class ClassChange:
     label: str
     share_before: float
     share_after: float
@@ -38,8 +38,8 @@ class Alert:
     records_since_onset: int
     error_before: float | None
     error_after: float | None
-    features: tuple[FeatureShift, ...]
-    classes: tuple[ClassShift, ...]
+    features: tuple[FeatureChange, ...]
+    classes: tuple[ClassChange, ...]
     action: Action
     bilevel_steps: int
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.learner.alerts.alert import ClassShift, FeatureShift
+from bodl.learner.alerts.alert import ClassChange, FeatureChange
 from bodl.learner.alerts.columns import LOW_TAIL, MEAN, MEASURES, SPREAD
 from bodl.learner.alerts.moves import Move
 from bodl.learner.alerts.quoting import Quoter, quoted_class, quoted_number
@@ -81,7 +81,7 @@ def _deviations(before: tuple[int, int], after: tuple[int, int]) -> float:
     return (after[0] / after[1] - before[0] / before[1]) / math.sqrt(variance) if variance else 0.0
 
 
-def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassShift]:
+def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassChange]:
     """The classes whose share has changed or whose error has risen, the clearest first."""
     total_before, total_after = len(outcomes.before), len(outcomes.after)
     kinds = (len(classes) + 1) * CLASS_UNIT
@@ -94,7 +94,7 @@ def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassShift]
         share = _deviations((was, total_before), (now, total_after))
         size = max(abs(share), _deviations((was_wrong, was), (now_wrong, now)))
         if size >= _CLASS_DEVIATIONS:
-            shift = ClassShift(
+            shift = ClassChange(
                 quoted_class(name, was + now, classes),
                 was / total_before,
                 now / total_after,
@@ -109,7 +109,7 @@ def class_shifts(outcomes: Outcomes, classes: Sequence[str]) -> list[ClassShift]
 
 def feature_shifts(
     moves: list[Move], watched: WatchedFeatures, quoter: Quoter
-) -> list[FeatureShift]:
+) -> list[FeatureChange]:
     """The largest moves, one for each column."""
     keys, series = watched.keys, watched.series
     largest: dict[int, Move] = {}
@@ -129,6 +129,6 @@ def feature_shifts(
         if measure in (MEAN, SPREAD):
             before, after = quoted_number(before, column), quoted_number(after, column)
         shifts.append(
-            FeatureShift(name, category, MEASURES[measure], before, float(after), direction)
+            FeatureChange(name, category, MEASURES[measure], before, float(after), direction)
         )
     return shifts

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from bodl.learner.alerts import explain
-from bodl.learner.alerts.alert import Action, Alert, ClassShift, FeatureShift, Kind
+from bodl.learner.alerts.alert import Action, Alert, ClassChange, FeatureChange, Kind
 from bodl.learner.alerts.columns import BLOCK_RECORDS, settle_columns
 from bodl.learner.alerts.cycles import CLOCK
 from bodl.learner.alerts.errors import keep_watching, new_bursts
@@ -66,7 +66,7 @@ class Monitor:
         self._watch(WatchedFeatures())
         self._unlearned_classes: list[str] = []  # Digests of those reported while frozen.
         # The last feature alert's findings. The errors that they cause show when the labels come.
-        self._recalled: list[FeatureShift] = []
+        self._recalled: list[FeatureChange] = []
         self._recalled_until = 0
 
     def observe(
@@ -121,7 +121,7 @@ class Monitor:
             array[:] = section.arrays[name]
         monitor._watch(WatchedFeatures.from_stored(section.arrays))
         monitor._unlearned_classes = list(section.facts["unlearned_classes"])
-        monitor._recalled = [FeatureShift(**shift) for shift in section.facts["recalled"]]
+        monitor._recalled = [FeatureChange(**shift) for shift in section.facts["recalled"]]
         monitor._recalled_until = section.facts["recalled_until"]
         monitor._uncounted_records = section.facts["uncounted_records"]
         return monitor
@@ -261,13 +261,13 @@ class Monitor:
             error_before=None,
             error_after=None,
             features=(),
-            classes=(ClassShift(name, 0.0, 1 / float(counts["labels"]), None, 1.0, "up"),),
+            classes=(ClassChange(name, 0.0, 1 / float(counts["labels"]), None, 1.0, "up"),),
             action="added_class" if learned else "none",
             bilevel_steps=0,
         )
         return [replace(alert, summary=summarise(alert))]
 
-    def _feature_shifts(self, moves: list[Move]) -> list[FeatureShift]:
+    def _feature_shifts(self, moves: list[Move]) -> list[FeatureChange]:
         watched, used = self._watched, int(self._counts["columns"])
         moves = [move for move in moves if not watched.tells_the_time(move.row, used)]
         records = int(self._counts["records"])
@@ -282,7 +282,7 @@ def _alert(
     results: Results,
     since_onset: int,
     outcomes: Outcomes,
-    features: list[FeatureShift],
+    features: list[FeatureChange],
     classes: Sequence[str],
     learning: bool,
 ) -> Alert:

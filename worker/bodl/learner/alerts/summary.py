@@ -1,6 +1,6 @@
 """An alert in plain sentences."""
 
-from bodl.learner.alerts.alert import Alert, ClassShift, FeatureShift
+from bodl.learner.alerts.alert import Alert, ClassChange, FeatureChange
 from bodl.learner.alerts.quoting import WITHHELD
 
 _MOST_NAMED = 3
@@ -32,7 +32,7 @@ def _number_went(before: float, after: float) -> str:
     return _went(before, after, (f"{before:.{digits}g}", f"{after:.{digits}g}"))
 
 
-def _feature_clause(shift: FeatureShift) -> str:
+def _feature_clause(shift: FeatureChange) -> str:
     if shift.measure == "tail":
         went = _rate_went(shift.before, shift.after)
         return f"the share of {shift.name} {shift.category} {went}"
@@ -53,7 +53,7 @@ def _class_name(label: str) -> str:
     return label if len(label) <= _LONGEST_CLASS else label[:_LONGEST_CLASS] + "…"
 
 
-def _class_clause(shift: ClassShift) -> str:
+def _class_clause(shift: ClassChange) -> str:
     name = _class_name(shift.label)
     if shift.direction != "steady" or shift.error_before is None or shift.error_after is None:
         return f"the share of class {name} {_rate_went(shift.share_before, shift.share_after)}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from bodl.native.arrays import Doubles, Keys
 from bodl.native.jit import inlined
-from bodl.native.ragged import Rows, empty_rows, has_space, rewrite, with_space
+from bodl.native.ragged import RaggedRows, empty_rows, has_space, rewrite, with_space
 
 MOST_FEATURES = 100  # Wider records are rehearsed from their inputs, which take far less space.
 
@@ -18,8 +18,8 @@ MOST_FEATURES = 100  # Wider records are rehearsed from their inputs, which take
 class RawEpisodes(NamedTuple):
     """A row for each of the episodic memory's."""
 
-    keys: Rows
-    values: Rows
+    keys: RaggedRows
+    values: RaggedRows
 
 
 RAW_ITEMS = {"keys": np.uint64, "values": np.float64}

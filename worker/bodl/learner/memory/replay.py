@@ -14,7 +14,7 @@ from bodl.learner.presets import Recipe
 from bodl.native.arrays import Int64s, Keys, Structs, struct_of
 from bodl.native.jit import inlined, kernel
 from bodl.native.prefetch import prefetch
-from bodl.native.ragged import Rows, empty_rows, rewrite, row_items
+from bodl.native.ragged import RaggedRows, empty_rows, rewrite, row_items
 from bodl.native.random import draw
 
 NO_ROW = -1
@@ -52,7 +52,7 @@ class Memory(NamedTuple):
     ring: int
     balanced: bool
     counters: Structs  # One struct.
-    inputs: Rows
+    inputs: RaggedRows
     kept: Structs  # By row.
     classes: Structs
     recalled: Int64s  # Episodic rows that the last bilevel step found to fit the present concept.
@@ -74,7 +74,7 @@ def new_memory(recent: int, episodic: int, balanced: bool) -> Memory:
 
 
 @inlined
-def keep_inputs(rows: Rows, row: int, inputs: Structs) -> None:
+def keep_inputs(rows: RaggedRows, row: int, inputs: Structs) -> None:
     stored = rewrite(rows, row, len(inputs))
     for entry in range(len(inputs)):
         stored[entry]["index"] = inputs[entry]["index"]
@@ -89,7 +89,7 @@ def _keep(memory: Memory, row: int, inputs: Structs, label: int, weight: float, 
 
 
 @kernel
-def read_inputs(rows: Rows, row: int, inputs: Structs) -> int:
+def read_inputs(rows: RaggedRows, row: int, inputs: Structs) -> int:
     """Copy out what `keep_inputs` kept, and return the count."""
     stored = row_items(rows, row)
     for entry in range(len(stored)):

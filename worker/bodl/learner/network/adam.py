@@ -51,7 +51,7 @@ _LONGEST_IDLE = 2**16  # The squares have decayed to nothing by then.
 _FLUSH_EVERY = 256
 
 
-class _Step(NamedTuple):
+class _StepSize(NamedTuple):
     """The rate and epsilon, with the bias corrections folded in."""
 
     size: float
@@ -59,18 +59,18 @@ class _Step(NamedTuple):
 
 
 @inlined
-def _advance_clock(network: Network, rate: float) -> _Step:
+def _advance_clock(network: Network, rate: float) -> _StepSize:
     clock = network.clock
     clock[STEPS] += 1
     clock[MEAN_DECAYED] = max(clock[MEAN_DECAYED] * MEAN_DECAY, 1e-30)
     clock[SQUARE_DECAYED] = max(clock[SQUARE_DECAYED] * SQUARE_DECAY, 1e-30)
     # The moments are stored without their (1 - decay) factors, which saves two multiplications.
     root = math.sqrt((1 - clock[SQUARE_DECAYED]) / (1 - SQUARE_DECAY))
-    return _Step(-rate * root * (1 - MEAN_DECAY) / (1 - clock[MEAN_DECAYED]), EPSILON * root)
+    return _StepSize(-rate * root * (1 - MEAN_DECAY) / (1 - clock[MEAN_DECAYED]), EPSILON * root)
 
 
 @inlined
-def _step_vector(network: Network, at: int, gradient: Vector, step: _Step) -> Vector:
+def _step_vector(network: Network, at: int, gradient: Vector, step: _StepSize) -> Vector:
     """Update 16 weights, and return them as they were."""
     mean = fma(load(network.mean, at), MEAN_DECAY, gradient)
     square = fma(load(network.square, at), SQUARE_DECAY, gradient * gradient)
@@ -83,7 +83,7 @@ def _step_vector(network: Network, at: int, gradient: Vector, step: _Step) -> Ve
 
 @inlined
 def _step_row(
-    network: Network, row: int, value: float, factors: Floats, start: int, step: _Step
+    network: Network, row: int, value: float, factors: Floats, start: int, step: _StepSize
 ) -> Vector:
     """Update a row whose gradient is value * factors. Returns partial sums of weight * factor."""
     partial = splat(0.0)
@@ -117,7 +117,7 @@ def _catch_up(network: Network, row: int) -> None:
 
 
 @inlined
-def _step_layer(network: Network, layer: int, step: _Step) -> None:
+def _step_layer(network: Network, layer: int, step: _StepSize) -> None:
     work, width = network.work, network.width
     first_row, before = bias_row(width, layer) + 1, (layer - 1) * width
     start_passing_down(network)
@@ -136,7 +136,7 @@ def _step_layer(network: Network, layer: int, step: _Step) -> None:
 
 
 @inlined
-def _step_first_layer(network: Network, inputs: Structs, input_size: int, step: _Step) -> None:
+def _step_first_layer(network: Network, inputs: Structs, input_size: int, step: _StepSize) -> None:
     position = 0
     for index in range(input_size):
         value = 0.0
@@ -151,7 +151,7 @@ def _step_first_layer(network: Network, inputs: Structs, input_size: int, step: 
 
 
 @inlined
-def _step_heads(network: Network, classes: int, step: _Step) -> None:
+def _step_heads(network: Network, classes: int, step: _StepSize) -> None:
     errors, width = network.head_probabilities, network.width
     for label in range(classes):
         row = class_row(network, label)

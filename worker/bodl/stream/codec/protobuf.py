@@ -11,7 +11,7 @@ from bodl.errors import SettingsError
 from bodl.stream.codec.avro import UnusableSchema
 from bodl_schemas.decimals import decimal_number
 from bodl_schemas.fields import folded
-from bodl_schemas.rejection import Reason, Rejection
+from bodl_schemas.rejection import Rejection, RejectionCause
 
 _MAX_INDEXES = 100  # Protobuf nests no deeper.
 
@@ -190,7 +190,7 @@ class _Converter:
         self._values_left -= values
         if self._values_left < 0:
             raise Rejection(
-                Reason.TOO_MANY_FEATURES,
+                RejectionCause.TOO_MANY_FEATURES,
                 "The message has far more fields than the limit on features. "
                 "Raise --max-features to take it.",
             )

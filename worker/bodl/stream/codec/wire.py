@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bodl.features.inputs import Reason, Rejection
+from bodl.features.inputs import Rejection, RejectionCause
 from bodl.features.settings import FieldKinds
 from bodl.stream.codec.avro import AvroSchema
 from bodl.stream.codec.json_schema import JsonSchema
@@ -63,7 +63,7 @@ class WireReader:
             raise _no_value()
         if len(value) > self._limits.max_record_bytes:
             raise Rejection(
-                Reason.TOO_LARGE,
+                RejectionCause.TOO_LARGE,
                 f"The value has {len(value)} bytes, and the limit is "
                 f"{self._limits.max_record_bytes}. Raise --max-record-bytes to take it.",
             )
@@ -74,7 +74,7 @@ class WireReader:
             raise too_deep(self._limits.max_depth) from None
         except BadDecimal as error:
             raise Rejection(
-                Reason.UNDECODABLE,
+                RejectionCause.UNDECODABLE,
                 f"The value does not fit its schema: {error}. Check the producer's converter.",
             ) from None
 
@@ -184,14 +184,14 @@ class WireReader:
     ) -> Any:
         if self._registry is None:
             raise Rejection(
-                Reason.UNKNOWN_SCHEMA,
+                RejectionCause.UNKNOWN_SCHEMA,
                 f"The message names schema {schema_id} of a Schema Registry, and none is "
                 "configured. Give --registry-url.",
             )
         try:
             schema = self._registry.writer_schema(schema_id)
         except UnknownSchema as error:
-            raise Rejection(Reason.UNKNOWN_SCHEMA, str(error)) from None
+            raise Rejection(RejectionCause.UNKNOWN_SCHEMA, str(error)) from None
         if isinstance(schema, JsonSchema):
             return schema.with_numbers(_read_json(payload))
         if isinstance(schema, ProtobufSchema):
@@ -202,7 +202,7 @@ class WireReader:
 
 def _no_value() -> Rejection:
     return Rejection(
-        Reason.EMPTY,
+        RejectionCause.EMPTY,
         "The message has no value. If it is a tombstone, which marks its key as deleted, there is "
         "nothing to mend. Otherwise send JSON, Avro or Protobuf.",
     )
@@ -230,7 +230,7 @@ def _read_bare_avro(schema: AvroSchema, value: bytes) -> Any:
 def _read_unframed(value: bytes) -> Any:
     if value.startswith(framing.SINGLE_OBJECT_MARKER):
         raise Rejection(
-            Reason.UNKNOWN_SCHEMA,
+            RejectionCause.UNKNOWN_SCHEMA,
             f"The value is single-object Avro with the fingerprint {value[2:10].hex()}, which is "
             "of no schema known here. Give the producer's .avsc file with --avro-schema.",
         )
@@ -261,7 +261,7 @@ def _fitted(encoding: str, read: Callable[..., Any], *arguments: Any) -> Any:
         # The libraries raise many built-in exceptions. Their text is left out: it can hold memory
         # addresses, and a dead letter must come out the same in every run.
         raise Rejection(
-            Reason.UNDECODABLE,
+            RejectionCause.UNDECODABLE,
             f"The value is cut short, or does not fit its {encoding} schema. "
             "Check that the producer writes with the schema that it names.",
         ) from None
@@ -276,7 +276,7 @@ def _read_json(text: bytes) -> Any:
         return json.loads(text)
     except ValueError:
         raise Rejection(
-            Reason.UNDECODABLE,
+            RejectionCause.UNDECODABLE,
             f"The value is neither JSON nor framed Avro ({complaint}). If it is bare Avro or "
             "Protobuf, give its schema with --avro-schema or --protobuf-descriptor.",
         ) from None

@@ -23,7 +23,7 @@ from bodl.native.jit import inlined, kernel, subroutine
 from bodl.storage.blocks import BLOCK_BYTES, BlockStore
 from bodl.stream.join import tables
 from bodl.stream.join.fingerprints import mixed
-from bodl.stream.join.tables import Table, delete, insert, oldest, row_of
+from bodl.stream.join.tables import KeyedTable, delete, insert, oldest, row_of
 
 # There is room for so many answers, and for one more with each event that the join holds.
 SPARE_ANSWERS, MOST_ANSWERS = 200_000, 2_000_000
@@ -46,7 +46,7 @@ _STATE = np.dtype(
 
 class Answers(NamedTuple):
     state: Structs  # One struct.
-    table: Table  # An id's latest answer is under the id, and the others under id and content.
+    table: KeyedTable  # An id's latest answer is under the id, and the others under id and content.
     words: Keys
     quarters: NDArray[np.uint16]  # These two are views of the words.
     halves: Floats
@@ -197,7 +197,7 @@ def _read(answers: Answers, places: Int64s, results: Results) -> None:
         results.predicted[step] = _quarter(answers, place, _PREDICTION) + NONE
 
 
-def _with_words(state: Structs, index: Table, words: Keys) -> Answers:
+def _with_words(state: Structs, index: KeyedTable, words: Keys) -> Answers:
     return Answers(state, index, words, words.view(np.uint16), words.view(np.float32))
 
 

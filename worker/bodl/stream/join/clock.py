@@ -24,20 +24,20 @@ CLOCK = struct_of(np.int64, "now_ms", "step_ms", "limit_ms", "times", "reviewed_
 WITNESS = struct_of(np.int64, "time_ms", "number")
 
 
-class Clock(NamedTuple):
+class EventClock(NamedTuple):
     state: Structs  # One struct.
     witnesses: Structs  # A ring of the latest records that had a time.
     ordered: Int64s  # Not state.
 
 
-def new_clock() -> Clock:
+def new_clock() -> EventClock:
     state = np.zeros(1, CLOCK)
     state["now_ms"] = NO_TIME
-    return Clock(state, np.zeros(WITNESSES, WITNESS), np.zeros(WITNESSES, np.int64))
+    return EventClock(state, np.zeros(WITNESSES, WITNESS), np.zeros(WITNESSES, np.int64))
 
 
 @inlined
-def observe(clock: Clock, time_ms: int, number: int) -> int:
+def observe(clock: EventClock, time_ms: int, number: int) -> int:
     """Take a record's time. Says which record is the first of the time that the clock moves to."""
     state = clock.state[0]
     witness = clock.witnesses[state["times"] % WITNESSES]
@@ -63,7 +63,7 @@ def _sort(values: Int64s, count: int) -> None:
 
 
 @subroutine
-def _present(clock: Clock, count: int) -> int:
+def _present(clock: EventClock, count: int) -> int:
     """The pace is that of the second quarter, which wrong times on either side leave alone."""
     state, ordered = clock.state[0], clock.ordered
     _sort(ordered, count)
@@ -80,7 +80,7 @@ def _present(clock: Clock, count: int) -> int:
 
 
 @subroutine
-def _review(clock: Clock, number: int) -> int:
+def _review(clock: EventClock, number: int) -> int:
     state, witnesses = clock.state[0], clock.witnesses
     end, newest = int(state["times"]), int(state["reviewed_times"])
     first, state["reviewed_times"] = max(end - WITNESSES, 0), end

@@ -18,7 +18,7 @@ from bodl.native.arrays import Arrays, Bytes, Flags, Int32s, Int64s, Keys, Struc
 from bodl.native.byte_rows import ByteRows, copy_rows
 from bodl.native.jit import inlined, kernel
 from bodl.storage.blocks import BLOCK_BYTES, BlockLost, BlockStore
-from bodl.stream.join.tables import Table, find_rows
+from bodl.stream.join.tables import KeyedTable, find_rows
 
 _WORD = 8
 _BLOCK_WORDS = BLOCK_BYTES // _WORD  # A table's row holds a place in a block in 16 bits.
@@ -119,7 +119,7 @@ class EventLog:
     def block_names(self) -> list[str]:
         return list(self._names.values())
 
-    def append(self, events: Table, rows: Int64s, parts: Sequence[ByteRows]) -> None:
+    def append(self, events: KeyedTable, rows: Int64s, parts: Sequence[ByteRows]) -> None:
         sealed = self._place(events, rows, *_encoded(events.rows["key"][rows], parts))
         if sealed:
             self._collect(events, sealed)
@@ -160,7 +160,7 @@ class EventLog:
         starts[order] = words + shifts[np.cumsum(is_first) - 1]
         return np.frombuffer(bytearray().join(stretches), np.uint64), starts
 
-    def _place(self, events: Table, rows: Int64s, words: Keys, lengths: Int64s) -> int:
+    def _place(self, events: KeyedTable, rows: Int64s, words: Keys, lengths: Int64s) -> int:
         """Append records, and say how many blocks that sealed."""
         ends, first, sealed = np.cumsum(lengths), 0, 0
         while first < len(rows):
@@ -193,11 +193,11 @@ class EventLog:
             self._blocks = grown(self._blocks, 2 * self._open)
             self.live = grown(self.live, 2 * self._open)
 
-    def _pack_open_block(self, events: Table) -> None:
+    def _pack_open_block(self, events: KeyedTable) -> None:
         tail, self._tail = self._tail, bytearray()
         self._append_again(events, self._open, _words(tail))
 
-    def _append_again(self, events: Table, block: int, words: Keys) -> None:
+    def _append_again(self, events: KeyedTable, block: int, words: Keys) -> None:
         """Empty a block, and append the events that it still serves in their order of arrival."""
         starts = np.empty(self._blocks["records"][block], np.int64)
         _find_records(words, starts)
@@ -219,7 +219,7 @@ class EventLog:
         self._blocks[block], self.live[block] = 0, 0
         self.dropped_blocks += self._names.pop(block, None) is not None
 
-    def _collect(self, events: Table, most: int) -> None:
+    def _collect(self, events: KeyedTable, most: int) -> None:
         """Drop the empty blocks, and empty up to twice `most` if the log is mostly dead."""
         for block in np.flatnonzero((self.live == 0) & (self._blocks["records"] > 0)).tolist():
             if block != self._open:
@@ -233,7 +233,7 @@ class EventLog:
             block = int(sealed[shares.argmin()])
             self._append_again(events, block, _words(self._store.get(self._names[block])))
 
-    def state(self, events: Table) -> tuple[dict[str, Any], Arrays]:
+    def state(self, events: KeyedTable) -> tuple[dict[str, Any], Arrays]:
         """It first drops what is dead, which moves the open block's events in the table."""
         self._collect(events, 1)
         self._pack_open_block(events)
@@ -242,7 +242,7 @@ class EventLog:
         tail: Bytes = np.frombuffer(self._tail.copy(), np.uint8)
         return {"open_block": self._open}, arrays | {"open_block": tail}
 
-    def restore(self, facts: dict[str, Any], arrays: Arrays, events: Table) -> None:
+    def restore(self, facts: dict[str, Any], arrays: Arrays, events: KeyedTable) -> None:
         self._open, self._tail = facts["open_block"], bytearray(arrays["open_block"].data)
         self._blocks = np.zeros(len(arrays["blocks.records"]), _BLOCK)
         for name in _BLOCK.names or ():
@@ -250,7 +250,7 @@ class EventLog:
         self._names = sealed_blocks(arrays)
         self.count_live(events)
 
-    def count_live(self, events: Table) -> None:
+    def count_live(self, events: KeyedTable) -> None:
         self.live = np.zeros(len(self._blocks), np.int32)
         _count_blocks(events.rows, self.live)
 

@@ -11,11 +11,11 @@ from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import kernel
 from bodl.stream.join import tables
 from bodl.stream.join.answers import AnswerLog
-from bodl.stream.join.clock import Clock
+from bodl.stream.join.clock import EventClock
 from bodl.stream.join.cohorts import MOST_COHORTS, cohorts_at, cohorts_of, live_cohorts
 from bodl.stream.join.label_join import ORIGIN, OWN_PART, LabelJoin
 from bodl.stream.join.same_id import keys_before
-from bodl.stream.join.tables import LEARNED, Table, find_rows, in_order
+from bodl.stream.join.tables import LEARNED, KeyedTable, find_rows, in_order
 from bodl.stream.join.walk import Join
 
 _EVENTS_AT_ONCE = 4096
@@ -84,7 +84,7 @@ def _links(rows: Structs) -> tuple[Int64s, Int64s, Keys]:
 
 
 @kernel
-def _change_keys(table: Table, rows: Int64s, keys: Keys) -> None:
+def _change_keys(table: KeyedTable, rows: Int64s, keys: Keys) -> None:
     for index in range(len(rows)):
         change_key(table.lookup, table.rows, rows[index], keys[index])
 
@@ -152,7 +152,7 @@ def _renumber(groups: list[tuple[LabelJoin, Structs]]) -> None:
     for name in ("now_ms", "timestamp_ms"):
         cohorts.state[name] = behind.cohorts.state[name]
     own.join = own.join._replace(
-        clock=Clock(*(it.copy() for it in behind.clock)),
+        clock=EventClock(*(it.copy() for it in behind.clock)),
         cohorts=cohorts,
         coverage=max((it.coverage for it in joins), key=lambda it: it[0]["labels"]).copy(),
     )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bodl.features.history import NO_TIME
-from bodl.features.inputs import Inputs, Reason, Rejection
+from bodl.features.inputs import Inputs, Rejection, RejectionCause
 from bodl.features.sampling import id_keys
 from bodl.learner.steps import NONE, Steps
 from bodl.native.arrays import Int64s, Keys, Structs, grown
@@ -375,7 +375,7 @@ def _parts_or_empty(count: int, parts: dict[str, ByteRows]) -> dict[str, Any]:
 
 def _too_many_classes(label: str, limit: int) -> Rejection:
     return Rejection(
-        Reason.TOO_MANY_CLASSES,
+        RejectionCause.TOO_MANY_CLASSES,
         f"The label {label[:100]!r} is new, and the model is at its limit of {limit} classes. "
         "Check that --label-field names a class and not a quantity, or raise --max-classes.",
     )

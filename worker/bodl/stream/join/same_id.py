@@ -17,7 +17,7 @@ from bodl.native.index import NO_ROW
 from bodl.native.jit import allocating_kernel, inlined, kernel, subroutine
 from bodl.stream.join.answers import Answers, latest_under, reuses_of, with_same_content
 from bodl.stream.join.fingerprints import mixed
-from bodl.stream.join.tables import LABELLED, LEARNED, Table, row_of
+from bodl.stream.join.tables import LABELLED, LEARNED, KeyedTable, row_of
 
 SHARED_FROM_SHARE = 0.8  # All ids are shared while so many events reuse one.
 SHARED_FROM_REUSES = 8  # So is any one id that has been reused so often.
@@ -70,12 +70,14 @@ def keys_before(keys: Keys, numbers: Int64s) -> Keys:
 
 
 @inlined
-def row_before(events: Table, key: np.uint64, row: int) -> int:
+def row_before(events: KeyedTable, key: np.uint64, row: int) -> int:
     return row_of(events, key_before(key, events.rows[row]["number"]))
 
 
 @subroutine
-def row_to_label(totals: Structs, events: Table, key: np.uint64, newest: int, last: int) -> int:
+def row_to_label(
+    totals: Structs, events: KeyedTable, key: np.uint64, newest: int, last: int
+) -> int:
     """The oldest event under the id that lacks a label, of those up to the number `last`.
 
     One that has waited twice as long as labels now take is passed over, as it will get none.
@@ -101,7 +103,7 @@ def row_to_label(totals: Structs, events: Table, key: np.uint64, newest: int, la
 
 
 @subroutine
-def row_numbered(events: Table, key: np.uint64, row: int, number: int) -> int:
+def row_numbered(events: KeyedTable, key: np.uint64, row: int, number: int) -> int:
     """That event of the chain that starts at `row`, or NO_ROW."""
     for _ in range(LONGEST_CHAIN):
         if row == NO_ROW or events.rows[row]["number"] == number:

@@ -48,18 +48,18 @@ _GROWTH = 1.25
 _BUCKETS_PER_ROW = 1.5
 
 
-class Table(NamedTuple):
+class KeyedTable(NamedTuple):
     sizes: Structs  # One struct.
     rows: Structs
     changed: Flags  # By row. Not state.
     lookup: Index  # Not state.
 
 
-def new_table(item: np.dtype[Any]) -> Table:
+def new_table(item: np.dtype[Any]) -> KeyedTable:
     return table_of(np.zeros(0, item))
 
 
-def table_of(rows: Structs) -> Table:
+def table_of(rows: Structs) -> KeyedTable:
     """It takes the array over, which must own its memory."""
     count = int(np.count_nonzero(rows["key"]))
     # Unused rows have the number 0, and so come first.
@@ -69,7 +69,7 @@ def table_of(rows: Structs) -> Table:
     _chain(sizes, links, order[: len(rows) - count])
     del order
     lookup = index_of(rows, len(rows), links, _BUCKETS_PER_ROW)
-    return Table(sizes, rows, np.zeros(len(rows), np.bool_), lookup)
+    return KeyedTable(sizes, rows, np.zeros(len(rows), np.bool_), lookup)
 
 
 @kernel
@@ -78,7 +78,7 @@ def _chain(sizes: Structs, links: Any, unused: Int64s) -> None:
         links[row + 1, 0], sizes[0]["free"] = sizes[0]["free"], row
 
 
-def with_space(table: Table, newcomers: int, most: int) -> Table:
+def with_space(table: KeyedTable, newcomers: int, most: int) -> KeyedTable:
     """Use only the table that is returned: the old one's arrays have been resized under it."""
     count, used = int(table.sizes[0]["count"]), int(table.sizes[0]["used"])
     most = max(most, count) + 1
@@ -92,7 +92,7 @@ def with_space(table: Table, newcomers: int, most: int) -> Table:
     return table._replace(lookup=index_of(table.rows, used, table.lookup.links, _BUCKETS_PER_ROW))
 
 
-def in_order(table: Table) -> Structs:
+def in_order(table: KeyedTable) -> Structs:
     """A copy of the rows in use, the oldest first."""
     rows = table.rows[table.rows["key"] != 0]
     ordered: Structs = rows[np.argsort(rows["number"], kind="stable")]
@@ -100,29 +100,29 @@ def in_order(table: Table) -> Structs:
 
 
 @inlined
-def row_of(table: Table, key: np.uint64) -> int:
+def row_of(table: KeyedTable, key: np.uint64) -> int:
     return find(table.lookup, table.rows, key) if key else NO_ROW
 
 
 @kernel
-def find_rows(table: Table, keys: Any, rows: Int64s) -> None:
+def find_rows(table: KeyedTable, keys: Any, rows: Int64s) -> None:
     for index in range(len(keys)):
         rows[index] = row_of(table, keys[index])
 
 
 @inlined
-def oldest(table: Table) -> int:
+def oldest(table: KeyedTable) -> int:
     return next_newer(table.lookup, NO_ROW)
 
 
 @inlined
-def next_older(table: Table, row: int) -> int:
+def next_older(table: KeyedTable, row: int) -> int:
     """After NO_ROW comes the newest row."""
     return int(table.lookup.links[row + 1, 0]) - 1
 
 
 @subroutine
-def insert(table: Table, key: np.uint64, number: int) -> int:
+def insert(table: KeyedTable, key: np.uint64, number: int) -> int:
     sizes = table.sizes[0]
     row = int(sizes["free"])
     if row == NO_ROW:
@@ -137,7 +137,7 @@ def insert(table: Table, key: np.uint64, number: int) -> int:
 
 
 @subroutine
-def delete(table: Table, row: int) -> None:
+def delete(table: KeyedTable, row: int) -> None:
     sizes = table.sizes[0]
     remove(table.lookup, table.rows, row)
     table.rows[row]["key"], table.rows[row]["number"], table.changed[row] = 0, 0, True

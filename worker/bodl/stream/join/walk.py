@@ -25,7 +25,7 @@ from bodl.stream.join.answers import (
     reuses_of,
     time_of,
 )
-from bodl.stream.join.clock import Clock, observe
+from bodl.stream.join.clock import EventClock, observe
 from bodl.stream.join.cohorts import (
     Cohorts,
     age_ms,
@@ -54,7 +54,7 @@ from bodl.stream.join.tables import (
     LABELLED,
     LEARNED,
     UNSAMPLED,
-    Table,
+    KeyedTable,
     delete,
     insert,
     next_older,
@@ -153,12 +153,12 @@ class Rules(NamedTuple):
 
 class Join(NamedTuple):
     totals: Structs  # One struct.
-    clock: Clock
+    clock: EventClock
     cohorts: Cohorts
     coverage: Structs  # One struct.
-    events: Table
-    early: Table
-    settled: Table
+    events: KeyedTable
+    early: KeyedTable
+    settled: KeyedTable
     classes: Keys  # Those that the learner has, or is going to get.
     block_events: Int32s  # How many events each block of the log still serves.
     answers: Answers
@@ -269,7 +269,7 @@ def _settle(join: Join, key: np.uint64, outcome: int) -> None:
 
 
 @inlined
-def _labels_of(events: Table, row: int) -> int:
+def _labels_of(events: KeyedTable, row: int) -> int:
     return 1 if events.rows[row]["flags"] & LABELLED else 0
 
 

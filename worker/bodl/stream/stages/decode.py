@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bodl.features.extractor import Extractor, id_in_key
-from bodl.features.inputs import MAX_ID_BYTES, MAX_KEY_BYTES, Reason, Rejection
+from bodl.features.inputs import MAX_ID_BYTES, MAX_KEY_BYTES, Rejection, RejectionCause
 from bodl.features.settings import KEY_AS_ID
 from bodl.learner.settings import ModelSettings
 from bodl.stream.codec.fast.framing import frame
@@ -91,7 +91,8 @@ class DecodeStage(Stage):
             try:
                 if len(records.keys[position] or b"") > MAX_KEY_BYTES:
                     raise Rejection(
-                        Reason.TOO_LARGE, f"The key is over {MAX_KEY_BYTES} bytes long. Shorten it."
+                        RejectionCause.TOO_LARGE,
+                        f"The key is over {MAX_KEY_BYTES} bytes long. Shorten it.",
                     )
                 headers = records.headers_at(position)
                 yield self._wire.read(records.values[position], headers, is_label[position])

@@ -24,7 +24,7 @@ _LABEL, _MODEL_STEP = map(constant, (b'},"label":', b',"model_step":'))
 _NULL, _CLOSE = map(constant, (b"null", b"}\n"))
 
 
-class Columns(NamedTuple):
+class PredictionColumns(NamedTuple):
     partitions: Int64s
     ids: Bytes
     labels: Bytes
@@ -79,7 +79,7 @@ def _put_optional(out: Bytes, at: int, texts: Bytes, start: int) -> tuple[int, i
 
 @kernel
 def write_avro(
-    columns: Columns, probabilities: Floats, prefix: Bytes, out: Bytes, ends: Int64s
+    columns: PredictionColumns, probabilities: Floats, prefix: Bytes, out: Bytes, ends: Int64s
 ) -> None:
     at = next_id = next_label = 0
     for row in range(len(ends)):
@@ -133,7 +133,7 @@ def _put_decimal(out: Bytes, at: int, number: int) -> int:
 
 
 @kernel
-def write_json(columns: Columns, probabilities: Bytes, out: Bytes) -> int:
+def write_json(columns: PredictionColumns, probabilities: Bytes, out: Bytes) -> int:
     """Write JSON Lines, and give their length."""
     at = next_id = next_label = next_probability = 0
     for row in range(len(columns.offsets)):

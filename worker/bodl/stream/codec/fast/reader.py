@@ -18,7 +18,7 @@ from bodl.stream.codec.fast.fields import ROW, Found
 from bodl.stream.codec.fast.framing import Framed
 from bodl.stream.codec.fast.path_plan import PathPlan
 from bodl.stream.codec.fast.paths import NEW_PATHS, NO_ROOM, PLACE, USED
-from bodl.stream.codec.fast.rows import JSON, Scratch, collect_ids_and_labels, read_rows
+from bodl.stream.codec.fast.rows import JSON, RowBuffer, collect_ids_and_labels, read_rows
 from bodl.stream.codec.fast.text import DECLINED
 from bodl.stream.codec.fast.values import MORE_VALUES, VALUE
 from bodl.stream.codec.wire import Encoding
@@ -158,9 +158,9 @@ class BatchReader:
         )
 
 
-def _scratch(values: int) -> Scratch:
+def _scratch(values: int) -> RowBuffer:
     """The first place, which is the record's own, stays zero: it is the root."""
-    return Scratch(
+    return RowBuffer(
         np.zeros(values, VALUE), np.zeros(values, PLACE), np.empty(4 * values, np.uint64)
     )
 

@@ -25,7 +25,7 @@ JSON = -2  # A row's plan is this, DECLINED, or the index of its Avro type.
 READ = 0
 
 
-class Scratch(NamedTuple):
+class RowBuffer(NamedTuple):
     """Room for one record."""
 
     values: Structs
@@ -50,7 +50,7 @@ def _read_row(
     avro: AvroTables,
     tree: PathTree,
     rules: Struct,
-    scratch: Scratch,
+    scratch: RowBuffer,
     found: Found,
     used: Struct,
 ) -> tuple[int, int]:
@@ -102,7 +102,7 @@ def read_rows(
     avro: AvroTables,
     tree: PathTree,
     rules: Structs,
-    scratch: Scratch,
+    scratch: RowBuffer,
     found: Found,
     starts: Int64s,
     usage: Structs,

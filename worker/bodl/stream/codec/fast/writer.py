@@ -10,7 +10,7 @@ from bodl.native.arrays import Bytes
 from bodl.stream.codec.fast.predictions_out import (
     ENTRY_BYTES,
     FIXED_BYTES,
-    Columns,
+    PredictionColumns,
     write_avro,
     write_json,
 )
@@ -47,12 +47,12 @@ def _lines(items: Sequence[object]) -> Bytes:
 
 def _columns(
     predictions: Predictions, ids: Bytes, labels: Bytes, classes: Bytes, separator: bytes
-) -> Columns:
+) -> PredictionColumns:
     class_starts = np.concatenate([[0], np.flatnonzero(classes == ord(separator)) + 1])
     most = int(predictions.known_classes.max(initial=0))
     if most > min(len(predictions.classes), predictions.probabilities.shape[1]):
         raise AssertionError("the learner reported more classes than it has")
-    return Columns(
+    return PredictionColumns(
         predictions.partitions,
         ids,
         labels,
@@ -65,7 +65,7 @@ def _columns(
     )
 
 
-def _room(columns: Columns) -> int:
+def _room(columns: PredictionColumns) -> int:
     # Twice the classes' text: one of them is written again, as the prediction.
     classes = 2 * len(columns.classes) + ENTRY_BYTES * len(columns.class_starts)
     return len(columns.offsets) * (FIXED_BYTES + classes) + len(columns.ids) + len(columns.labels)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from bodl.stream.quality.profile.guess import Kind, guess_kind
+from bodl.stream.quality.profile.guess import GuessedKind, guess_kind
 from bodl.stream.quality.profile.leaks import Leak, LeakFinder
-from bodl.stream.quality.profile.sample import Column, Sample
+from bodl.stream.quality.profile.sample import FieldSample, Sample
 from bodl_schemas.decimals import about_base64_decimals
 from bodl_schemas.fields import INSIDE, matches
 
@@ -49,8 +49,8 @@ _PROBLEMS = {
 
 class Finding(NamedTuple):
     name: str
-    column: Column
-    kind: Kind
+    column: FieldSample
+    kind: GuessedKind
     is_text: bool
     leak: Leak | None
 
@@ -58,21 +58,21 @@ class Finding(NamedTuple):
     def problem(self) -> str | None:
         """The code of what goes wrong if no option names the field."""
         kind, values = self.kind, self.column.values
-        if kind is Kind.BASE64_DECIMAL:
+        if kind is GuessedKind.BASE64_DECIMAL:
             return "base64-decimals"
-        if self.is_text and kind in (Kind.NUMBER, Kind.TIME, Kind.DATE):
+        if self.is_text and kind in (GuessedKind.NUMBER, GuessedKind.TIME, GuessedKind.DATE):
             return "numbers-as-text" if len(set(values)) >= _FEWEST_DISTINCT else None
-        if kind is Kind.TEXT:
+        if kind is GuessedKind.TEXT:
             return "free-text"
         if len(values) < FEWEST_VALUES:
             return None
-        if kind is Kind.ROW_ID:
+        if kind is GuessedKind.ROW_ID:
             return "row-id-as-feature"
         if self.is_text:
             return "never-repeats" if len(set(values)) > 0.7 * len(values) else None
-        if kind is Kind.TIME:
+        if kind is GuessedKind.TIME:
             return "time-as-number"
-        return "ids-as-numbers" if kind in (Kind.ENTITY, Kind.CODE) else None
+        return "ids-as-numbers" if kind in (GuessedKind.ENTITY, GuessedKind.CODE) else None
 
 
 def examine(sample: Sample) -> list[Finding]:
@@ -82,7 +82,7 @@ def examine(sample: Sample) -> list[Finding]:
         for name, column in sample.columns.items()
     ]
     # With nothing else to learn from, a field that settles the label is what the user meant.
-    useless = (Kind.EMPTY, Kind.CONSTANT, Kind.ROW_ID)
+    useless = (GuessedKind.EMPTY, GuessedKind.CONSTANT, GuessedKind.ROW_ID)
     if sum(finding.kind not in useless for finding in findings) < 2:
         return [finding._replace(leak=None) for finding in findings]
     return findings
@@ -98,7 +98,7 @@ def warnings_of(findings: Sequence[Finding], settled: Sequence[str] = ()) -> dic
             names.setdefault("label-leak", []).append(name)
         if problem and matches(settled, name, INSIDE + name):
             # Whatever the user calls it, a category that never comes back teaches nothing.
-            is_useless = finding.is_text and finding.kind is Kind.ROW_ID
+            is_useless = finding.is_text and finding.kind is GuessedKind.ROW_ID
             problem = problem if is_useless else None
         if problem == "base64-decimals":
             examples = list(dict.fromkeys(finding.column.values))[:200]

@@ -12,12 +12,12 @@ import numpy as np
 
 from bodl.stream.quality.profile import integers
 from bodl.stream.quality.profile.names import Hint, hint_of
-from bodl.stream.quality.profile.sample import Column
+from bodl.stream.quality.profile.sample import FieldSample
 from bodl_schemas.decimals import about_base64_decimals
 from bodl_schemas.times import epoch_ms
 
 
-class Kind(StrEnum):
+class GuessedKind(StrEnum):
     EMPTY = "empty"
     CONSTANT = "constant"
     NUMBER = "number"
@@ -33,7 +33,7 @@ class Kind(StrEnum):
 
 
 class Guess(NamedTuple):
-    kind: Kind
+    kind: GuessedKind
     is_text: bool  # As it is sent. Unless an option says otherwise, text is read as categories.
 
 
@@ -53,14 +53,14 @@ _LETTERS = re.compile(r"[^\W\d_]{2}")
 _LOOKED_AT = 2_000  # Distinct texts, where each is examined.
 
 
-def guess_kind(name: str, column: Column, labels: Sequence[str | None]) -> Guess:
+def guess_kind(name: str, column: FieldSample, labels: Sequence[str | None]) -> Guess:
     """`labels` has one entry for each row of the sample."""
     if not column.values:
-        return Guess(Kind.EMPTY, False)
+        return Guess(GuessedKind.EMPTY, False)
     texts = [value for value in column.values if isinstance(value, str)]
     is_text = 2 * len(texts) > len(column.values)
     if len(set(column.values)) == 1:
-        return Guess(Kind.CONSTANT, is_text)
+        return Guess(GuessedKind.CONSTANT, is_text)
     pairs = zip(column.rows, column.values, strict=True)
     own_labels = [labels[row] for row, value in pairs if isinstance(value, str) == is_text]
     if is_text:
@@ -69,17 +69,17 @@ def guess_kind(name: str, column: Column, labels: Sequence[str | None]) -> Guess
     return Guess(_of_numbers(hint_of(name), numbers, own_labels), False)
 
 
-def _of_numbers(hint: Hint, numbers: Sequence[float], labels: Sequence[str | None]) -> Kind:
+def _of_numbers(hint: Hint, numbers: Sequence[float], labels: Sequence[str | None]) -> GuessedKind:
     if len(numbers) < _FEWEST or hint is Hint.QUANTITY:
-        return Kind.NUMBER
+        return GuessedKind.NUMBER
     if kind := _as_time(hint, numbers):
         return kind
     if not all(isinstance(number, int) or number.is_integer() for number in set(numbers)):
-        return Kind.NUMBER
+        return GuessedKind.NUMBER
     return _of_integers(hint, [int(number) for number in numbers], labels)
 
 
-def _as_time(hint: Hint, numbers: Sequence[float]) -> Kind | None:
+def _as_time(hint: Hint, numbers: Sequence[float]) -> GuessedKind | None:
     if hint in (Hint.ID, Hint.ENTITY, Hint.CODE):
         return None
     probes = [epoch_ms(number) or 0 for number in numbers[:: max(len(numbers) // 200, 1)]]
@@ -89,12 +89,12 @@ def _as_time(hint: Hint, numbers: Sequence[float]) -> Kind | None:
         is_elapsed = (
             hint is Hint.TIME and min(numbers) >= 0 and max(numbers) - min(numbers) > 86_400
         )
-        return Kind.TIME if is_elapsed and _moves_on(numbers) else None
+        return GuessedKind.TIME if is_elapsed and _moves_on(numbers) else None
     if _moves_on(numbers):
-        return Kind.TIME
+        return GuessedKind.TIME
     # Ten-digit ids lie in the same range, but are scattered over all of it.
     is_narrow = max(times_ms) - min(times_ms) < _DECADE_MS and len(set(numbers)) > len(numbers) / 2
-    return Kind.DATE if hint is Hint.TIME or is_narrow else None
+    return GuessedKind.DATE if hint is Hint.TIME or is_narrow else None
 
 
 def _moves_on(times: Sequence[float]) -> bool:
@@ -107,10 +107,10 @@ def _moves_on(times: Sequence[float]) -> bool:
     return False
 
 
-def _of_integers(hint: Hint, values: Sequence[int], labels: Sequence[str | None]) -> Kind:
+def _of_integers(hint: Hint, values: Sequence[int], labels: Sequence[str | None]) -> GuessedKind:
     counts = Counter(values)
     if len(counts) <= 2:
-        return Kind.NUMBER  # As a category it would say no more.
+        return GuessedKind.NUMBER  # As a category it would say no more.
     # Only hashes, and a stand-in or two for a missing id, are negative.
     is_signed = sum(value < 0 for value in counts) > 2 and not integers.are_long(list(counts))
     is_named = hint in (Hint.ID, Hint.ENTITY, Hint.CODE) and not is_signed
@@ -121,11 +121,11 @@ def _of_integers(hint: Hint, values: Sequence[int], labels: Sequence[str | None]
             or is_counter
             or (integers.are_long(list(counts)) and _have_like_lengths(counts))
         )
-        return Kind.ROW_ID if is_id else Kind.NUMBER
+        return GuessedKind.ROW_ID if is_id else GuessedKind.NUMBER
     if is_named or (hint is not Hint.TIME and integers.look_like_ids(counts)):
-        return Kind.ENTITY if _is_worth_history(hint, len(counts)) else Kind.CODE
+        return GuessedKind.ENTITY if _is_worth_history(hint, len(counts)) else GuessedKind.CODE
     is_code = len(counts) <= _MOST_CODES and integers.labels_ignore_order(values, labels)
-    return Kind.CODE if is_code else Kind.NUMBER
+    return GuessedKind.CODE if is_code else GuessedKind.NUMBER
 
 
 def _is_worth_history(hint: Hint, distinct: int) -> bool:
@@ -144,35 +144,35 @@ def _hardly_repeats(hint: Hint, values: int, distinct: int) -> bool:
     return values - distinct <= (0.001 if hint in (Hint.ENTITY, Hint.CODE) else 0.05) * values
 
 
-def _of_texts(name: str, texts: Sequence[str], labels: Sequence[str | None]) -> Kind:
+def _of_texts(name: str, texts: Sequence[str], labels: Sequence[str | None]) -> GuessedKind:
     hint, distinct = hint_of(name), list(dict.fromkeys(texts))
     examined = distinct[:_LOOKED_AT]
     if _share(_ISO_DAY.match(text) and epoch_ms(text) for text in examined) >= _NEARLY_ALL:
         times_ms = [time for time in map(epoch_ms, texts) if time is not None]
-        return Kind.TIME if _moves_on(times_ms) else Kind.DATE
+        return GuessedKind.TIME if _moves_on(times_ms) else GuessedKind.DATE
     if len(texts) < _FEWEST:
-        return Kind.CATEGORY
+        return GuessedKind.CATEGORY
     if kind := _of_numerals(hint, texts, examined, labels):
         return kind
     if about_base64_decimals(name, examined[:200]):
-        return Kind.BASE64_DECIMAL
+        return GuessedKind.BASE64_DECIMAL
     if len(distinct) >= _FEWEST and _is_free_text(hint, len(texts), len(distinct), examined):
-        return Kind.TEXT
+        return GuessedKind.TEXT
     is_one_token = _share(" " not in text.strip() for text in examined) >= _NEARLY_ALL
     if _hardly_repeats(hint, len(texts), len(distinct)):
-        return Kind.ROW_ID if is_one_token else Kind.UNREPEATED
+        return GuessedKind.ROW_ID if is_one_token else GuessedKind.UNREPEATED
     if hint in (Hint.ID, Hint.ENTITY) and _is_worth_history(hint, len(distinct)):
-        return Kind.ENTITY
+        return GuessedKind.ENTITY
     if len(distinct) <= _MOST_CATEGORIES or hint is Hint.CODE:
-        return Kind.CATEGORY
+        return GuessedKind.CATEGORY
     if is_one_token and not _share(map(_has_quantity_marks, examined)) >= _NEARLY_ALL:
-        return Kind.ENTITY
-    return Kind.UNREPEATED if len(distinct) > 0.7 * len(texts) else Kind.CATEGORY
+        return GuessedKind.ENTITY
+    return GuessedKind.UNREPEATED if len(distinct) > 0.7 * len(texts) else GuessedKind.CATEGORY
 
 
 def _of_numerals(
     hint: Hint, texts: Sequence[str], distinct: Sequence[str], labels: Sequence[str | None]
-) -> Kind | None:
+) -> GuessedKind | None:
     """None unless the texts are numbers that mean more than a category would."""
     if _share(_number(text) is not None for text in distinct) < _NEARLY_ALL:
         return None
@@ -181,10 +181,10 @@ def _of_numerals(
     pairs = [(_number(text), label) for text, label in zip(texts, labels, strict=True)]
     numbers = [number for number, _ in pairs if number is not None]
     kind = _of_numbers(hint, numbers, [label for number, label in pairs if number is not None])
-    if kind is not Kind.NUMBER:
-        return Kind.CATEGORY if kind is Kind.CODE else kind
+    if kind is not GuessedKind.NUMBER:
+        return GuessedKind.CATEGORY if kind is GuessedKind.CODE else kind
     # A few values, such as versions, do well as categories.
-    return Kind.NUMBER if len(distinct) >= _FEWEST else Kind.CATEGORY
+    return GuessedKind.NUMBER if len(distinct) >= _FEWEST else GuessedKind.CATEGORY
 
 
 def _number(text: str) -> float | None:

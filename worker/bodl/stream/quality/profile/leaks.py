@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from bodl.stream.quality.profile.sample import Column, Value
+from bodl.stream.quality.profile.sample import FieldSample, Value
 
 _FEWEST_ROWS = 100
 _FEWEST_CHANGES = 20  # Of class, between one row and the next.
@@ -34,7 +34,7 @@ class LeakFinder:
         self._by_chance = _changes(self._classes)
         self._in_order = _changes(classes[classes >= 0])
 
-    def find(self, column: Column) -> Leak | None:
+    def find(self, column: FieldSample) -> Leak | None:
         rows = len(self._rows)
         if (
             rows < _FEWEST_ROWS

@@ -15,7 +15,7 @@ _LARGEST = 1e300
 
 
 @dataclass
-class Column:
+class FieldSample:
     """The values that one field has, each with its row. Missing ones are left out."""
 
     rows: list[int] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Column:
 
 class Sample:
     def __init__(self, most_rows: int, most_cells: int) -> None:
-        self.columns: dict[str, Column] = {}
+        self.columns: dict[str, FieldSample] = {}
         self.labels: list[str | None] = []  # One for each row.
         self.classes: Counter[str] = Counter()  # Also of the labels whose events are not here.
         self.labelled_rows = 0
@@ -54,7 +54,7 @@ class Sample:
             if column is None:
                 if len(self.columns) == MOST_FIELDS:
                     continue
-                column = self.columns[name] = Column()
+                column = self.columns[name] = FieldSample()
             if isinstance(value, str):
                 value = _shortened(value)
                 self._cells_left -= len(value) // _CHARACTERS_IN_A_CELL
