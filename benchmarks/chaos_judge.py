@@ -8,7 +8,7 @@ import numpy as np
 
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.runtime.task_factory import exported_task
-from bodl.stream.join.walk import COUNTERS
+from bodl.stream.join.layout import COUNTERS
 from bodl.stream.task import PartitionTask
 from harness.rig import Rig
 

@@ -7,7 +7,7 @@ import pytest
 
 from bodl import snapshot
 from bodl.features.settings import FieldKinds
-from bodl.stream.join import walk
+from bodl.stream.join import closing
 from bodl.stream.records import EMPTY
 from bodl.stream.task import PartitionTask
 from tests.stream.helpers import (
@@ -107,7 +107,7 @@ def test_windows_that_fall_due_together_close_over_several_records():
     task.process(at_seconds(*((0, event(n) | {"label": "1"}) for n in range(100))))
     while not task.learner.model_step:
         task.process(at_seconds(*ticks(100, 1)))
-    assert task.learner.model_step == walk.CLOSED_PER_RECORD
+    assert task.learner.model_step == closing.CLOSED_PER_RECORD
     task.process(at_seconds(*ticks(100, 30)))
     assert task.learner.model_step == 100
 

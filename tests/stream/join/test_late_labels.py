@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from bodl.stream.join.walk import SETTLED_IDS
+from bodl.stream.join.layout import SETTLED_IDS
 from bodl.stream.records import EMPTY
 from tests.stream.helpers import (
     dead_letters,

@@ -6,7 +6,7 @@ import numpy as np
 
 from bodl.features.history import NO_TIME
 from bodl.features.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
-from bodl.stream.join import answers, clock, cohorts, coverage, same_id, walk
+from bodl.stream.join import answers, clock, closing, cohorts, coverage, layout, same_id, walk
 
 
 @dataclass
@@ -34,14 +34,14 @@ class TwinJoin:
 
     def __init__(self, settings, max_classes):
         self.settings, self.max_classes = settings, max_classes
-        self.counters = dict.fromkeys(walk.COUNTERS, 0)
+        self.counters = dict.fromkeys(layout.COUNTERS, 0)
         self.events, self.early, self.settled = {}, {}, []
         self.classes = {settings.timeout_label} - {None}
         self.clock, self.cohorts = clock.new_clock(), cohorts.new_cohorts()
         self.coverage, self.timeline = coverage.new_coverage()[0], self.cohorts.state[0]
         self.timeout_ms = round(settings.label_timeout_s * 1000)
         self.steps, self.refused = [], []
-        self.share, self.arrivals, self.burst_bytes = 1.0, 0, walk.BURST_BYTES
+        self.share, self.arrivals, self.burst_bytes = 1.0, 0, closing.BURST_BYTES
         self.answers, self.repeats = [], []  # A repeat is its record and the first one.
         self.reused_share, self.last_labelled, self.longest_lag = 0.0, 0, 0
 
@@ -101,7 +101,7 @@ class TwinJoin:
 
     def close_windows(self):
         first_early, first_kept = self.timeline["first_early"], self.timeline["first_kept"]
-        allowance, assumes = walk.CLOSED_PER_RECORD, self.settings.timeout_label is not None
+        allowance, assumes = closing.CLOSED_PER_RECORD, self.settings.timeout_label is not None
         for id in self.waiting():
             event = self.events[id]
             self.count_cohorts()
@@ -130,8 +130,8 @@ class TwinJoin:
             self.counters["assumed_events"] += not event.is_real
             event.label = event.label or self.settings.timeout_label
             self.learn(id)
-        refilled = self.burst_bytes + allowance * walk.BURST_REFILL_BYTES
-        self.burst_bytes = min(refilled, walk.BURST_BYTES)
+        refilled = self.burst_bytes + allowance * closing.BURST_REFILL_BYTES
+        self.burst_bytes = min(refilled, closing.BURST_BYTES)
         for id, event in list(self.events.items()):
             if not event.is_learned or event.number >= first_kept:
                 break
@@ -148,12 +148,12 @@ class TwinJoin:
         self.steps.append((self.record, event.record, event.label, event.label))
         event.is_learned = True
         if not self.settings.corrections:
-            event.size = walk.ENTRY_BYTES
+            event.size = layout.ENTRY_BYTES
             if self.settings.timeout_label is None:
                 self.forget(id)
 
     def take_unmatched(self, id, label):
-        settings, outcome = self.settings, dict(self.settled[-walk.SETTLED_IDS :]).get(id)
+        settings, outcome = self.settings, dict(self.settled[-layout.SETTLED_IDS :]).get(id)
         if id in self.early:
             number, former, size = self.early[id]
             outcome = "corrected" if settings.corrections and former != label else "duplicate"
@@ -163,7 +163,7 @@ class TwinJoin:
         if outcome:
             self.counters[f"{outcome}_labels"] += 1
             return
-        self.early[id] = (self.arrivals, label, walk.ENTRY_BYTES + len(id) + len(label))
+        self.early[id] = (self.arrivals, label, layout.ENTRY_BYTES + len(id) + len(label))
         while len(self.early) > 1 and self.is_over([it[2] for it in self.early.values()]):
             del self.early[next(iter(self.early))]
             self.counters["orphaned_labels"] += 1
@@ -277,7 +277,7 @@ class TwinJoin:
             name = self.event_to_label(id, first.number) if id in self.events else None
         if name:
             self.label_in_chain(id, name, label)
-        elif id in dict(self.settled[-walk.SETTLED_IDS :]):
+        elif id in dict(self.settled[-layout.SETTLED_IDS :]):
             self.take_unmatched(id, label)
         else:
             self.counters["duplicate_labels"] += 1
@@ -337,8 +337,8 @@ class TwinJoin:
             if "joined" in outcomes:
                 label = early
                 self.settled.append((id, "duplicate"))
-        size = walk.ENTRY_BYTES + len(id) + walk.FEATURE_BYTES * width
-        size += walk.CLASS_BYTES * len(self.classes)
+        size = layout.ENTRY_BYTES + len(id) + layout.FEATURE_BYTES * width
+        size += layout.CLASS_BYTES * len(self.classes)
         waits = settings.timeout_label is not None or not label
         if settings.timeout_label is not None and not id:
             id, draw = stand_in(self.arrivals)

@@ -14,9 +14,9 @@ from bodl.stream.join.answers import AnswerLog
 from bodl.stream.join.clock import EventClock
 from bodl.stream.join.cohorts import MOST_COHORTS, cohorts_at, cohorts_of, live_cohorts
 from bodl.stream.join.label_join import ORIGIN, OWN_PART, LabelJoin
+from bodl.stream.join.layout import Join
 from bodl.stream.join.same_id import keys_before
 from bodl.stream.join.tables import LEARNED, KeyedTable, find_rows, in_order
-from bodl.stream.join.walk import Join
 
 _EVENTS_AT_ONCE = 4096
 _FOREIGN = -1  # No model or history has this serial number.

@@ -22,15 +22,11 @@ from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
 from bodl.stream.join import clock, cohorts, coverage, tables
 from bodl.stream.join.answers import AnswerLog, FirstAnswers
+from bodl.stream.join.closing import BURST_BYTES, CLOSED_PER_RECORD, tally_from
 from bodl.stream.join.event_log import EventLog
 from bodl.stream.join.fingerprints import fingerprints_of
 from bodl.stream.join.label_texts import LabelTexts, lengths_of
-from bodl.stream.join.plan import Plan, Recalled
-from bodl.stream.join.same_id import find_first_answers
-from bodl.stream.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
-from bodl.stream.join.walk import (
-    BURST_BYTES,
-    CLOSED_PER_RECORD,
+from bodl.stream.join.layout import (
     COUNTERS,
     ENTRY_BYTES,
     SETTLED_IDS,
@@ -41,9 +37,11 @@ from bodl.stream.join.walk import (
     Join,
     Rules,
     Work,
-    tally_from,
-    walk,
 )
+from bodl.stream.join.plan import Plan, Recalled
+from bodl.stream.join.same_id import find_first_answers
+from bodl.stream.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
+from bodl.stream.join.walk import walk
 from bodl.stream.join.windows import Windows, windows_of
 from bodl.stream.settings import JoinSettings
 

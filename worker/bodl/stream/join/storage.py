@@ -11,9 +11,9 @@ from bodl.sections import Section
 from bodl.stream.join.clock import WITNESS, new_clock
 from bodl.stream.join.cohorts import COHORT, cohorts_of, live_cohorts
 from bodl.stream.join.label_join import ORIGIN, LabelJoin
+from bodl.stream.join.layout import STORED_TOTALS
 from bodl.stream.join.tables import EARLY_LABEL, EVENT, SETTLED_ID, in_order, table_of
 from bodl.stream.join.texts import pack_texts, unpack_texts
-from bodl.stream.join.walk import STORED_TOTALS
 
 
 def save_join(table: LabelJoin, *, by_change: bool) -> Section:
