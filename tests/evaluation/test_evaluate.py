@@ -167,6 +167,17 @@ def test_rows_that_are_left_out_are_counted_and_explained(tmp_path):
     assert "same id" in bodl("evaluate", tmp_path / "data.csv", "--label-delay", 1).err
 
 
+@pytest.mark.parametrize("delay", [0, 5])
+def test_doubled_rows_get_one_answer_and_are_scored_once(delay, tmp_path):
+    rows = [f"{n},{n * 7 % 31},{int(n * 7 % 31 > 20)}\n" for n in range(300)]
+    (tmp_path / "data.csv").write_text("id,x,label\n" + "".join(it * 2 for it in rows))
+    options = "--label-delay", delay, "--predictions", tmp_path / "out.jsonl"
+    found = summary(tmp_path / "data.csv", *options)
+    assert (found["rows"], found["learned"]) == (600, 300) and 290 < found["scored"] <= 300
+    answers = [json.loads(it)["probabilities"] for it in (tmp_path / "out.jsonl").open()]
+    assert len(answers) == 600 and answers[::2] == answers[1::2]
+
+
 def test_a_saved_model_goes_on_predicting(tmp_path):
     summary("sea:rows=3000", "--label-delay", 5, "--save", tmp_path / "model")
     model = library.BODL.load(tmp_path / "model")

@@ -6,7 +6,6 @@ import numpy as np
 
 from bodl.features.batch import Features
 from bodl.learner.learner import Learner
-from bodl.learner.steps import NONE
 from bodl.native.arrays import Int32s, Int64s
 from bodl.reasons import Explainer
 from bodl.stream.stages.decide import Processed
@@ -23,7 +22,7 @@ class LatestRows:
 
     def add(self, processed: Processed) -> None:
         rows, results, batches = processed.steps.rows, processed.results, self._batches
-        made = (rows != NONE) & (results.known_classes > 1)
+        made = processed.is_new_event & (results.known_classes > 1)
         if made.any():
             batches.append((processed.features, rows[made], results.predicted[made]))
         while len(batches) > 1 and sum(len(it[0].keys) for it in batches) > _MOST_ENTRIES:

@@ -162,11 +162,10 @@ class Evaluation:
                 f"{rejected:,} records were rejected, which a worker would send to its "
                 f"dead-letter topic. The first, {self.first_rejection}"
             )
-        if replaced := counters["replaced_events"]:
+        if repeated := counters["repeated_events"]:
             sentences.append(
-                f"{replaced:,} rows were not learned, because a later row had the same id before "
-                "their label came. Late labels then go to the wrong rows, and the scores mislead. "
-                "Name a column of unique ids with --id-field, or rename the column called id."
+                f"{repeated:,} rows repeat an earlier row, with its id. They got that row's "
+                "prediction, and were neither scored nor learned again."
             )
         if evicted := counters["evicted_events"]:
             sentences.append(

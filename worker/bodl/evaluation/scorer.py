@@ -70,7 +70,7 @@ class Scorer:
         labels = shared[np.minimum(results.labels, len(own))]
         no_change = self._last_labels(labels)
 
-        steps = np.flatnonzero(processed.steps.rows != NONE)
+        steps = np.flatnonzero(processed.is_new_event)
         positions = processed.positions[steps]
         truth = evaluation.truth_indices([truths[at] for at in positions.tolist()])
         truth = np.where(truth == NONE, labels[steps], truth)  # Its label came before it.
@@ -88,7 +88,7 @@ class Scorer:
             return
 
         unknown = dict(zip(positions[~known].tolist(), np.flatnonzero(~known), strict=True))
-        settled, unlabelled = [], []
+        settled, unlabelled, repeated = [], [], set(processed.repeated.tolist())
         for position, (identifier, label) in enumerate(zip(inputs.ids, inputs.labels, strict=True)):
             if position in unknown:
                 made = _Guess(*(it[unknown[position]] for it in guesses))
@@ -99,7 +99,8 @@ class Scorer:
                 if len(self._waiting) > self._task.stream.join.max_pending:
                     unlabelled.append(self._waiting.popitem(last=False)[1])
             elif label is not None and (guess := self._waiting.pop(identifier, None)):
-                index = NONE if inputs.has_features[position] else evaluation.truth_index(label)
+                is_scored = inputs.has_features[position] and position not in repeated
+                index = NONE if is_scored else evaluation.truth_index(label)
                 if index != NONE:
                     settled.append((index, *guess))
         self._settle(settled)
