@@ -70,6 +70,15 @@ def test_positives_alone_give_true_probabilities_from_the_first_closed_window():
     assert 290 < task.quality()["pending"] < 305 and not task.warnings()
 
 
+def test_labels_that_come_within_the_grace_keep_the_probabilities_true():
+    """Every other report takes longer than the timeout."""
+    timed = [(row, event(row)) for row in range(5000)]
+    timed += [(row + (50 if row % 20 else 400), label(row, "1")) for row in range(0, 5000, 10)]
+    task = new_task(timeout_label="0", label_timeout_s=300)
+    emitted = predictions(task.process(at_seconds(*sorted(timed, key=lambda it: it[0]))))
+    assert fmean(it["probabilities"]["1"] for it in emitted[3000:]) == pytest.approx(0.1, abs=0.02)
+
+
 def test_it_says_until_when_it_waits():
     task = new_task(timeout_label="0", label_timeout_s=3600)
     task.process(positives_only(1500))
@@ -123,13 +132,13 @@ def test_history_takes_a_real_label_at_once_and_only_once():
 
 
 @pytest.mark.parametrize(("late_s", "latest"), [(100, "1"), (200, "0")])
-def test_a_label_after_the_timeout_is_counted_and_reaches_history_in_the_grace(late_s, latest):
+def test_a_label_after_the_timeout_is_counted_and_is_learned_in_the_grace(late_s, latest):
     task = new_task(kinds=CARDS, timeout_label="0", label_timeout_s=60)
     others = [(0, {"card": "d", "label": "2"}), *ticks(70, 4), *ticks(late_s)]
     task.process(at_seconds((0, payment(1)), *others))
     task = restored(task)
     task.process(at_seconds((late_s, label(1, "1"))))
-    assert task.counters["expired_labels"] == 1 and task.learner.classes == ["0", "2"]
+    assert task.counters["expired_labels"] == 1 and ("1" in task.learner.classes) == (latest == "1")
     assert history_of(task)["card:latest label"] == latest
 
 

@@ -147,7 +147,7 @@ class TwinJoin:
         event = self.events[id]
         self.steps.append((self.record, event.record, event.label, event.label))
         event.is_learned = True
-        if not self.settings.corrections:
+        if event.is_real and not self.settings.corrections:
             event.size = layout.ENTRY_BYTES
             if self.settings.timeout_label is None:
                 self.forget(id)
@@ -180,7 +180,7 @@ class TwinJoin:
         self.classes.add(label)
         former, event.label, event.is_real = event.label, label, True
         if event.is_learned:
-            if corrections and former != label:
+            if former != label:
                 self.steps.append((self.record, event.record, label, label))
         elif self.settings.timeout_label is None:
             self.learn(id)

@@ -148,7 +148,7 @@ def retire(join: Join, rules: Rules, work: Work, row: int) -> None:
         return
     _stop_waiting(join, row)
     event["flags"] |= LEARNED
-    if not rules.corrections:
+    if event["flags"] & LABELLED and not rules.corrections:
         event["flags"] |= BARE
         event["size"] = ENTRY_BYTES
         if not rules.has_history:

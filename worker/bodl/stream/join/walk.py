@@ -126,7 +126,7 @@ def _take_label(
         hear(join.coverage[0], join.cohorts, event["number"], rules.timeout_ms)
     event["flags"] |= LABELLED
     event["label"], join.events.changed[row] = add_class(join, rules, label), True
-    learns_again = rules.corrections and not flags & BARE
+    learns_again = not flags & BARE
     if flags & LEARNED and (is_same or not (learns_again or rules.has_history)):
         return
     slot = slot_of(join, work, row, NONE)
