@@ -91,11 +91,9 @@ class TextFile:
         import chardet  # Slow to load, and most commands read no text.
 
         found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-        if not found:
-            raise SourceError("it is not text, by its bytes. If it is, pass --encoding.")
         if found == "cp1252":
             self._warn("it is not UTF-8, so it is read as Windows-1252. --encoding names another.")
-        return found
+        return found or "utf-8"  # Many control characters look like no text to it.
 
     def chunk_after(self, number: int, split: Callable[[list[str]], Chunk]) -> Chunk:
         """The rows of the lines at hand, if `number` was the last one given.
