@@ -10,7 +10,8 @@ import pytest
 
 from bodl import BODL, BodlError
 from bodl.features.batch import features_from_rows, is_token
-from bodl.features.text import MOST_CHARACTERS, MOST_TOKENS, normalised, with_tokens
+from bodl.features.kinds import MOST_CHARACTERS, normalised
+from bodl.features.text import MOST_TOKENS, with_tokens
 
 _UNSPACED = [
     (0xE00, 0x109F),

@@ -29,7 +29,8 @@ from bodl.library.waiting_ids import WaitingIds
 from bodl.library.weights import read_weights
 from bodl.native.arrays import Doubles, Floats
 from bodl.reasons import Explainer
-from bodl.snapshot import Section, pack, unpack
+from bodl.sections import Section
+from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import with_embedded
 from bodl.storage.model_file import read_model

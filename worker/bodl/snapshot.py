@@ -17,7 +17,7 @@ from bodl.errors import NewerFormatError, SnapshotError
 from bodl.migrations import FORMAT_VERSION, migrate
 from bodl.sections import Section
 
-__all__ = ["FORMAT_VERSION", "Section", "pack", "unpack"]
+__all__ = ["FORMAT_VERSION", "pack", "unpack"]
 
 _MAGIC = b"BODL"
 _HEADER = struct.Struct("<4sI32s")

@@ -6,7 +6,8 @@ import random
 import pytest
 
 from bodl import snapshot
-from bodl.features.history import NO_TIME, EntityHistory, choice, table
+from bodl.features.batch import NO_TIME
+from bodl.features.history import EntityHistory, choice, table
 from tests.features.history.twin import DAY, START, Event, Label, PlainHistory, enrich, peek
 
 FIELDS = ["card", "shop"]

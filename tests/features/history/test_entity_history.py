@@ -7,8 +7,8 @@ import pytest
 
 from bodl import snapshot
 from bodl.errors import SettingsError, SnapshotError
-from bodl.features.batch import features_from_matrix, features_from_rows
-from bodl.features.history import NO_TIME, EntityHistory, entity_history, warm_up
+from bodl.features.batch import NO_TIME, features_from_matrix, features_from_rows
+from bodl.features.history import EntityHistory, entity_history, warm_up
 from bodl.learner.steps import Steps
 from tests.features.history.twin import DAY, HOUR, SECOND, START, Event, Label, enrich, peek
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bodl.features.batch import features_from_rows
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME, features_from_rows
 from bodl.learner.steps import NONE, Steps
 from tests.features.history.trial_twin import Trial
 

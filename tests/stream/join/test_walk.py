@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from bodl import snapshot
-from bodl.features.batch import features_from_rows
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME, features_from_rows
 from bodl.features.inputs import Inputs
 from bodl.features.kinds import KindReader, KindValues
 from bodl.features.settings import FieldKinds

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.features.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
 from bodl.stream.join import answers, clock, closing, cohorts, coverage, layout, same_id, walk
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bodl import BODL, BodlError, snapshot
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.features.settings import FieldKinds
 from bodl.learner.settings import ModelSettings
 from bodl.stream.task import PartitionTask

@@ -17,6 +17,8 @@ from bodl.native.jit import kernel
 FeatureValue = float | int | bool | str | None
 FeatureRow = Mapping[str, FeatureValue] | Sequence[float | None]
 
+NO_TIME = int(np.iinfo(np.int64).min)  # Of a record that has none.
+
 _FNV_OFFSET = np.uint64(0xCBF29CE484222325)
 _FNV_PRIME = np.uint64(0x100000001B3)
 _ONE = np.uint64(1)

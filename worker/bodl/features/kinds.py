@@ -1,20 +1,31 @@
 """Takes a record's time, entities and text out of its features, and makes its codes categories."""
 
 import functools
+import re
+import unicodedata
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import Features, features_from_rows
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME, Features, features_from_rows
 from bodl.features.settings import FieldKinds
-from bodl.features.text import normalised
 from bodl.native.arrays import Int64s, Keys
 from bodl_schemas import canonical_id
 from bodl_schemas.fields import INSIDE, WORDS, folded, matches
 from bodl_schemas.times import epoch_ms
+
+MOST_CHARACTERS = 10_000  # Of one text. The rest is not read.
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+
+
+def normalised(text: str) -> str:
+    """The part that is read, with one spelling whatever its case, width or encoding of accents."""
+    text = text[:MOST_CHARACTERS]
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
 
 
 class KindValues(NamedTuple):

@@ -7,7 +7,6 @@ keys, so the rules here are part of the snapshot format.
 
 import functools
 import math
-import re
 import unicodedata
 from typing import NamedTuple
 
@@ -17,7 +16,6 @@ from bodl.features.batch import Features, category_key, features_from_rows, numb
 from bodl.native.arrays import Bytes, Int64s
 from bodl.native.jit import inlined, kernel, subroutine
 
-MOST_CHARACTERS = 10_000  # Of one text. The rest is not read.
 MOST_TOKENS = 256  # Of one record. Its texts have equal shares.
 _AFFIX = 4  # Characters.
 _LONG_WORD = 7  # From this length on, a word's end is a piece too.
@@ -33,19 +31,10 @@ _UNSPACED_BLOCKS = (
     (0xF900, 0xFAFF),  # Han
 )
 _TABLED = 0x20000  # The later planes hold Han, and little else that is in use.
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 
 # The kinds of token. Shapes and lengths each have a range of kinds.
 _WORD, _PREFIX, _SUFFIX, _SHAPES, _LENGTHS = 0, 1, 2, 100, 200
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-
-
-def normalised(text: str) -> str:
-    """The part that is read, with one spelling whatever its case, width or encoding of accents."""
-    text = text[:MOST_CHARACTERS]
-    if text.isascii():
-        return text.lower()
-    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
 
 
 @functools.cache

@@ -30,7 +30,7 @@ from bodl.learner.weighting import checked_weights
 from bodl.native.arrays import Flags, Floats, Int32s, Int64s
 from bodl.native.binding import Bound
 from bodl.native.jit import python_or_compiled
-from bodl.snapshot import Section
+from bodl.sections import Section
 
 if TYPE_CHECKING:
     import torch

@@ -21,7 +21,7 @@ from bodl.learner.voters.registry import VOTERS
 from bodl.learner.voters.voter import Voter
 from bodl.native.arrays import Arrays, by_field, copied, from_fields
 from bodl.native.ragged import RaggedRows, packed, rows_of
-from bodl.snapshot import Section
+from bodl.sections import Section
 
 PENDING_SECTION = "held"
 _NESTED = {"lead": Architecture, "steady": Architecture, "gains": Gains}

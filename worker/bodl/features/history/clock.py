@@ -5,7 +5,6 @@ import numpy as np
 from bodl.native.arrays import Struct
 from bodl.native.jit import inlined
 
-NO_TIME = int(np.iinfo(np.int64).min)  # Any negative time counts as unknown.
 LEAST_REACH_MS = 7 * 86_400_000
 REACH_STEPS = 64  # The reach is this many usual steps from one event to the next, if that is more.
 JUMP_EVENTS = 3  # So many events in a row beyond reach mean that time really has jumped.

@@ -43,7 +43,8 @@ from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
-from bodl.snapshot import Section, unpack
+from bodl.sections import Section
+from bodl.snapshot import unpack
 from bodl.stream.merge import InputPartition
 from bodl.stream.task import PartitionTask
 

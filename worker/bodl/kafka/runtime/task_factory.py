@@ -9,7 +9,8 @@ from typing import Any
 from bodl.errors import SettingsError, SnapshotError
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
-from bodl.snapshot import Section, unpack
+from bodl.sections import Section
+from bodl.snapshot import unpack
 from bodl.storage.blocks import BlockLost, BlockStore
 from bodl.storage.model_file import open_model_file, read_model
 from bodl.stream.codec.schema_source import SchemaSource

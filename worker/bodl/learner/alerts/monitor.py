@@ -35,7 +35,7 @@ from bodl.learner.alerts.watched import WatchedFeatures
 from bodl.learner.steps import Results, Steps
 from bodl.native.arrays import Arrays, Flags, Int64s, Struct, by_field, copied
 from bodl.native.binding import Bound
-from bodl.snapshot import Section
+from bodl.sections import Section
 
 Detector = Literal["default", "ddm"]
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bodl.features.inputs import Rejection, RejectionCause
-from bodl.features.settings import FieldKinds
+from bodl.features.settings import FieldKinds, FieldMapping, Limits
 from bodl.stream.codec.avro import AvroSchema
 from bodl.stream.codec.json_schema import JsonSchema
 from bodl.stream.codec.keys import key_as_id
@@ -19,7 +19,6 @@ from bodl.stream.codec.schema_files import schema_files
 from bodl.stream.codec.schema_source import SchemaSource, UnknownSchema
 from bodl.stream.headers import may_have
 from bodl.stream.records import Headers
-from bodl.stream.settings import StreamSettings
 from bodl_schemas import EVENT, LABEL, connect, framing
 from bodl_schemas.decimals import BadDecimal
 from bodl_schemas.fields import SPARE_FIELDS, too_deep
@@ -39,16 +38,17 @@ class WireReader:
 
     def __init__(
         self,
-        settings: StreamSettings,
+        fields: FieldMapping,
+        limits: Limits,
         registry: SchemaSource | None,
         kinds: FieldKinds | None = None,
     ) -> None:
-        self._limits = settings.limits
-        self._max_values = settings.limits.max_features + SPARE_FIELDS
+        self._limits = limits
+        self._max_values = limits.max_features + SPARE_FIELDS
         self._registry = registry
-        self._files = schema_files(settings.fields)
-        self._literal = settings.fields.literal
-        options = (astuple(settings.fields), astuple(kinds or FieldKinds()))
+        self._files = schema_files(fields)
+        self._literal = fields.literal
+        options = (astuple(fields), astuple(kinds or FieldKinds()))
         self._names_payload = connect.names_payload(options)
         self._by_prefix = {it.prefix: it for it in (*_OURS, self._files.avro) if it}
         # By a value's first byte: how many of its bytes decide its encoding.

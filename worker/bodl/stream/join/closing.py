@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.learner.steps import NONE
 from bodl.native.index import NO_ROW
 from bodl.native.jit import kernel, subroutine

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.native.arrays import Int64s, Structs, struct_of
 from bodl.native.jit import inlined, subroutine
 

@@ -8,7 +8,7 @@ either, it waits. Once later ones do, it waits a little more for a backlog, and 
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.native.arrays import Struct, Structs
 from bodl.native.jit import inlined, subroutine
 from bodl.stream.join.cohorts import Cohorts, age_ms, is_hurried, leap_ms, place_of, tick_ms

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from bodl.features.batch import Features
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME, Features
 from bodl.features.inputs import Inputs
 from bodl.native.arrays import Bytes, Int64s, Structs
 from bodl.native.jit import inlined, kernel

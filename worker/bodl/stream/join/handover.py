@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.native.arrays import Int64s, Keys, Structs
 from bodl.native.byte_rows import ByteRows, to_structs
 from bodl.native.index import NO_ROW, change_key

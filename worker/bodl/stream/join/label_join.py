@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.features.inputs import Inputs, Rejection, RejectionCause
 from bodl.features.sampling import id_keys
 from bodl.learner.steps import NONE, Steps

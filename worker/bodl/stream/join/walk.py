@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.features.sampling import draw_of
 from bodl.learner.steps import NONE
 from bodl.native.index import NO_ROW, change_key

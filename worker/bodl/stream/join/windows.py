@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.native.arrays import Struct
 from bodl.stream.join.cohorts import Cohorts, is_hurried, live_cohorts, place_of
 from bodl.stream.join.coverage import lacks_loaded_labels

@@ -42,7 +42,7 @@ class DecodeStage(Stage):
     def configure(self, settings: StreamSettings) -> None:
         self._limits = settings.limits
         self._key_is_id = settings.fields.id_field == KEY_AS_ID
-        self._wire = WireReader(settings, self._registry, self._kinds)
+        self._wire = WireReader(settings.fields, settings.limits, self._registry, self._kinds)
         self._is_compiled = knows_options(settings.fields)
         fields, readings = settings.readings.added_to(settings.fields), settings.readings.by_field
         self._reader = BatchReader(fields, settings.limits, self._kinds)

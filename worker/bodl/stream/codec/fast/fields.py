@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import category_key
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME, category_key
 from bodl.features.inputs import MAX_CLASS_BYTES, MAX_ID_BYTES
 from bodl.features.weights import LEAST_WEIGHT, MOST_WEIGHT
 from bodl.native.arrays import (

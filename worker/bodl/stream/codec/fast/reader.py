@@ -8,9 +8,8 @@ import numpy as np
 
 from bodl.features.batch import Features, features_from_rows, keyed_features
 from bodl.features.inputs import Inputs
-from bodl.features.kinds import KindColumns, entity_keys
+from bodl.features.kinds import KindColumns, entity_keys, normalised
 from bodl.features.settings import FieldKinds, FieldMapping, Limits
-from bodl.features.text import normalised
 from bodl.native.arrays import Bytes, Flags, Int32s, Int64s, Structs, grown
 from bodl.stream.codec.avro import AvroSchema
 from bodl.stream.codec.fast.avro_plan import AvroPlan

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.native.arrays import Bytes, Int64s, Keys, Struct, Structs
 from bodl.native.jit import inlined, kernel
 from bodl.stream.codec.fast.avro_in import AvroTables, read_avro

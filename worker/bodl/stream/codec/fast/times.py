@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bodl.features.history import NO_TIME
+from bodl.features.batch import NO_TIME
 from bodl.native.arrays import Bytes
 from bodl.native.jit import inlined, subroutine
 from bodl.stream.codec.fast.numbers import read_magnitude
