@@ -8,43 +8,17 @@ import time
 import traceback
 from pathlib import Path
 
-from benchmarks import peer
-from benchmarks.report import DOCS, Run, publish
+from benchmarks.support import peer
+from benchmarks.support.report import DOCS, Run, publish
 
-# Each is a module of this package with `tables(run: Run) -> dict[marker, Markdown]`.
-SECTIONS = (
-    "raw_events",
-    "accuracy",
-    "unseen",
-    "rare",
-    "late_labels",
-    "history",
-    "answers",
-    "label_options",
-    "paper",
-    "ablation",
-    "bilevel",
-    "detectors",
-    "alerts",
-    "estimates",
-    "learner",
-    "shapes",
-    "headline",
-    "worker",
-    "reading",
-    "latency",
-    "serve",
-    "scaling",
-    "models",
-    "pending",
-    "simulation",
-    "chaos",
-    "chaos_brokers",
-    "chaos_restore",
-    "standby",
-    "chaos_snapshots",
-    "chaos_memory",
-)
+# Each is a module with `tables(run: Run) -> dict[marker, Markdown]`.
+_GROUPS = {
+    "accuracy": "raw_events classic unseen rare late_labels history answers label_options paper "
+    "ablation bilevel detectors alerts estimates",
+    "speed": "learner shapes headline worker reading latency serve scaling models pending",
+    "faults": "simulation chaos chaos_brokers chaos_restore standby chaos_snapshots chaos_memory",
+}
+SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.split()}
 
 
 def main() -> int:
@@ -66,7 +40,7 @@ def main() -> int:
     for name in SECTIONS if "all" in options.sections else options.sections:
         started = time.monotonic()
         try:
-            tables = importlib.import_module(f"benchmarks.{name}").tables(run)
+            tables = importlib.import_module(f"benchmarks.{SECTIONS[name]}.{name}").tables(run)
             for marker, text in tables.items():
                 print(f"\n## {marker}\n\n{text}", flush=True)
             if not options.quick:

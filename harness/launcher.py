@@ -15,13 +15,13 @@ from unittest import mock
 from confluent_kafka import Producer
 
 from bodl.cli.main import execute
-from bodl.features.settings import FieldKinds
 from bodl.kafka.client import connection
 from bodl.kafka.follow import standby
 from bodl.kafka.recovery import restore as recovery
 from bodl.kafka.runtime import worker  # noqa: F401
 from bodl.learner.settings import ModelSettings
-from bodl.stream.task import warm_up
+from bodl.read.settings import FieldKinds
+from bodl.task import warm_up
 from harness.batch_log import BatchLog
 from harness.small_blocks import shrink_blocks
 from harness.tripwire import COMMIT_STEPS, HANG

@@ -26,7 +26,7 @@ from confluent_kafka.admin import (
     OffsetSpec,
 )
 
-from bodl.features.settings import FieldKinds, FieldMapping
+from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl.kafka.client import deadline
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.retry import Retry
@@ -34,10 +34,10 @@ from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
-from bodl.stream.merge import InputPartition, Run, merge_runs
-from bodl.stream.records import EMPTY, concatenated
-from bodl.stream.settings import AnswerSettings, JoinSettings, StreamSettings
-from bodl.stream.task import PartitionTask
+from bodl.read.merge import InputPartition, Run, merge_runs
+from bodl.read.records import EMPTY, concatenated
+from bodl.read.settings import FieldKinds, FieldMapping
+from bodl.task import PartitionTask
 from harness.batch_log import batch_topic
 from harness.cleanup import open_consumer
 from harness.commands import bodl

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bodl.learner.alerts import Alert
+from bodl.drift import Alert
 from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings

@@ -1,7 +1,7 @@
 """Blocks so small that a short stream seals, moves and drops many."""
 
+from bodl.core.join import answers, event_log
 from bodl.storage import row_log
-from bodl.stream.join import answers, event_log
 
 
 def shrink_blocks(set_attribute, size):

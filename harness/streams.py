@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bodl.features.batch import Features, features_from_rows
 from bodl.learner.steps import NONE, Steps
 from bodl.paths import cache_dir
+from bodl.read.batch import Features, features_from_rows
 from bodl_producers import open_source
 
 FOLDER = cache_dir() / "benchmarks"

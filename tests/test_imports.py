@@ -11,15 +11,9 @@ from tests.helpers import ROOT
 
 # Each part, and the parts that it may import. Anything may import bodl_schemas. "bodl" is the
 # modules at the top of the package.
-BELOW_STREAM = {
-    "bodl",
-    "bodl.native",
-    "bodl.storage",
-    "bodl.features",
-    "bodl.learner",
-    "bodl.reasons",
-}
-BELOW_KAFKA = {*BELOW_STREAM, "bodl.stream"}
+BELOW_CORE = {"bodl", "bodl.native", "bodl.storage", "bodl.read", "bodl.learner", "bodl.drift"}
+BELOW_TASK = {*BELOW_CORE, "bodl.profile", "bodl.core", "bodl.write"}
+BELOW_KAFKA = {*BELOW_TASK, "bodl.task"}
 SERVICES = {"bodl.kafka", "bodl.broker", "bodl.observe"}
 MAY_IMPORT = {
     "bodl_schemas": set(),
@@ -27,12 +21,15 @@ MAY_IMPORT = {
     "bodl": set(),
     "bodl.native": {"bodl"},
     "bodl.storage": {"bodl", "bodl.native"},
-    "bodl.features": {"bodl", "bodl.native", "bodl.storage", "bodl_producers"},
-    "bodl.learner": {"bodl", "bodl.native", "bodl.features"},
-    "bodl.reasons": {"bodl", "bodl.native", "bodl.features", "bodl.learner"},
-    "bodl.library": {"bodl", "bodl.native", "bodl.features", "bodl.learner"},
-    "bodl.model": {*BELOW_STREAM, "bodl.library"},
-    "bodl.stream": BELOW_STREAM,
+    "bodl.read": {"bodl", "bodl.native", "bodl_producers"},
+    "bodl.profile": {"bodl", "bodl.native", "bodl.read"},
+    "bodl.drift": {"bodl", "bodl.native", "bodl.read", "bodl.learner"},
+    "bodl.learner": {"bodl", "bodl.native", "bodl.read", "bodl.drift"},
+    "bodl.core": {*BELOW_CORE, "bodl.profile"},
+    "bodl.write": {*BELOW_CORE, "bodl.core"},
+    "bodl.task": BELOW_TASK,
+    "bodl.library": {*BELOW_CORE, "bodl.core"},
+    "bodl.model": {*BELOW_CORE, "bodl.core", "bodl.library"},
     "bodl.broker": {"bodl"},
     "bodl.kafka": BELOW_KAFKA,
     "bodl.observe": {"bodl", "bodl.kafka"},
@@ -130,7 +127,7 @@ def test_no_consumer_of_a_test_or_benchmark_is_closed_without_a_deadline():
     "source",
     [
         "import bodl.kafka.runtime.worker",
-        "def f():\n from bodl import stream",
+        "def f():\n from bodl import core",
         "import confluent_kafka",
     ],
 )

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+from bodl.core.join.windows import Windows
+from bodl.core.quality.figures import Quality
 from bodl.kafka.runtime.task_factory import TaskFactory
+from bodl.read.records import Outgoing, Outputs
 from bodl.sections import Section
-from bodl.stream.join.windows import Windows
-from bodl.stream.quality.figures import Quality
-from bodl.stream.records import Outgoing, Outputs
 
 _NOTHING = Outgoing([], [], [])
 

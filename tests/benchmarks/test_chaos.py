@@ -2,10 +2,10 @@
 
 import pytest
 
-from benchmarks.chaos import APPS, DISK_FAULTS
-from benchmarks.chaos_fleet import Fleet
-from benchmarks.chaos_judge import Fingerprints, Verdict, compare
-from benchmarks.chaos_trial import trial
+from benchmarks.faults.chaos import APPS, DISK_FAULTS
+from benchmarks.faults.chaos_fleet import Fleet
+from benchmarks.faults.chaos_judge import Fingerprints, Verdict, compare
+from benchmarks.faults.chaos_trial import trial
 
 FAULTS = [Fleet.kill_in_commit, Fleet.kill_anywhere, Fleet.freeze_until_replaced, Fleet.restart]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.report import publish, table
+from benchmarks.support.report import publish, table
 from bodl.evaluation import evaluate
 from bodl.learner.steps import NONE
 from harness.scoring import Scores, no_change, score

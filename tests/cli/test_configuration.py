@@ -12,9 +12,9 @@ import typer
 from bodl.cli import commands, config, main
 from bodl.cli.options import ConnectionOptions, ModelOptions, TopicOptions
 from bodl.cli.stream_options import StreamOptions
+from bodl.core.settings import StreamSettings
 from bodl.kafka.client.properties import REFUSED
 from bodl.learner.settings import ModelSettings
-from bodl.stream.settings import StreamSettings
 from tests.cli.helpers import bodl
 from tests.helpers import ROOT, code_blocks
 

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
-from bodl.stream.settings import JoinSettings
+from bodl.core.settings import JoinSettings
 
 WINDOW = JoinSettings(timeout_label="0", label_timeout_s=200)
 COUNT = 2000

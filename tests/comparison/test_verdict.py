@@ -10,8 +10,8 @@ from sklearn.metrics import average_precision_score, log_loss
 from bodl.comparison.jackknife import PERIODS, estimate
 from bodl.comparison.pairs import Answered, Pairs, PredictedEvent
 from bodl.comparison.verdict import judge
+from bodl.core.settings import JoinSettings
 from bodl.errors import BodlError
-from bodl.stream.settings import JoinSettings
 
 
 def answer(offset, chance, id=None):

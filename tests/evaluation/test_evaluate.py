@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import bodl as library
+from bodl.core.settings import JoinSettings, StreamSettings
 from bodl.errors import SettingsError
 from bodl.evaluation import evaluate
 from bodl.evaluation.predictions import prediction_writer
-from bodl.features.settings import FieldKinds
 from bodl.learner.settings import ModelSettings
-from bodl.stream.settings import JoinSettings, StreamSettings
+from bodl.read.settings import FieldKinds
 from bodl_producers import open_source
 from tests.cli.helpers import bodl
 from tests.producers.helpers import delay_labels

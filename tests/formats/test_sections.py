@@ -6,8 +6,8 @@ import pytest
 
 from bodl import snapshot
 from bodl.errors import NewerFormatError, SnapshotError
-from bodl.stream.task import PartitionTask
-from tests.stream.helpers import delayed, learnable, messages, new_task
+from bodl.task import PartitionTask
+from tests.core.helpers import delayed, learnable, messages, new_task
 
 
 @pytest.fixture(scope="module")

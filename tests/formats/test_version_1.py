@@ -25,14 +25,14 @@ from bodl.kafka.state.progress import decode_progress, encode_progress
 from bodl.learner.learner import Learner
 from bodl.learner.presets import RECIPES
 from bodl.learner.settings import ModelSettings
+from bodl.read.merge import merge
+from bodl.read.records import Records
 from bodl.snapshot import unpack
-from bodl.stream.merge import merge
-from bodl.stream.records import Records
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 from bodl_schemas import decode_alert
 from harness.late_streams import CLOCKS, clicks, with_clocks
 from harness.scoring import average_precision
-from tests.stream.helpers import (
+from tests.core.helpers import (
     learnable,
     messages,
     new_task,

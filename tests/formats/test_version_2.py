@@ -31,8 +31,8 @@ from bodl.kafka.runtime.task_factory import exported_task, read_model_file
 from bodl.kafka.state.progress import decode_progress, encode_progress
 from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore
-from bodl.stream.task import PartitionTask
-from tests.stream.helpers import messages, predictions, restored
+from bodl.task import PartitionTask
+from tests.core.helpers import messages, predictions, restored
 
 FOLDER = Path(__file__).parent / "version_2"
 

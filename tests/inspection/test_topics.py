@@ -9,9 +9,9 @@ import pytest
 
 from harness.rig import Rig
 from tests.cli.helpers import bodl
+from tests.core.registry_server import RegistryServer
 from tests.inspection.test_files import inspected, problems
-from tests.stream.codec.helpers import avro, in_base64, record
-from tests.stream.registry_server import RegistryServer
+from tests.read.codec.helpers import avro, in_base64, record
 
 START_MS = 1_790_000_000_000
 

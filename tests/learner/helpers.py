@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bodl.features.batch import features_from_rows
 from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Steps
+from bodl.read.batch import features_from_rows
 from bodl.snapshot import pack, unpack
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bodl.features.batch import features_from_rows
 from bodl.learner.memory.replay import read_inputs
 from bodl.learner.network.weights import INPUT
+from bodl.read.batch import features_from_rows
 from harness.late_streams import CLOCKS, SENSORS, clicks, sensors, with_clocks
 from harness.scoring import average_precision, no_change, score
 from harness.streams import Stream

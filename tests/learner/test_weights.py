@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bodl.errors import BodlError
-from bodl.features.batch import features_from_matrix
 from bodl.learner.steps import NONE, Steps
+from bodl.read.batch import features_from_matrix
 from tests.learner.helpers import delayed, learner_of, plane, restored, run, snapshot, take
 
 ROWS, LABELS = plane(600, classes=3)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from bodl import BODL
-from bodl.features.batch import features_from_rows
-from bodl.features.settings import FieldKinds
 from bodl.library import layouts
 from bodl.library.records import ValueReader
+from bodl.read.batch import features_from_rows
+from bodl.read.settings import FieldKinds
 from bodl.snapshot import pack
 from tests.learner.helpers import learner_of, plane, run
 

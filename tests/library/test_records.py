@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from bodl import BODL, BodlError
-from bodl.features.batch import features_from_rows
-from bodl.features.extractor import Extractor, gather
-from bodl.features.settings import FieldKinds, FieldMapping, Limits
 from bodl.library.records import ValueReader
+from bodl.read.batch import features_from_rows
+from bodl.read.extractor import Extractor, gather
+from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from tests.formats.test_version_1 import read
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -16,7 +16,7 @@ SOURCE = "from bodl.native.jit import kernel\n@kernel\ndef twice(x):\n    return
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """Loads a toy kernel as a new process would, and says whether the cache had it."""
-    importlib.import_module("bodl.stream.task")  # Its kernels must keep their own cache folder.
+    importlib.import_module("bodl.task")  # Its kernels must keep their own cache folder.
     (tmp_path / "toy_kernel.py").write_text(SOURCE)
     monkeypatch.setenv("BODL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "unsaved", {})
@@ -63,7 +63,7 @@ def test_the_code_of_another_signature_is_not_run(tmp_path, start):
 def test_prepare_fails_only_if_it_cannot_keep_what_it_compiled(
     tmp_path, start, monkeypatch, capsys
 ):
-    monkeypatch.setattr("bodl.stream.task.warm_up", lambda *_: start())
+    monkeypatch.setattr("bodl.task.warm_up", lambda *_: start())
     assert execute(["prepare", "--no-jars", "--preset", "default"]) == 0
     monkeypatch.setenv("BODL_CACHE_DIR", str(tmp_path / "toy_kernel.py" / "cache"))
     assert not start()  # Other commands go on without a cache.

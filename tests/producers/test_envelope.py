@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.core.helpers import decode, messages, named_features
 from tests.producers.helpers import read
-from tests.stream.helpers import decode, messages, named_features
 
 MAP = {"price": 2, "features": {"w": 1}, "label": 1}
 TAGS = {"price": 2, "features": ["wifi"], "label": 1}

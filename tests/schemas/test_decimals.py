@@ -7,7 +7,7 @@ import string
 import pytest
 
 from bodl_schemas.decimals import about_base64_decimals
-from tests.stream.codec.helpers import in_base64
+from tests.read.codec.helpers import in_base64
 
 
 def sample(make):

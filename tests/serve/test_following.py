@@ -14,9 +14,9 @@ from harness.logs import logged
 from harness.processes import eventually
 from harness.rig import Rig
 from harness.small_blocks import shrink_blocks
+from tests.core.stages.test_derive import payments
+from tests.core.test_peek import FIELDS
 from tests.serve.helpers import client_for, served
-from tests.stream.stages.test_derive import payments
-from tests.stream.test_peek import FIELDS
 
 KINDS = ("--time-field", "time", "--entity", "card", "--flag-rate", "bad=0.1")
 EVENTS = [{"id": id, **fields, "label": label} for id, fields, label in payments(400)]

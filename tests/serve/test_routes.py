@@ -10,18 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
-from bodl.features.settings import FieldMapping
+from bodl.core.settings import StreamSettings
 from bodl.learner.settings import ModelSettings
+from bodl.read.settings import FieldMapping
 from bodl.serve import bodies, models, routes, scoring, server
 from bodl.serve.settings import ServeSettings
 from bodl.snapshot import pack
-from bodl.stream.settings import StreamSettings
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 from harness.commands import bodl
+from tests.core.stages.test_derive import KINDS, late, payments
+from tests.core.test_peek import records
 from tests.helpers import wait_until
 from tests.serve.helpers import client_for, served
-from tests.stream.stages.test_derive import KINDS, late, payments
-from tests.stream.test_peek import records
 
 ROWS = late(payments(220))
 EVENTS = [row for row in ROWS[-20:] if "label" not in row]

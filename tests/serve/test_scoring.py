@@ -4,7 +4,7 @@ import asyncio
 
 from bodl.serve.models import TurnLock
 from bodl.serve.scoring import ScoringQueue
-from tests.stream.test_peek import records
+from tests.core.test_peek import records
 
 
 class Echo:

@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bodl.core.features.deriver import DERIVE_SECTION, Deriver
+from bodl.core.reasons import Explainer
+from bodl.drift import Alert
 from bodl.errors import BodlError, NewerFormatError, SettingsError, SnapshotError
-from bodl.features.batch import FeatureRow, Features
-from bodl.features.deriver import DERIVE_SECTION, Deriver
-from bodl.features.readings import Readings
-from bodl.features.settings import FieldKinds
 from bodl.files import write_whole
-from bodl.learner.alerts import Alert
 from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
@@ -28,7 +26,9 @@ from bodl.library.values import warn_caller
 from bodl.library.waiting_ids import WaitingIds
 from bodl.library.weights import read_weights
 from bodl.native.arrays import Doubles, Floats
-from bodl.reasons import Explainer
+from bodl.read.batch import FeatureRow, Features
+from bodl.read.readings import Readings
+from bodl.read.settings import FieldKinds
 from bodl.sections import Section
 from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore

@@ -7,7 +7,7 @@ import pytest
 
 from bodl.kafka.state.snapshots import fetch_snapshot
 from bodl.snapshot import unpack
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 from bodl_schemas import decode_prediction
 from harness.commands import bodl
 

@@ -23,13 +23,12 @@ from bodl.errors import SettingsError
 from bodl.kafka.client import registry as registry_module
 from bodl.kafka.client.registry import Registry, RegistrySettings
 from bodl.kafka.topics.names import TopicNames
-from bodl.stream.codec.schema_source import RegistryUnavailable
-from bodl.stream.merge import merge
+from bodl.read.codec.schema_source import RegistryUnavailable
+from bodl.read.merge import merge
 from bodl_schemas import EVENT, LABEL, PREDICTION, decode_explanation, decode_prediction
 from bodl_schemas.framing import SCHEMA_ID_HEADER, registry_prefix
 from harness.processes import eventually
-from tests.stream.codec.helpers import MONEY, SHOP, avro, message_class, record
-from tests.stream.helpers import (
+from tests.core.helpers import (
     dead_letters,
     learnable,
     messages,
@@ -39,7 +38,8 @@ from tests.stream.helpers import (
     read_inputs,
     saved,
 )
-from tests.stream.registry_server import RegistryServer
+from tests.core.registry_server import RegistryServer
+from tests.read.codec.helpers import MONEY, SHOP, avro, message_class, record
 
 NAMES = dataclasses.replace(TopicNames.of("app"), explains=True)
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}

@@ -12,13 +12,13 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from bodl.kafka.client.registry import Registry, RegistrySettings
 from bodl.kafka.topics.names import TopicNames
-from bodl.stream.codec.schema_source import RegistryUnavailable
-from bodl.stream.merge import merge
+from bodl.read.codec.schema_source import RegistryUnavailable
+from bodl.read.merge import merge
 from bodl_schemas.decimals import CONNECT_DECIMAL, VARIABLE_SCALE_DECIMAL
 from bodl_schemas.framing import KEY_SCHEMA_ID_HEADER, SCHEMA_ID_HEADER, registry_prefix
-from tests.stream.codec.helpers import MONEY, SHOP, avro, digits, message_class, record, rows
-from tests.stream.helpers import learnable, messages, new_task, predictions, read_inputs
-from tests.stream.registry_server import RegistryServer
+from tests.core.helpers import learnable, messages, new_task, predictions, read_inputs
+from tests.core.registry_server import RegistryServer
+from tests.read.codec.helpers import MONEY, SHOP, avro, digits, message_class, record, rows
 
 DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}  # A name, which nothing fetches.
 

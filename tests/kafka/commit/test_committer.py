@@ -10,8 +10,8 @@ from bodl.kafka.commit.transactions import CommitFailed, Transactions
 from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
-from bodl.stream.merge import merge
-from bodl.stream.records import Records
+from bodl.read.merge import merge
+from bodl.read.records import Records
 from harness.fakes import FakeConnection, fake_layout
 from tests.helpers import events
 

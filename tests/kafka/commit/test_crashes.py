@@ -6,14 +6,14 @@ from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import pytest
 
-from bodl.features.settings import FieldKinds
 from bodl.kafka.client.deadline import outlast_group
 from bodl.learner.settings import ModelSettings
+from bodl.read.settings import FieldKinds
 from harness.cleanup import open_consumer
 from harness.commands import bodl
 from harness.processes import eventually
 from harness.tripwire import COMMIT_STEPS, HANG
-from tests.stream.helpers import settings
+from tests.core.helpers import settings
 
 SHORT_TRANSACTIONS = ("-X", "transaction.timeout.ms=2000")
 EAGER_SNAPSHOTS = ("--snapshot-interval-s", 0.2)

@@ -9,8 +9,8 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from bodl.kafka.runtime import batch_limits
-from bodl.stream.records import Outgoing, Outputs, Records
-from bodl.stream.task import PartitionTask
+from bodl.read.records import Outgoing, Outputs, Records
+from bodl.task import PartitionTask
 from harness.cleanup import open_consumer
 
 

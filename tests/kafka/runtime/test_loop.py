@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 from confluent_kafka import KafkaError
 
+from bodl.core.stages.decide import DecideStage
 from bodl.kafka.client.retry import Retry
 from bodl.kafka.commit.committer import Committer
 from bodl.kafka.commit.journal import JournaledTask
@@ -22,7 +23,6 @@ from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state.block_cache import BlockUnavailable
 from bodl.observe.health import assess
-from bodl.stream.stages.decide import DecideStage
 from harness.fakes import FakeConnection, fake_layout
 from tests.helpers import events
 

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from bodl.errors import BodlError
 from bodl.kafka.runtime.membership import Member, PositionLost
-from bodl.stream.merge import InputPartition
+from bodl.read.merge import InputPartition
 from harness.fakes import FakeConnection, fake_layout
 
 LAYOUT = fake_layout(labels="labels")

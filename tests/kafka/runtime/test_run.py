@@ -7,8 +7,8 @@ import time
 import pytest
 from confluent_kafka import Producer
 
+from bodl.core.settings import StreamSettings
 from bodl.kafka.client.instance_id import claim_instance_id
-from bodl.stream.settings import StreamSettings
 from bodl_schemas import decode_dead_letter, decode_prediction
 from harness.commands import bodl
 from harness.logs import logged

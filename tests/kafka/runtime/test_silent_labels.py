@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from bodl.stream.join import label_join
+from bodl.core.join import label_join
 from harness.commands import bodl
 from tests.kafka.runtime.test_two_topics import counters
 

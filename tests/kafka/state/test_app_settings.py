@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from bodl.cli.groups import flatten
 from bodl.cli.remembered import remembered_options
 from bodl.cli.run import run
+from bodl.core.peek import RecordReader
 from bodl.kafka.clock import SYSTEM_CLOCK
 from bodl.kafka.runtime import settings_watch
 from bodl.kafka.runtime.settings_watch import watching_settings
@@ -27,7 +28,6 @@ from bodl.kafka.state.snapshots import fetch_snapshot
 from bodl.kafka.state.state_topic import progress_key
 from bodl.migrations.app_settings import options_of
 from bodl.snapshot import unpack
-from bodl.stream.peek import RecordReader
 from harness.commands import bodl
 from harness.logs import logged
 from harness.processes import eventually

@@ -10,7 +10,7 @@ from bodl.kafka.topics import configs
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.names import TopicNames
 from bodl.kafka.topics.old_timestamps import with_lasting_timestamps
-from bodl.stream.records import Outgoing, Outputs
+from bodl.read.records import Outgoing, Outputs
 from harness.commands import bodl
 from harness.logs import logged
 

@@ -6,7 +6,6 @@ import numba
 import numpy as np
 import pytest
 
-from bodl.features.batch import features_from_rows
 from bodl.learner.inputs.vocabulary import COLUMN
 from bodl.learner.network.weights import INPUT
 from bodl.learner.steps import NONE
@@ -14,6 +13,7 @@ from bodl.learner.voters import recent_labels
 from bodl.learner.voters.ensemble import Voters, unrolled
 from bodl.learner.voters.voter import Example
 from bodl.native.simd import LANES
+from bodl.read.batch import features_from_rows
 from tests.learner.helpers import learner_of, plane, run, snapshot, uncompiled
 from tests.learner.voters import toy
 

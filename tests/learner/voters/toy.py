@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import is_category
 from bodl.learner.voters.voter import Vote, Voter
 from bodl.native.arrays import grown
 from bodl.native.jit import inlined
 from bodl.native.simd import LANES
+from bodl.read.batch import is_category
 
 
 class Seen(NamedTuple):

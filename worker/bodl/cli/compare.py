@@ -14,7 +14,7 @@ from bodl.cli.state import moment_ms
 from bodl.cli.stream_options import RegistryOptions, split_commas
 from bodl.errors import BodlError, SettingsError
 from bodl.kafka.client.registry import Registry
-from bodl.stream.codec.schema_source import RegistryUnavailable
+from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.text import printable_json
 from bodl_schemas import canonical_class
 

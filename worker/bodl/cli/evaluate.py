@@ -15,11 +15,11 @@ from typer import Option
 from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
 from bodl.cli.source_options import Bars, ReadingOptions, ScheduleOptions, SourceArgument
 from bodl.cli.stream_options import AnswerOptions, JoinOptions, LimitOptions
+from bodl.core.settings import StreamSettings
 from bodl.errors import SettingsError
-from bodl.features.readings import Readings
-from bodl.features.settings import FieldMapping
 from bodl.files import write_whole
-from bodl.stream.settings import StreamSettings
+from bodl.read.readings import Readings
+from bodl.read.settings import FieldMapping
 
 log = structlog.get_logger()
 
@@ -77,7 +77,7 @@ def evaluate(
             from bodl.evaluation.predictions import prediction_writer
             from bodl.evaluation.report import render_report
             from bodl.evaluation.terminal import render_summary
-            from bodl.stream.task import warm_up
+            from bodl.task import warm_up
 
             first = list(with_known_label_timing(first, model.kinds, schedule))  # Before the wait.
             warm_up(model, engine)

@@ -33,9 +33,9 @@ from bodl.cli.stream_options import (
     limit_options,
     registry_options,
 )
+from bodl.core.settings import StreamSettings
 from bodl.errors import SettingsError
-from bodl.features.settings import FieldKinds, FieldMapping, Limits
-from bodl.stream.settings import StreamSettings
+from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl.text import printable, printable_json
 from bodl_producers import SourceOptions
 from bodl_producers.replay.schedule import parse_delay

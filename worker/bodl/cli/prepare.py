@@ -11,10 +11,10 @@ from typer import Option
 
 from bodl.broker import BrokerUnavailable, find_kafka
 from bodl.errors import BodlError
-from bodl.features.settings import FieldKinds
 from bodl.learner.presets import RECIPES
 from bodl.learner.settings import PRESETS, ModelSettings
 from bodl.paths import cache_dir
+from bodl.read.settings import FieldKinds
 
 log = structlog.get_logger()
 
@@ -36,7 +36,7 @@ def prepare(
 ) -> None:
     """Compile the kernels and fetch Kafka into the cache now, rather than on first use."""
     from bodl.native.cache import unsaved
-    from bodl.stream.task import warm_up
+    from bodl.task import warm_up
 
     models = [it for name in ([preset] if preset else PRESETS) for it in models_to_compile(name)]
     began = time.monotonic()

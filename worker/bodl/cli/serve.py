@@ -11,7 +11,7 @@ from bodl.cli.groups import Group
 from bodl.cli.options import ConnectionOptions, TopicOptions
 from bodl.cli.signals import stop_requests
 from bodl.cli.stream_options import RegistryOptions, field_options
-from bodl.features.settings import FieldMapping
+from bodl.read.settings import FieldMapping
 from bodl.serve.settings import Partitioner, ServeSettings
 
 

@@ -19,9 +19,9 @@ from typer import Argument, Option
 
 from bodl.cli.groups import Group
 from bodl.cli.stream_options import KindOptions, TimeoutLabelOption, WeightFieldOption, split_commas
+from bodl.core.settings import JoinSettings
 from bodl.errors import SettingsError
-from bodl.features.settings import KEY_AS_ID
-from bodl.stream.settings import JoinSettings
+from bodl.read.settings import KEY_AS_ID
 from bodl.text import printable
 from bodl_producers import Source, SourceError, SourceOptions, open_source
 from bodl_producers.replay.schedule import Schedule, parse_delay

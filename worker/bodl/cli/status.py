@@ -11,8 +11,8 @@ from rich.text import Text
 from typer import Option
 
 from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.core.quality.label_warnings import time_text
 from bodl.kafka.admin.status import ModelStatus, read_status
-from bodl.stream.quality.label_warnings import time_text
 from bodl.text import printable, printable_json
 
 _WORDS = ("Partitions", "Owner", "Class", "Last alert")

@@ -9,11 +9,11 @@ from typer import Option
 
 from bodl import logs
 from bodl.cli.groups import Group
+from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl.errors import SettingsError
-from bodl.features.settings import FieldKinds, FieldMapping, Limits
 from bodl.kafka.client.properties import parse_property, read_bytes, read_text
 from bodl.kafka.client.registry import RegistrySettings
-from bodl.stream.settings import AnswerSettings, JoinSettings, StreamSettings
+from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_schemas import Format, canonical_class
 
 

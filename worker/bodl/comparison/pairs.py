@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from bodl.comparison.clock import InputClock
-from bodl.stream.settings import JoinSettings
+from bodl.core.settings import JoinSettings
 
 _ROWS_AT_ONCE = 2048
 _TABLES = """

@@ -13,6 +13,8 @@ from confluent_kafka.admin import OffsetSpec
 
 from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
 from bodl.comparison.verdict import Comparison, describe_time, judge
+from bodl.core.peek import RecordReader
+from bodl.core.placeholders import without_placeholders
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.metadata import partitions_of
@@ -23,12 +25,10 @@ from bodl.kafka.state.progress import Progress
 from bodl.kafka.state.snapshots import fetch_snapshot, no_state
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
+from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.merge import InputPartition, Run, merge_runs
+from bodl.read.records import Records
 from bodl.snapshot import unpack
-from bodl.stream.codec.schema_source import SchemaSource
-from bodl.stream.merge import InputPartition, Run, merge_runs
-from bodl.stream.peek import RecordReader
-from bodl.stream.placeholders import without_placeholders
-from bodl.stream.records import Records
 from bodl_schemas import DecodeError, decode_prediction
 
 log = structlog.get_logger()

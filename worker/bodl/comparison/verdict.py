@@ -9,9 +9,9 @@ import numpy as np
 from bodl.comparison.figures import METRICS, Metric, Totals, totals_of
 from bodl.comparison.jackknife import PERIODS, estimate
 from bodl.comparison.pairs import Pairs
+from bodl.core.quality.figures import choose_positive
 from bodl.errors import BodlError
 from bodl.native.arrays import Doubles
-from bodl.stream.quality.figures import choose_positive
 
 _FEWEST_PAIRS = 10 * PERIODS
 _FEWEST_POSITIVES = 30

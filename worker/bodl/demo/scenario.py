@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 
-from bodl.features.settings import FieldKinds
+from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl.kafka.client.connection import Connection
 from bodl.learner.settings import ModelSettings
 from bodl.paths import cache_dir
-from bodl.stream.settings import AnswerSettings, JoinSettings, StreamSettings
+from bodl.read.settings import FieldKinds
 from bodl_producers.replay.schedule import Schedule
 from bodl_schemas import Event
 

@@ -117,7 +117,7 @@ class Show:
             raise self._failure
 
     def _compile(self) -> None:
-        from bodl.stream.task import warm_up
+        from bodl.task import warm_up
 
         warm_up(self._settings.model)
 

@@ -8,7 +8,7 @@ import numpy as np
 from confluent_kafka import murmur2
 
 from bodl.native.arrays import Flags, Int64s
-from bodl.stream.records import Records
+from bodl.read.records import Records
 from bodl_producers.replay.schedule import Message
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 4096

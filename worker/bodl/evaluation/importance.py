@@ -4,11 +4,11 @@ from collections import Counter, deque
 
 import numpy as np
 
-from bodl.features.batch import Features
+from bodl.core.reasons import Explainer
+from bodl.core.stages.decide import Processed
 from bodl.learner.learner import Learner
 from bodl.native.arrays import Int32s, Int64s
-from bodl.reasons import Explainer
-from bodl.stream.stages.decide import Processed
+from bodl.read.batch import Features
 
 SAMPLE_ROWS = 200
 _MOST_BATCHES, _MOST_ENTRIES = 32, 1_000_000

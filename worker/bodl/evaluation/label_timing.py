@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from bodl.errors import SettingsError
-from bodl.features.settings import FieldKinds
+from bodl.read.settings import FieldKinds
 from bodl_producers.replay.schedule import Schedule
 from bodl_schemas import Event
 

@@ -10,19 +10,19 @@ import msgspec
 import numpy as np
 
 from bodl import snapshot
+from bodl.core.quality.figures import Quality, choose_positive
+from bodl.core.stages.extract import ExtractStage
 from bodl.errors import BodlError
 from bodl.evaluation.history import History
 from bodl.evaluation.importance import LatestRows
 from bodl.evaluation.scores import ClassScore, Scores
 from bodl.evaluation.trends import Trends
-from bodl.features.extractor import class_named
-from bodl.features.readings import Readings
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Int32s
-from bodl.stream.quality.figures import Quality, choose_positive
-from bodl.stream.quality.profile.keys import about_split_entities
-from bodl.stream.stages.extract import ExtractStage
-from bodl.stream.task import PartitionTask
+from bodl.profile.keys import about_split_entities
+from bodl.read.extractor import class_named
+from bodl.read.readings import Readings
+from bodl.task import PartitionTask
 from bodl_producers.replay.schedule import Schedule
 
 MOST_ALERTS = 10_000  # Later ones are only counted.

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from datetime import timedelta
 from operator import itemgetter
 
+from bodl.core.settings import StreamSettings
 from bodl.errors import BodlError
 from bodl.evaluation.batches import batches
 from bodl.evaluation.label_timing import with_known_label_timing
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.scorer import Scorer
-from bodl.features.readings import Readings
 from bodl.learner.settings import ModelSettings
+from bodl.read.readings import Readings
 from bodl.storage.folder import TemporaryStore
-from bodl.stream.settings import StreamSettings
-from bodl.stream.task import PartitionTask, warm_up
+from bodl.task import PartitionTask, warm_up
 from bodl_producers import Source, SourceError
 from bodl_producers.replay.schedule import Schedule, scheduled
 from bodl_schemas import Event

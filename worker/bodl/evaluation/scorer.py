@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bodl.core.stages.decide import Processed
 from bodl.evaluation.batches import SentBatch
 from bodl.evaluation.outcome import MOST_ALERTS, Evaluation
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Floats, Int32s, Int64s
-from bodl.stream.codec.predictions import Predictions
-from bodl.stream.merge import merge
-from bodl.stream.stages.decide import Processed
-from bodl.stream.task import PartitionTask
+from bodl.read.merge import merge
+from bodl.task import PartitionTask
+from bodl.write.predictions import Predictions
 
 _SETTLED_AT_ONCE = 4096
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bodl.core.quality.tables import average_precision
 from bodl.evaluation.trends import log_odds_bins
 from bodl.native.arrays import Doubles, Floats, Int32s, Int64s
-from bodl.stream.quality.tables import average_precision
 
 CALIBRATION_BINS = 10
 THRESHOLDS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.95])

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bodl.core.quality.tables import MOST_CLASSES, average_precision
 from bodl.native.arrays import Doubles, Floats, Int32s, Int64s
-from bodl.stream.quality.tables import MOST_CLASSES, average_precision
 
 _SPANS = 128
 _BINS, _LOG_ODDS = 96, 12.0

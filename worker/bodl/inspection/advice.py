@@ -3,13 +3,13 @@
 import glob
 from collections.abc import Sequence
 
-from bodl.features.settings import FieldKinds, FieldMapping
 from bodl.inspection.label_times import is_named_for_labels
 from bodl.inspection.observation import Observation
-from bodl.stream.quality.profile.findings import Finding
-from bodl.stream.quality.profile.guess import GuessedKind
-from bodl.stream.quality.profile.leaks import Leak
-from bodl.stream.quality.profile.names import Hint, hint_of
+from bodl.profile.findings import Finding
+from bodl.profile.guess import GuessedKind
+from bodl.profile.leaks import Leak
+from bodl.profile.names import Hint, hint_of
+from bodl.read.settings import FieldKinds, FieldMapping
 from bodl_schemas.fields import INSIDE, matches
 
 Advice = dict[str, str]  # For each field that needs one, the option that should name it.

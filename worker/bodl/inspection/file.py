@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable
 
-from bodl.features.settings import FieldKinds, FieldMapping, Limits
 from bodl.inspection.observation import Observation
+from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_schemas import Event
 
 _READING_S = 20.0

@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from bodl.features.settings import FieldMapping
+from bodl.core.quality.diagnostics import about_fields_left_out, about_unseen_fields
+from bodl.core.settings import JoinSettings
 from bodl.inspection.advice import advise, as_options, given_option
 from bodl.inspection.label_times import LabelTimes, Times, as_label_times, stand_in_delay, times_in
 from bodl.inspection.models import fewest_models, records_per_core
 from bodl.inspection.observation import Observation
-from bodl.stream.quality.diagnostics import about_fields_left_out, about_unseen_fields
-from bodl.stream.quality.profile import labels
-from bodl.stream.quality.profile.findings import Finding, examine, listed, warnings_of
-from bodl.stream.quality.profile.guess import GuessedKind
-from bodl.stream.quality.profile.keys import about_split_entities, follows_key
-from bodl.stream.quality.profile.sample import Value
-from bodl.stream.settings import JoinSettings
+from bodl.profile import labels
+from bodl.profile.findings import Finding, examine, listed, warnings_of
+from bodl.profile.guess import GuessedKind
+from bodl.profile.keys import about_split_entities, follows_key
+from bodl.profile.sample import Value
+from bodl.read.settings import FieldMapping
 from bodl_schemas.fields import INSIDE, matches
 
 if TYPE_CHECKING:

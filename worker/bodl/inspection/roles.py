@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from bodl.features.inputs import Rejection
-from bodl.features.settings import KEY_AS_ID, FieldKinds, FieldMapping
-from bodl.stream.quality.profile.names import Hint, hint_of
-from bodl.stream.settings import StreamSettings
+from bodl.core.settings import StreamSettings
+from bodl.profile.names import Hint, hint_of
+from bodl.read.inputs import Rejection
+from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping
 from bodl_schemas.fields import SCALARS, FieldRoles, folded, matches
 
 _Values = dict[str, list[Any]]  # By path.

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bodl.core.settings import StreamSettings
+from bodl.core.stages.decode import DecodeStage
 from bodl.errors import BodlError
-from bodl.features.settings import FieldKinds
 from bodl.inspection.observation import Observation
 from bodl.inspection.roles import guess_roles
 from bodl.kafka.client.connection import Connection
@@ -16,10 +17,9 @@ from bodl.kafka.client.sampler import TopicSample, sample_topic
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
-from bodl.stream.codec.schema_source import SchemaSource
-from bodl.stream.merge import Batch
-from bodl.stream.settings import StreamSettings
-from bodl.stream.stages.decode import DecodeStage
+from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.merge import Batch
+from bodl.read.settings import FieldKinds
 
 _BATCH_RECORDS = 500
 _RECORDS_FOR_ROLES = 500

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bodl import drift as alerts
+from bodl.drift import Alert, Monitor
 from bodl.errors import BodlError, SettingsError, SnapshotError
-from bodl.features.batch import Features, features_from_rows
-from bodl.features.order import in_name_order
-from bodl.learner import alerts, pending
-from bodl.learner.alerts import Alert, Monitor
+from bodl.learner import pending
 from bodl.learner.decision import decided
 from bodl.learner.growth import grown_for_batch, grown_for_record, trimmed
 from bodl.learner.inputs.encoding import dense_inputs
@@ -30,6 +29,8 @@ from bodl.learner.weighting import checked_weights
 from bodl.native.arrays import Flags, Floats, Int32s, Int64s
 from bodl.native.binding import Bound
 from bodl.native.jit import python_or_compiled
+from bodl.read.batch import Features, features_from_rows
+from bodl.read.order import in_name_order
 from bodl.sections import Section
 
 if TYPE_CHECKING:

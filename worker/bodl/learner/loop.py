@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import is_token
-from bodl.learner.alerts.triggers import ddm_fires, rise_length
+from bodl.drift.triggers import ddm_fires, rise_length
 from bodl.learner.inputs.encoding import (
     encode,
     find_changes,
@@ -56,6 +55,7 @@ from bodl.native.binding import Bound, contents
 from bodl.native.jit import inlined, kernel
 from bodl.native.ragged import has_space, row_items
 from bodl.native.simd import LANES
+from bodl.read.batch import is_token
 
 DONE, FULL, PAUSED, DRIFTED, SURELY_DRIFTED = range(5)  # Why `take_steps` stopped.
 _RANDOM_START_STEPS = 32  # Later inputs start at zero, and so disturb nothing that was learned.

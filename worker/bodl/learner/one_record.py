@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bodl.features.batch import Features
-from bodl.features.order import in_name_order
 from bodl.learner.loop import StepArrays
 from bodl.learner.steps import NONE, Results
 from bodl.native.binding import Bound
+from bodl.read.batch import Features
+from bodl.read.order import in_name_order
 
 
 class OneRecord:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bodl.errors import SettingsError
-from bodl.features.settings import FieldKinds
 from bodl.learner.presets import RECIPES
+from bodl.read.settings import FieldKinds
 
 PRESETS = ("default", "paper", "paper-1", "paper-base")
 ENGINES = ("compiled", "torch")

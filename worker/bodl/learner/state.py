@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.learner.alerts.triggers import new_ddm, new_rise
+from bodl.drift.triggers import new_ddm, new_rise
 from bodl.learner.inputs.slow_columns import SlowColumns, new_slow_columns
 from bodl.learner.inputs.vocabulary import Vocabulary, new_vocabulary
 from bodl.learner.memory.raw_episodes import MOST_FEATURES, RawEpisodes, new_raw_episodes

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bodl.features.batch import Features
 from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Int64s
+from bodl.read.batch import Features
 
 NONE = -1
 

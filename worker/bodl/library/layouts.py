@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import Features
+from bodl.read.batch import Features
 from bodl_schemas.fields import ENVELOPE
 
 MOST_BYTES = 2**20

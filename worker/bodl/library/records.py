@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bodl.errors import BodlError
-from bodl.features.batch import FeatureRow, Features, features_from_matrix, features_from_rows
-from bodl.features.extractor import read_text_values, without_texts
-from bodl.features.kinds import KindColumns, KindReader
-from bodl.features.readings import Readings, numbers_changed_below, read_as_trained
-from bodl.features.settings import DEEPEST, FieldKinds
 from bodl.library.layouts import Layouts, signature_of
 from bodl.library.values import is_sequence, plain, warn_caller
+from bodl.read.batch import FeatureRow, Features, features_from_matrix, features_from_rows
+from bodl.read.extractor import read_text_values, without_texts
+from bodl.read.kinds import KindColumns, KindReader
+from bodl.read.readings import Readings, numbers_changed_below, read_as_trained
+from bodl.read.settings import DEEPEST, FieldKinds
 from bodl_schemas.fields import ENVELOPE, INSIDE, WORDS, FieldRoles, matches
 from bodl_schemas.rejection import Rejection
 from bodl_schemas.times import seconds_in

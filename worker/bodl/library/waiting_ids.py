@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from bodl.features.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
+from bodl.core.join.sampling import SHARE_STEP, SPARE_PART, draw_of, id_key, raised_share
 
 # There is no clock, so a sampled id expires after this many times the bound in newer ids.
 LONGEST_WAIT = 64

@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from bodl.features.inputs import Rejection
-from bodl.features.settings import FieldMapping
+from bodl.core.peek import Answer
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Cancelled, Retry
 from bodl.kafka.follow.follower import ROUND_S, Follower
@@ -21,13 +20,14 @@ from bodl.kafka.runtime.batch_limits import MOST_RECORDS, BatchLimits
 from bodl.kafka.runtime.task_factory import TaskFactory, read_model_file
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.topics.names import TopicNames
+from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.inputs import Rejection
+from bodl.read.merge import Batch
+from bodl.read.records import Records
+from bodl.read.settings import FieldMapping
 from bodl.snapshot import unpack
 from bodl.storage.model_file import open_model_file
-from bodl.stream.codec.schema_source import SchemaSource
-from bodl.stream.merge import Batch
-from bodl.stream.peek import Answer
-from bodl.stream.records import Records
-from bodl.stream.task import PartitionTask, warm_up
+from bodl.task import PartitionTask, warm_up
 
 _TURN_S = 0.0015  # The follower aims to hold a model this long, and then lets requests in.
 _QUIET_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nobody asks.

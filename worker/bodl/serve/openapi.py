@@ -5,8 +5,8 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 
 import bodl
+from bodl.core.peek import Answer
 from bodl.serve.settings import MOST_REASONS, MOST_RECORDS
-from bodl.stream.peek import Answer
 
 
 class Prediction(Answer):

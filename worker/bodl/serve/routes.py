@@ -11,7 +11,8 @@ import msgspec
 from aiohttp import web
 from prometheus_client.exposition import choose_encoder
 
-from bodl.features.inputs import Rejection
+from bodl.read.inputs import Rejection
+from bodl.read.records import Records
 from bodl.serve import openapi
 from bodl.serve.bodies import Bodies
 from bodl.serve.loopback import is_local_request, is_loopback
@@ -20,7 +21,6 @@ from bodl.serve.models import Models
 from bodl.serve.requests import Query, Refusal, key_of, model_of, read_query, split_body
 from bodl.serve.scoring import ScoringQueue, most_records
 from bodl.serve.settings import ServeSettings
-from bodl.stream.records import Records
 
 _MOST_IN_FLIGHT = 256  # Requests that have arrived whole, and wait for their answers.
 

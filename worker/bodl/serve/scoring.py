@@ -10,11 +10,11 @@ from collections import deque
 from http import HTTPStatus
 from typing import NamedTuple
 
-from bodl.features.inputs import Rejection
+from bodl.core.peek import Answer
+from bodl.read.inputs import Rejection
+from bodl.read.records import Records, concatenated
 from bodl.serve.models import ServedModel, TurnLock
 from bodl.serve.requests import Refusal
-from bodl.stream.peek import Answer
-from bodl.stream.records import Records, concatenated
 
 _RECORDS_PER_CALL, _EXPLAINED_PER_CALL = 32, 4
 _BLOCKING_S, _BUSY_S = 0.02, 2.0  # The wait for the follower: blocking the loop, and in all.

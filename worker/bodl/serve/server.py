@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import structlog
 
 from bodl.errors import BodlError
-from bodl.features.batch import features_from_rows
 from bodl.listener import listen
+from bodl.read.batch import features_from_rows
 from bodl.serve.models import Models
 from bodl.serve.routes import Routes
 from bodl.serve.settings import ServeSettings

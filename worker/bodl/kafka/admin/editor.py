@@ -15,7 +15,6 @@ from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
-from bodl.features.settings import FieldMapping
 from bodl.kafka.admin.positions import chosen_sides, position_after, readable_journal
 from bodl.kafka.admin.rescale import successor
 from bodl.kafka.client.connection import Connection, explain
@@ -43,10 +42,11 @@ from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
+from bodl.read.merge import InputPartition
+from bodl.read.settings import FieldMapping
 from bodl.sections import Section
 from bodl.snapshot import unpack
-from bodl.stream.merge import InputPartition
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 
 _TIMEOUT_S = 60.0
 # Nothing polls during an edit, and moving millions of events outlasts the default 5 minutes.

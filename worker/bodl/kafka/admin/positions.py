@@ -14,7 +14,7 @@ from bodl.kafka.settings import ResetInput, ResetTarget
 from bodl.kafka.state.progress import Position, Progress
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.names import INPUT_ROLES
-from bodl.stream.merge import InputPartition
+from bodl.read.merge import InputPartition
 
 
 def chosen_sides(choice: ResetInput, progress: Progress | None, layout: Layout) -> list[int]:

@@ -8,7 +8,7 @@ from bodl.errors import SettingsError
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.storage.blocks import BlockStore
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 
 log = structlog.get_logger()
 

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from bodl.core.quality.figures import Quality
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.metadata import members_of, partitions_of
@@ -12,7 +13,6 @@ from bodl.kafka.client.retry import Retry
 from bodl.kafka.state.progress import Input, LastAlert, Waiting, sources_of
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
-from bodl.stream.quality.figures import Quality
 
 _STALLED_AFTER_S = 30.0
 _SECOND_LOOK_S = 1.0

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from bodl.errors import BodlError
-from bodl.stream.codec.avro import UnusableSchema
-from bodl.stream.codec.protobuf import require_extra
-from bodl.stream.codec.schema_source import RegistryUnavailable
+from bodl.read.codec.avro import UnusableSchema
+from bodl.read.codec.protobuf import require_extra
+from bodl.read.codec.schema_source import RegistryUnavailable
 
 _MAIN = "bodl-main.proto"
 _PROTOC_TIMEOUT_S = 30

@@ -19,10 +19,10 @@ from bodl import logs
 from bodl.errors import SettingsError
 from bodl.kafka.client.proto_files import descriptor_set
 from bodl.kafka.topics.names import TopicNames
-from bodl.stream.codec.avro import AvroSchema, UnusableSchema
-from bodl.stream.codec.json_schema import JsonSchema
-from bodl.stream.codec.protobuf import ProtobufSchema
-from bodl.stream.codec.schema_source import (
+from bodl.read.codec.avro import AvroSchema, UnusableSchema
+from bodl.read.codec.json_schema import JsonSchema
+from bodl.read.codec.protobuf import ProtobufSchema
+from bodl.read.codec.schema_source import (
     Framing,
     RegistryUnavailable,
     UnknownSchema,

@@ -23,10 +23,10 @@ from bodl.kafka.state.retention import apply_retention
 from bodl.kafka.state.state_topic import split_chunks
 from bodl.kafka.state.sweep import Sweep, block_keys, chunk_keys
 from bodl.kafka.topics.layout import Layout
+from bodl.read.merge import Batch
+from bodl.read.records import Outputs
 from bodl.snapshot import pack
-from bodl.stream.merge import Batch
-from bodl.stream.records import Outputs
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 
 # Every progress record repeats the whole journal, which has an offset per entry and source.
 _LONGEST_JOURNAL, _MOST_OFFSETS = 256, 32_768

@@ -24,7 +24,7 @@ from bodl.kafka.state.progress import Progress, SnapshotRef, encode_progress
 from bodl.kafka.state.state_topic import block_key, chunk_key, progress_key, split_chunks
 from bodl.kafka.state.sweep import block_keys
 from bodl.kafka.topics.layout import Layout
-from bodl.stream.records import Outgoing, Outputs
+from bodl.read.records import Outgoing, Outputs
 
 _BLOCK_BYTES_AT_ONCE = 16 << 20  # More than this goes ahead, in transactions of its own.
 _SUSPECT_S = 1.0  # A commit that takes longer may have had to be sent twice.

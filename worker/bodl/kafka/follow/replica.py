@@ -19,9 +19,9 @@ from bodl.kafka.state.block_reader import BlockReader
 from bodl.kafka.state.progress import Journal, Progress, journal_from
 from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import model_fields
+from bodl.read.merge import Batch, InputPartition
 from bodl.snapshot import unpack
-from bodl.stream.merge import Batch, InputPartition
-from bodl.stream.task import PartitionTask
+from bodl.task import PartitionTask
 
 _LOAD_MARGIN_S = 1.0  # What loading a snapshot must save before it is preferred to a replay.
 

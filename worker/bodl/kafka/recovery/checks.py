@@ -11,7 +11,7 @@ from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.manager import recreated, repartitioned
 from bodl.kafka.topics.names import INPUT_ROLES, TopicNames
-from bodl.stream.merge import InputPartition
+from bodl.read.merge import InputPartition
 
 
 class StateMismatch(BodlError):

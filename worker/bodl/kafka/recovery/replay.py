@@ -10,10 +10,10 @@ from bodl.kafka.client.retry import Retry
 from bodl.kafka.runtime.batch_limits import BatchLimits
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.state.progress import Position, Progress, moved
-from bodl.stream.codec.schema_source import RegistryUnavailable
-from bodl.stream.merge import Batch, InputPartition, Run, merge_runs
-from bodl.stream.records import Outputs
-from bodl.stream.task import PartitionTask
+from bodl.read.codec.schema_source import RegistryUnavailable
+from bodl.read.merge import Batch, InputPartition, Run, merge_runs
+from bodl.read.records import Outputs
+from bodl.task import PartitionTask
 
 REGISTRY_RETRY_S = 1.0
 _OFFSETS_AT_ONCE = 50_000

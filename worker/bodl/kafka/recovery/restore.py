@@ -31,8 +31,8 @@ from bodl.kafka.state.block_reader import BlockReader
 from bodl.kafka.state.progress import EDITOR, Progress
 from bodl.kafka.state.state_topic import StateLog, unreadable
 from bodl.kafka.topics.layout import Layout, model_fields
+from bodl.read.merge import InputPartition
 from bodl.snapshot import unpack
-from bodl.stream.merge import InputPartition
 
 _BLOCK_WAIT_S = 30.0
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import structlog
 
+from bodl.core.quality.label_warnings import FIRST_WINDOW, TOO_MANY_LOADED_LABELS
 from bodl.errors import BodlError, SnapshotError
 from bodl.kafka.clock import Clock
 from bodl.kafka.recovery.replay import REGISTRY_RETRY_S
@@ -16,10 +17,9 @@ from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.state.progress import Position
 from bodl.kafka.topics.layout import model_fields
 from bodl.kafka.topics.names import INPUT_ROLES
+from bodl.profile.keys import about_split_entities
+from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.storage.blocks import BlockLost
-from bodl.stream.codec.schema_source import RegistryUnavailable
-from bodl.stream.quality.label_warnings import FIRST_WINDOW, TOO_MANY_LOADED_LABELS
-from bodl.stream.quality.profile.keys import about_split_entities
 
 _REPEAT_WARNING_S = 60.0
 # These judge the first records, and the user may know better.

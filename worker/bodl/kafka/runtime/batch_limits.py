@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Callable
 
 from bodl.kafka.clock import Clock
-from bodl.stream.merge import Batch
-from bodl.stream.records import Outputs, Records
+from bodl.read.merge import Batch
+from bodl.read.records import Outputs, Records
 
 BATCH_S = 0.05  # Batches are sized to take about this long, whatever a record costs.
 FIRST_RECORDS, MOST_RECORDS = 64, 4096

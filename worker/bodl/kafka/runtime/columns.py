@@ -5,8 +5,8 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from bodl.stream.headers import compacted
-from bodl.stream.records import Records
+from bodl.read.headers import compacted
+from bodl.read.records import Records
 
 
 def _headers(messages: list[Any]) -> list[Any]:

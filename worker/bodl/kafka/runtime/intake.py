@@ -7,9 +7,9 @@ from typing import NamedTuple
 from bodl.kafka.clock import Clock
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.state.progress import Position
-from bodl.stream.merge import Batch, InputPartition, merge_runs
-from bodl.stream.merge_buffer import MergeBuffer
-from bodl.stream.records import Records
+from bodl.read.merge import Batch, InputPartition, merge_runs
+from bodl.read.merge_buffer import MergeBuffer
+from bodl.read.records import Records
 
 # Each batch adds an offset for every source to the journal, and a full journal costs a snapshot.
 # So a model with many sources leaves time between its batches, unless it has a backlog.

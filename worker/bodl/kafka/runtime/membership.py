@@ -27,7 +27,7 @@ from bodl.kafka.client.connection import FETCH_BYTES, Connection, explain
 from bodl.kafka.client.retry import Retry, is_refusal
 from bodl.kafka.clock import Clock
 from bodl.kafka.topics.layout import Layout
-from bodl.stream.merge import InputPartition
+from bodl.read.merge import InputPartition
 
 _LEAVE_S = 2.0
 _LOOK_UP_S = 0.5

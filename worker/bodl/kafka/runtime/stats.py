@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bodl.stream.quality.figures import Quality
+from bodl.core.quality.figures import Quality
 
 WorkerPhase = Literal["starting", "joining", "running", "stopping"]
 ModelPhase = Literal["restoring", "serving", "waiting"]  # Waiting for the schema registry.

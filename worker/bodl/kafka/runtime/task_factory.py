@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bodl.core.settings import StreamSettings
+from bodl.core.stages.join import JoinStage
 from bodl.errors import SettingsError, SnapshotError
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
+from bodl.read.codec.schema_source import SchemaSource
 from bodl.sections import Section
 from bodl.snapshot import unpack
 from bodl.storage.blocks import BlockLost, BlockStore
 from bodl.storage.model_file import open_model_file, read_model
-from bodl.stream.codec.schema_source import SchemaSource
-from bodl.stream.settings import StreamSettings
-from bodl.stream.stages.join import JoinStage
-from bodl.stream.task import PartitionTask, warm_up
+from bodl.task import PartitionTask, warm_up
 
 
 def read_model_file(path: Path) -> bytes:

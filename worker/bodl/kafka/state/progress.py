@@ -11,11 +11,11 @@ from operator import add, sub
 import msgspec
 from msgspec.structs import replace
 
+from bodl.core.quality.figures import Quality
 from bodl.errors import NewerFormatError, SnapshotError
 from bodl.kafka.state.app_settings import Choice
 from bodl.migrations.progress import PROGRESS_VERSION, migrate_progress
-from bodl.stream.merge import InputPartition
-from bodl.stream.quality.figures import Quality
+from bodl.read.merge import InputPartition
 
 EDITOR = "bodl-state"  # The owner of the records that the state commands write.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bodl.kafka.client.reader import Place
 from bodl.kafka.state.progress import Input, sources_of
 from bodl.kafka.topics.names import TopicNames
-from bodl.stream.merge import InputPartition
+from bodl.read.merge import InputPartition
 
 
 class Topic(NamedTuple):

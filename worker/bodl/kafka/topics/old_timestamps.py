@@ -6,7 +6,7 @@ import structlog
 
 from bodl.kafka.topics.configs import DEFAULT_RETENTION_MS
 from bodl.kafka.topics.layout import Layout
-from bodl.stream.records import Outputs
+from bodl.read.records import Outputs
 
 _REPEAT_MS = 600_000
 _SHARE_OF_RETENTION = 0.01  # The most that an output may lose by keeping its input's timestamp.

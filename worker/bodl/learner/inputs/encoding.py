@@ -10,7 +10,6 @@ import math
 
 import numpy as np
 
-from bodl.features.batch import Features, is_category
 from bodl.learner.inputs.scaling import is_usable, observe, scaled
 from bodl.learner.inputs.vocabulary import BINS, UNKNOWN, Vocabulary, find
 from bodl.learner.inputs.whitening import (
@@ -25,6 +24,7 @@ from bodl.learner.presets import Gains
 from bodl.native.arrays import Doubles, Floats, Int32s, Keys, Struct, Structs
 from bodl.native.jit import inlined, kernel
 from bodl.native.simd import LANES, trailing_zeros
+from bodl.read.batch import Features, is_category
 
 _TREND_RATE = 0.4
 _CHANGE_HORIZON = 2000

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import is_category
 from bodl.learner.inputs.scaling import is_usable, scaled
 from bodl.learner.inputs.vocabulary import EXTRA_INPUTS, UNKNOWN
 from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Struct, Structs, grown
@@ -32,6 +31,7 @@ from bodl.native.simd import (
     where_above,
 )
 from bodl.native.vector_math import log
+from bodl.read.batch import is_category
 
 _LAG_HORIZON = 32
 _HORIZON = 2000

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import is_category
 from bodl.learner.inputs.scaling import SCALE_FIELDS
 from bodl.learner.inputs.whitening import new_whitening
 from bodl.native.arrays import Floats, Int32s, Int64s, Keys, Struct, Structs, grown, struct_of
 from bodl.native.jit import inlined, kernel
+from bodl.read.batch import is_category
 
 BINS = 12
 EXTRA_INPUTS = 2 + BINS  # Those that follow an expanded column's own: change, residual and bins.

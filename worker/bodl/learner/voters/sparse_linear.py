@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.features.batch import is_category, is_token
 from bodl.learner.voters.voter import Example, Vote, Voter
 from bodl.native.arrays import Floats, Int64s, Struct, Structs, grown
 from bodl.native.jit import inlined, kernel
 from bodl.native.simd import LANES, load, store
 from bodl.native.vector_math import exp
+from bodl.read.batch import is_category, is_token
 
 MOST_WEIGHTS = 2**18
 BUCKET = 32

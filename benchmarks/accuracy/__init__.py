@@ -1,0 +1,1 @@
+"""How well bodl predicts and alerts."""

@@ -1,0 +1,1 @@
+"""What bodl does when workers and brokers fail."""

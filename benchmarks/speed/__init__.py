@@ -1,0 +1,1 @@
+"""What bodl costs in time and memory."""

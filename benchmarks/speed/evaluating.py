@@ -1,0 +1,79 @@
+"""How much of `bodl evaluate` on a CSV file is spent outside the learner."""
+
+import csv
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks.support.report import table
+from benchmarks.support.rig import spread
+from bodl.evaluation import evaluate
+from bodl.learner.learner import Learner
+from bodl_producers import open_source
+from harness.streams import Stream
+
+_REPEATS = (1, 5)
+
+
+def _write(stream: Stream, repeats: int, path: Path) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow([*stream.number_names, "label"])
+        for _ in range(repeats):
+            pairs = zip(stream.numbers.tolist(), stream.labels.tolist(), strict=True)
+            writer.writerows([*numbers, label] for numbers, label in pairs)
+
+
+def _seconds(path: Path) -> tuple[float, float]:
+    """CPU time in the learner, and outside it from opening the file to the summary."""
+    process, inside = Learner.process, []
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        start = time.thread_time()
+        answer = process(*arguments, **options)
+        inside.append(time.thread_time() - start)
+        return answer
+
+    with mock.patch.object(Learner, "process", timed):
+        start = time.thread_time()
+        evaluation = evaluate(open_source(path))
+        evaluation.warnings()
+        evaluation.summary()
+        return sum(inside), time.thread_time() - start - sum(inside)
+
+
+def _start_seconds(path: Path) -> float:
+    command = [sys.executable, "-m", "bodl", "evaluate", str(path), "--limit", "10", "--json"]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run(command, check=True, capture_output=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def evaluate_table(stream: Stream, rounds: int) -> str:
+    runs: dict[int, list[tuple[float, float]]] = {repeats: [] for repeats in _REPEATS}
+    starts = []
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {repeats: Path(folder, f"{repeats}.csv") for repeats in _REPEATS}
+        for repeats, path in paths.items():
+            _write(stream, repeats, path)
+        evaluate(open_source("sea:rows=100"))  # Loads the kernels.
+        for _ in range(rounds):
+            for repeats, path in paths.items():
+                runs[repeats].append(_seconds(path))
+            starts.append(_start_seconds(paths[1]))
+    lines = []
+    for repeats, pairs in runs.items():
+        rows = repeats * len(stream)
+        times = [
+            spread([1e6 * it / rows for it in side], ".1f") for side in zip(*pairs, strict=True)
+        ]
+        share = spread([outside / (inside + outside) for inside, outside in pairs], ".0%")
+        lines.append([f"{rows:,}", *times, share])
+    header = ["Rows", "In the learner, CPU µs a row", "Outside it, CPU µs a row", "Share outside"]
+    start = f"The whole command takes {spread(starts, '.1f')} s of CPU time for 10 rows."
+    return f"{table(header, lines, 0)}\n\n{start}"

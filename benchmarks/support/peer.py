@@ -1,0 +1,162 @@
+"""Runs the scripts in `peers/` in an environment of their own, and caches what they predict."""
+
+import functools
+import hashlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from bodl.learner.steps import NONE
+from harness.protocols import Protocol
+from harness.scoring import Scores
+from harness.streams import FOLDER, Stream
+
+_ENVIRONMENT = FOLDER / "peers"
+_SCRIPTS = Path(__file__).parents[1] / "peers"
+_PYTHON = _ENVIRONMENT / "bin" / "python"
+_INSTALLED = _ENVIRONMENT / "installed"
+_PACKAGES = {
+    "river": "River",
+    "vowpalwabbit": "Vowpal Wabbit",
+    "quixstreams": "Quix Streams",
+    "lightgbm": "LightGBM",
+}
+MODELS = {"arf": "River ARF", "srp": "River SRP", "vw": "Vowpal Wabbit"}
+PROBABILISTIC = {"arf": "River ARF", "srp": "River SRP", "vw-logistic": "Vowpal Wabbit, logistic"}
+
+
+def install() -> None:
+    print(f"Installing the peers into {_ENVIRONMENT}", file=sys.stderr)
+    subprocess.run([sys.executable, "-m", "venv", _ENVIRONMENT], check=True)
+    subprocess.run([_PYTHON, "-m", "pip", "install", "-q", "-U", "numpy", *_PACKAGES], check=True)
+    _INSTALLED.write_text(" ".join(_PACKAGES))
+
+
+def _python() -> str:
+    if not _INSTALLED.exists() or _INSTALLED.read_text() != " ".join(_PACKAGES):
+        install()
+    return str(_PYTHON)
+
+
+def command(script: str, *arguments: object) -> list[str]:
+    return [_python(), str(_SCRIPTS / f"{script}.py"), *map(str, arguments)]
+
+
+def site_packages() -> str:
+    """For a script that needs bodl's packages and a peer's."""
+    code = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    return subprocess.check_output([_python(), "-c", code], text=True).strip()
+
+
+@functools.cache
+def version(package: str) -> str:
+    code = f"import importlib.metadata as m; print(m.version({package!r}))"
+    return subprocess.check_output([_python(), "-c", code], text=True).strip()
+
+
+def versions(*packages: str) -> str:
+    return ", ".join(f"{_PACKAGES[package]} {version(package)}" for package in packages)
+
+
+def _classify(model: str, stream: Stream, delay: int, result: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "stream.npz"
+        np.savez(path, numbers=stream.numbers, codes=stream.codes, truth=stream.truth)
+        subprocess.run(command("classify", model, path, delay, result), check=True)
+
+
+def _read(result: Path, stream: Stream, delay: int = 0) -> Scores:
+    with np.load(result) as saved:
+        probabilities, (cpu, wall) = saved["probabilities"], saved["seconds"]
+    probabilities[: delay + 1] = 0  # Before any label, a peer can only know the classes from us.
+    predicted = np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), NONE)
+    return Scores(stream.truth, predicted, probabilities, cpu, wall)
+
+
+def timed(model: str, stream: Stream) -> Scores:
+    """A fresh run, whose times can be set beside others taken now."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder) / "result.npz"
+        _classify(model, stream, 0, result)
+        return _read(result, stream)
+
+
+def _cached(model: str, data: str, key: str, compute: Callable[[Path], None]) -> Path:
+    """The file of a peer's predictions, which change with its release and our scripts too."""
+    package = {"vw": "vowpalwabbit", "lightgbm": "lightgbm"}.get(model.split("-")[0], "river")
+    scripts = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SCRIPTS.glob("*.py")))))
+    name = f"{model}-{version(package)}-{scripts.hexdigest()[:8]}-{data}-{key}.npz"
+    result = FOLDER / "predictions" / name
+    if not result.exists():
+        print(f"Running {model} on {data}", file=sys.stderr)
+        result.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = result.with_suffix(".unfinished.npz")
+        compute(unfinished)
+        unfinished.replace(result)
+    return result
+
+
+def score(model: str, stream: Stream, delay: int = 0) -> Scores:
+    compute = functools.partial(_classify, model, stream, delay)
+    return _read(_cached(model, stream.name, f"{stream.digest}-{delay}", compute), stream, delay)
+
+
+def on_raw_events(model: str, protocol: Protocol, setup: dict[str, object]) -> np.ndarray:
+    """Each row's probability of the positive class, as far as the last row that is scored."""
+    whole = protocol.columns | {"scored": protocol.scored}
+    columns = {name: column[: protocol.end] for name, column in whole.items()}
+    settings = json.dumps(setup | {"delay_s": protocol.delay_s}, sort_keys=True)
+    digest = hashlib.sha256(settings.encode())
+    for column in columns.values():
+        digest.update(column.tobytes())
+
+    def compute(result: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "columns.npz"
+            np.savez(path, **columns)
+            subprocess.run(command("raw_events", model, path, settings, result), check=True)
+
+    with np.load(_cached(model, protocol.name, digest.hexdigest()[:12], compute)) as saved:
+        return saved["probabilities"]
+
+
+def detect(detector: str, error_streams: list[np.ndarray]) -> list[list[int]]:
+    """The rows at which River's "adwin" or "ddm" fires, for each stream of errors."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "errors.npz"
+        np.savez(path, *error_streams)
+        return json.loads(subprocess.check_output(command("detect", detector, path)))
+
+
+@functools.cache
+def _nannyml_python() -> str:
+    """NannyML pins old releases of what the other peers use, so it has its own environment."""
+    folder = FOLDER / "nannyml"
+    python = str(folder / "bin" / "python")
+    if not (folder / "installed").exists():
+        print(f"Installing NannyML into {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        # NannyML imports statsmodels, but does not list it.
+        subprocess.run([python, "-m", "pip", "install", "-q", "nannyml", "statsmodels"], check=True)
+        (folder / "installed").touch()
+    return python
+
+
+def nannyml_version() -> str:
+    code = "import importlib.metadata as m; print(m.version('nannyml'))"
+    return subprocess.check_output([_nannyml_python(), "-c", code], text=True).strip()
+
+
+def cbpe(scores: Scores, positive: int, delay: int, checkpoints: np.ndarray) -> np.ndarray:
+    """Estimates by checkpoint, by whether CBPE was refitted, and by figure."""
+    columns = {name: getattr(scores, name) for name in ("probabilities", "predicted", "truth")}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "predictions.npz"
+        np.savez(path, positive=positive, delay=delay, checkpoints=checkpoints, **columns)
+        script = _SCRIPTS / "cbpe.py"
+        return np.array(json.loads(subprocess.check_output([_nannyml_python(), script, path])))

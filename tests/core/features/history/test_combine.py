@@ -1,0 +1,61 @@
+"""Histories that are put together know every entity, about as one history would have."""
+
+import random
+
+import pytest
+
+from bodl.core.features.history import EntityHistory
+from tests.core.features.history.twin import HOUR, START, Event, enrich, peek
+
+
+def after(events, limit=100):
+    history = EntityHistory(["card"], limit)
+    enrich(history, events)
+    return history
+
+
+def probe(history, card):
+    return peek(history, Event((card,), START + 70 * HOUR, {"amount": 50.0, "fee": 1.0}))
+
+
+def test_an_entity_of_one_history_is_unchanged_whatever_the_order_of_classes_and_numbers():
+    ours = [Event(("a",), START + at * HOUR, {"fee": 1.0 + at}, label="ok") for at in range(40)]
+    theirs = [
+        Event(("b",), START + at * HOUR, {"amount": 40.0 + at, "fee": 2.0}, label=label)
+        for at, label in enumerate(["fraud", "ok", "odd", "fraud"])
+    ]
+    history, whole = after(ours), after(ours + theirs)
+    history.absorb(after(theirs))
+    restored = EntityHistory.from_state(history.state())
+    for card in "ab":
+        assert probe(history, card) == probe(restored, card) == pytest.approx(probe(whole, card))
+    later = [Event((card,), START + 71 * HOUR, {"fee": 3.0}, label="odd") for card in "bcb"]
+    for got, wanted in zip(enrich(history, later), enrich(whole, later), strict=True):
+        assert got == pytest.approx(wanted)
+
+
+def test_an_entity_of_both_has_the_events_and_labels_of_both():
+    rng = random.Random(0)
+    events = [
+        Event(("a",), START + at * HOUR, {"amount": rng.gauss(50, 5)}, label=label)
+        for at, label in enumerate(["ok"] * 57 + ["fraud", "ok", "fraud"])
+    ]
+    other = [Event(("z",), START, label="ok")] * 100
+    history = after(other + events[::2])
+    assert "card:label fraud age" not in probe(history, "a")
+    history.absorb(after(events[1::2]))
+    got, wanted = probe(history, "a"), probe(after(other + events), "a")
+    assert got.keys() == wanted.keys()
+    for name in ("events", "age", "gap", "latest label", "label fraud age", "label ok age"):
+        assert got[f"card:{name}"] == wanted[f"card:{name}"]
+    for name in ("amount mean", "usual gap", "labels", "label fraud share of 128"):
+        assert got[f"card:{name}"] == pytest.approx(wanted[f"card:{name}"], rel=0.15)
+
+
+def test_beyond_the_bound_the_least_recently_seen_make_way():
+    history = after([Event((card,), START + at * HOUR) for at, card in ((0, "a"), (3, "d"))], 3)
+    history.absorb(after([Event((card,), START + at * HOUR) for at, card in ((1, "b"), (2, "c"))]))
+    assert [card for card in "abcd" if probe(history, card)["card:events"]] == ["b", "c", "d"]
+    assert history.evictions == 1
+    history.absorb(after([]))
+    assert history.entities == 3

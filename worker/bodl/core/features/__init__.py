@@ -1,0 +1,1 @@
+"""What bodl works out from times, entities and text."""

@@ -1,0 +1,379 @@
+"""The label join: from records in order of arrival to the learner's steps.
+
+Memory holds only an index of the waiting events. What the stages keep for each is in the event log.
+A batch recalls the events that it needs into slots, and afterwards stores those that still wait.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from bodl.core.join import clock, cohorts, coverage, tables
+from bodl.core.join.answers import AnswerLog, FirstAnswers
+from bodl.core.join.closing import BURST_BYTES, CLOSED_PER_RECORD, tally_from
+from bodl.core.join.event_log import EventLog
+from bodl.core.join.fingerprints import fingerprints_of
+from bodl.core.join.label_texts import LabelTexts, lengths_of
+from bodl.core.join.layout import (
+    COUNTERS,
+    ENTRY_BYTES,
+    SETTLED_IDS,
+    SLOT,
+    STEP,
+    TOTALS,
+    Arrivals,
+    Join,
+    Rules,
+    Work,
+)
+from bodl.core.join.plan import Plan, Recalled
+from bodl.core.join.same_id import find_first_answers
+from bodl.core.join.sampling import id_keys
+from bodl.core.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
+from bodl.core.join.walk import walk
+from bodl.core.join.windows import Windows, windows_of
+from bodl.core.settings import JoinSettings
+from bodl.learner.steps import NONE, Steps
+from bodl.native.arrays import Int64s, Keys, Structs, grown
+from bodl.native.byte_rows import ByteRows, from_structs, to_structs
+from bodl.native.index import NO_ROW
+from bodl.read.batch import NO_TIME
+from bodl.read.inputs import Inputs, Rejection, RejectionCause
+from bodl.storage.blocks import BlockStore
+from bodl.storage.row_log import RowLog
+
+MOST_EARLY_LABELS = 200_000  # They are written with every snapshot.
+OWN_PART, HISTORY_PART = "join", "history"  # All that is kept of an event that is BARE.
+# The join's own part of an event's record. A model or a history is known by a serial number.
+ORIGIN = np.dtype(
+    [("partition", np.int32), ("weight", np.float32), ("model", np.int32), ("history", np.int32)]
+)
+NO_LOCK = nullcontext()
+_FOR_EVER_S = 1e12
+_MOST_CLASSES = 60_000  # A row holds a class in 16 bits.
+_SPARE_TEXTS = 4096
+_HISTORY_BYTES, _BYTES_PER_CHARACTER = 300, 16  # Reckoned for each entity, and for free text.
+
+
+def _milliseconds(seconds: float) -> int:
+    return max(round(min(seconds, _FOR_EVER_S) * 1000), 1)
+
+
+class LabelJoin:
+    def __init__(self, settings: JoinSettings, blocks: BlockStore) -> None:
+        self.settings = settings
+        self.texts = LabelTexts()
+        self.log = EventLog(blocks)
+        self.index_log = RowLog(blocks)
+        self.answer_log = AnswerLog(blocks)
+        self.has_time_field = False
+        self.parts = [OWN_PART]  # The names of a record's parts, in order. It only ever grows.
+        self.model = self.history = 0  # The serial numbers of the present ones.
+        totals = np.zeros(1, TOTALS)
+        totals["share"], totals["burst_bytes"], totals["first_waiting"] = 1, BURST_BYTES, NO_ROW
+        self.join = Join(
+            totals=totals,
+            clock=clock.new_clock(),
+            cohorts=cohorts.new_cohorts(),
+            coverage=coverage.new_coverage(),
+            events=tables.new_table(EVENT),
+            early=tables.new_table(EARLY_LABEL),
+            settled=tables.new_table(SETTLED_ID),
+            classes=np.zeros(0, np.uint64),
+            block_events=self.log.live,
+            answers=self.answer_log.answers,
+        )
+        self._work = _new_work(np.zeros(0, STEP), np.zeros(0, SLOT), 0)
+        self._origins = np.zeros(0, ORIGIN)  # By slot.
+        self._known_classes = 0  # How many of the learner's are among the join's.
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return {name: int(self.join.totals[0][name]) for name in COUNTERS}
+
+    @property
+    def pending(self) -> int:
+        """Events that wait for their labels, or for their windows to close."""
+        return int(self.join.totals[0]["waiting"])
+
+    @property
+    def unmatched(self) -> int:
+        """Labels that wait for their events."""
+        return int(self.join.early.sizes[0]["count"])
+
+    @property
+    def share(self) -> float:
+        """Of the events that would wait, how many the bounds have room for."""
+        return float(self.join.totals[0]["share"])
+
+    @property
+    def windows(self) -> Windows:
+        join, totals = self.join, self.join.totals[0]
+        oldest = int(join.events.rows[totals["first_waiting"]]["number"]) if self.pending else None
+        timeout_ms = _milliseconds(self.settings.label_timeout_s)
+        return windows_of(join.coverage[0], join.cohorts, oldest, timeout_ms)
+
+    @property
+    def block_names(self) -> list[str]:
+        return self.log.block_names + self.index_log.block_names + self.answer_log.block_names
+
+    def plan(
+        self,
+        inputs: Inputs,
+        times_ms: Sequence[int],
+        timestamps_ms: Sequence[int],
+        partitions: Int64s,
+        classes: Sequence[str],
+        max_classes: int,
+        lock: AbstractContextManager[Any] = NO_LOCK,
+    ) -> Plan:
+        """Take the records in, and say what must be done about them. `store` must follow.
+
+        `classes` are the learner's. `max_classes` is 0 where a label adds no class.
+        `lock` is held while anything changes that `first_answers` reads.
+        """
+        if len(classes) > self._known_classes:
+            self.add_classes(classes[self._known_classes :])
+            self._known_classes = len(classes)
+        rules = self._rules(inputs, max_classes)
+        batch = self._arrivals(inputs, times_ms, timestamps_ms, partitions, rules)
+        work = self._make_space(len(inputs.ids), rules)
+        with lock:
+            most_classes = min(len(self.texts), len(self.join.classes))
+            answers = self.answer_log.make_space(len(inputs.ids), most_classes)
+            self.join = self.join._replace(answers=answers)
+            walk(self.join, rules, batch, work)
+
+        totals = self.join.totals[0]
+        steps, slots = work.steps[: totals["steps"]], work.slots[: totals["slots"]]
+        recalled = self._recall(slots, partitions) if len(slots) else None
+        rejected = inputs.rejected | {
+            position: _too_many_classes(inputs.labels[position] or "", rules.max_classes)
+            for position in np.flatnonzero(work.refused).tolist()
+        }
+        noted = learned = self._steps(inputs, steps, "noted")
+        if rules.timeout_class or not np.array_equal(steps["noted"], steps["learned"]):
+            steps = steps[(steps["row"] != NONE) | (steps["learned"] != 0)]
+            learned = self._steps(inputs, steps, "learned")
+        scored = ~steps["is_repeat"]
+        if recalled and recalled.other_model.any():
+            scored &= ~np.isin(steps["slot"], recalled.slots[recalled.other_model])
+        self._forget_texts()
+        stored = np.flatnonzero(slots["row"] != NO_ROW)
+        positions = steps["position"].copy()
+        places = np.where(steps["row"] == NONE, NONE, work.new_answers[positions])
+        slot_plan = len(slots), recalled, stored
+        return Plan(
+            learned, positions, scored, noted, rejected, *slot_plan, places, work.first_answers
+        )
+
+    def first_answers(self, inputs: Inputs) -> list[FirstAnswers]:
+        """For those of these records that would be repeats. Nothing changes."""
+        if not any(inputs.ids):
+            return []
+        fingerprints = fingerprints_of(inputs, self.has_time_field)
+        places = np.empty(len(fingerprints), np.int64)
+        find_first_answers(self.answer_log.answers, fingerprints, places)
+        return self.answer_log.read(places)
+
+    def store(self, plan: Plan, parts: Mapping[str, ByteRows]) -> None:
+        """Log what the stages keep for the plan's `stored` slots."""
+        rows = self._work.slots["row"][plan.stored]
+        self.append(rows, self._origins[plan.stored], parts)
+
+    def append(self, rows: Int64s, origins: Structs, parts: Mapping[str, ByteRows]) -> None:
+        self.parts += [name for name in parts if name not in self.parts]
+        if not len(rows):
+            return
+        known = _parts_or_empty(len(rows), {**parts, OWN_PART: from_structs(origins)})
+        is_whole = self.join.events.rows["flags"][rows] & BARE == 0
+        if not is_whole.all():
+            for name in parts.keys() - {OWN_PART, HISTORY_PART}:
+                known[name] = known[name]._replace(lengths=known[name].lengths * is_whole)
+        self.log.append(self.join.events, rows, [known[name] for name in self.parts])
+
+    def read(self, keys: Keys, blocks: Int64s, words: Int64s) -> dict[str, ByteRows]:
+        parts = self.log.read(keys, blocks, words, len(self.parts))
+        return _parts_or_empty(len(keys), dict(zip(self.parts, parts, strict=True)))
+
+    def _rules(self, inputs: Inputs, max_classes: int) -> Rules:
+        settings, timeout_class = self.settings, 0
+        if settings.timeout_label is not None:
+            [timeout_class] = self.add_classes([settings.timeout_label])
+        return Rules(
+            max_events=min(settings.max_pending, 2**30),
+            max_bytes=min(settings.max_pending_bytes, 2**60),
+            max_early=min(settings.max_pending, MOST_EARLY_LABELS),
+            max_classes=min(max_classes, _MOST_CLASSES),
+            timeout_ms=_milliseconds(settings.label_timeout_s),
+            kept_ms=_milliseconds(settings.label_timeout_s + settings.grace_s),
+            timeout_class=timeout_class,
+            corrections=settings.corrections,
+            has_history=bool(inputs.kinds and inputs.kinds.entity_keys.shape[1]),
+        )
+
+    def add_classes(self, names: Sequence[str]) -> list[int]:
+        """The place of each, from 1."""
+        known, places = self.join.classes[: self.join.totals[0]["class_end"]].tolist(), []
+        for key in self.texts.keys(names).tolist():
+            if key not in known:
+                known += [0] * (0 not in known)
+                known[known.index(0)] = key
+                self.set_classes(np.array(known, np.uint64))
+            places.append(known.index(key) + 1)
+        return places
+
+    def set_classes(self, keys: Keys) -> None:
+        self.join = self.join._replace(classes=keys)
+        self.join.totals["class_end"] = len(keys)
+        self.join.totals["classes"] = np.count_nonzero(keys)
+
+    def _arrivals(
+        self,
+        inputs: Inputs,
+        times_ms: Sequence[int],
+        timestamps_ms: Sequence[int],
+        partitions: Int64s,
+        rules: Rules,
+    ) -> Arrivals:
+        count, labels = len(inputs.ids), self.texts.keys(inputs.labels)
+        is_event, nothing = np.array(inputs.has_features, np.bool_), np.zeros(count, np.int64)
+        knows_ids = self.join.events.sizes[0]["count"] or self.join.settled.sizes[0]["count"]
+        holds = rules.timeout_class or rules.corrections or knows_ids
+        needs_ids = holds or not (is_event.all() and labels.all())
+        times = np.array(times_ms, np.int64)
+        derived_bytes = nothing
+        if kinds := inputs.kinds:
+            characters = np.append(0, np.cumsum(kinds.texts.spans[:, 3] - kinds.texts.spans[:, 2]))
+            derived_bytes = np.diff(characters[kinds.texts.starts]) * _BYTES_PER_CHARACTER
+            derived_bytes += np.count_nonzero(kinds.entity_keys, axis=1) * _HISTORY_BYTES
+        weights = np.full(count, np.nan) if inputs.weights is None else inputs.weights
+        return Arrivals(
+            keys=id_keys(inputs.ids) if needs_ids else nothing.view(np.uint64),
+            labels=labels,
+            is_event=is_event,
+            widths=np.diff(inputs.features.starts),
+            id_lengths=lengths_of(inputs.ids) if needs_ids else nothing,
+            label_lengths=lengths_of(inputs.labels) if needs_ids else nothing,
+            derived_bytes=derived_bytes,
+            times_ms=np.where(times == NO_TIME, NO_TIME, _within_reach(times)),
+            timestamps_ms=_within_reach(
+                np.array(timestamps_ms if self.has_time_field else (), np.int64)
+            ),
+            weights=weights.astype(np.float32),
+            partitions=partitions,
+            fingerprints=fingerprints_of(inputs, self.has_time_field),
+        )
+
+    def _make_space(self, records: int, rules: Rules) -> Work:
+        join, classes = self.join, self.join.classes
+        if len(classes) < rules.max_classes:
+            classes = grown(classes, rules.max_classes)
+        self.join = join._replace(
+            events=tables.with_space(join.events, records, rules.max_events),
+            early=tables.with_space(join.early, records, rules.max_early),
+            settled=tables.with_space(join.settled, SETTLED_IDS, SETTLED_IDS),
+            classes=classes,
+            block_events=self.log.live,
+        )
+        # A refill is less than twice an event's least size.
+        closing = 2 * CLOSED_PER_RECORD * records + BURST_BYTES // ENTRY_BYTES
+        most = 2 * records + min(closing, self.pending + records)
+        steps, slots = self._work[:2]
+        if most > len(steps):
+            steps, slots = np.zeros(2 * most, STEP), np.zeros(2 * most, SLOT)
+        self._work = _new_work(steps, slots, records)
+        return self._work
+
+    def _recall(self, slots: Structs, partitions: Int64s) -> Recalled | None:
+        origins = self._origins = np.empty(len(slots), ORIGIN)
+        origins["partition"], origins["model"] = partitions[slots["position"]], self.model
+        origins["weight"], recalled = np.nan, None
+        if len(chosen := np.flatnonzero(slots["block"])):
+            parts = self.read(*(slots[name][chosen] for name in ("key", "block", "word")))
+            stored = origins[chosen] = to_structs(parts[OWN_PART], ORIGIN)
+            others = stored["model"] != self.model, stored["history"] != self.history
+            recalled = Recalled(chosen, parts, *others)
+        steps = self._work.steps[: self.join.totals[0]["steps"]]
+        if (is_weighted := ~np.isnan(steps["weight"])).any():
+            held = steps[is_weighted & (steps["row"] != NONE) & (steps["slot"] != NONE)]
+            origins["weight"][held["slot"]] = held["weight"]
+        if not np.isnan(origins["weight"]).all():  # The event's own, or an earlier label's.
+            lacking = (steps["row"] == NONE) & ~is_weighted
+            steps["weight"][lacking] = origins["weight"][steps["slot"][lacking]]
+        origins["weight"] = np.where(np.isnan(slots["weight"]), origins["weight"], slots["weight"])
+        origins["history"] = self.history
+        return recalled
+
+    def _steps(self, inputs: Inputs, steps: Structs, label: str) -> Steps:
+        rows, slots, weights = steps["row"].copy(), steps["slot"].copy(), steps["weight"].copy()
+        labels = self.texts.texts(steps[label])
+        return Steps(inputs.features, rows, labels, slots, weights, keeps_slots=True)
+
+    def _forget_texts(self) -> None:
+        if len(self.texts) > 2 * (self.unmatched + self.join.totals[0]["classes"]) + _SPARE_TEXTS:
+            early = self.join.early.rows
+            used = early["label"][early["key"] != 0].tolist() + self.join.classes.tolist()
+            self.texts.keep_only(used)
+
+    def change_model(self) -> None:
+        """Another model has taken over. Waiting events stay, to be predicted afresh."""
+        self.model += 1
+        self.answer_log.change_model()
+        self._known_classes = 0
+        used = np.zeros(len(self.join.classes) + 1, np.bool_)
+        used[self.join.events.rows["label"]] = True
+        self.set_classes(np.trim_zeros(self.join.classes * used[1:], "b"))
+
+    def forget_events(self) -> None:
+        """Give up on every waiting event."""
+        self.join.totals["evicted_events"] += self.pending
+        self.set_events(np.zeros(0, EVENT))
+
+    def set_events(self, rows: Structs) -> None:
+        """Take these rows over, in place of the table of events."""
+        self.index_log.clear()
+        self.join = self.join._replace(events=tables.table_of(rows))
+        self.count_events()
+        self.log.count_live(self.join.events)
+
+    def count_events(self) -> None:
+        rows, totals = self.join.events.rows, self.join.totals
+        is_waiting = (rows["key"] != 0) & (rows["flags"] & LEARNED == 0)
+        totals["waiting"], totals["first_waiting"] = np.count_nonzero(is_waiting), NO_ROW
+        totals["waiting_bytes"] = rows["size"].sum(where=is_waiting, dtype=np.int64)
+        totals["learned_bytes"] = rows["size"].sum(where=~is_waiting, dtype=np.int64)
+        self.join.cohorts.rows["events"] = self.join.cohorts.rows["labels"] = 0
+        tally_from(self.join, 0, 1)
+        if is_waiting.any():
+            first = rows["number"].min(where=is_waiting, initial=np.iinfo(np.int64).max)
+            totals["first_waiting"] = (rows["number"] == first).argmax()
+
+    def set_early_labels(self, rows: Structs) -> None:
+        self.join = self.join._replace(early=tables.table_of(rows))
+        self.join.totals["early_bytes"] = rows["size"].sum()
+
+
+def _within_reach(times_ms: Int64s) -> Int64s:
+    return times_ms.clip(-clock.FARTHEST_MS, clock.FARTHEST_MS)
+
+
+def _new_work(steps: Structs, slots: Structs, records: int) -> Work:
+    places = np.full(records, NONE), np.full(records, NONE)
+    return Work(steps, slots, np.zeros(records, np.bool_), *places)
+
+
+def _parts_or_empty(count: int, parts: dict[str, ByteRows]) -> dict[str, Any]:
+    nothing = np.zeros(count, np.int64)
+    return defaultdict(lambda: ByteRows(nothing, nothing, np.zeros(0, np.uint8)), parts)
+
+
+def _too_many_classes(label: str, limit: int) -> Rejection:
+    return Rejection(
+        RejectionCause.TOO_MANY_CLASSES,
+        f"The label {label[:100]!r} is new, and the model is at its limit of {limit} classes. "
+        "Check that --label-field names a class and not a quantity, or raise --max-classes.",
+    )

@@ -1,0 +1,113 @@
+"""The join as a snapshot section and back. The names here are part of the format."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bodl.core.join.clock import WITNESS, new_clock
+from bodl.core.join.cohorts import COHORT, cohorts_of, live_cohorts
+from bodl.core.join.label_join import ORIGIN, LabelJoin
+from bodl.core.join.layout import STORED_TOTALS
+from bodl.core.join.tables import EARLY_LABEL, EVENT, SETTLED_ID, in_order, table_of
+from bodl.core.join.texts import pack_texts, unpack_texts
+from bodl.native.arrays import Arrays, Int64s, Structs, copied
+from bodl.native.byte_rows import ByteRows
+from bodl.sections import Section
+
+
+def save_join(table: LabelJoin, *, by_change: bool) -> Section:
+    """With `by_change`, a large index goes to blocks, as far as it has changed since last time."""
+    join, events = table.join, table.join.events
+    facts, arrays = table.log.state(events)
+    facts |= {
+        "totals": {name: int(join.totals[0][name]) for name in STORED_TOTALS},
+        "share": table.share,
+        "clock": _facts(join.clock.state),
+        "timeline": _facts(join.cohorts.state, "first", "last"),
+        "coverage": _facts(join.coverage),
+        "classes": table.texts.texts(join.classes[: join.totals[0]["class_end"]]),
+        "parts": list(table.parts),
+        "model": table.model,
+        "history": table.history,
+        "index": None,
+    }
+    facts["answers"], answers = table.answer_log.state(by_change=by_change)
+    arrays |= answers
+    if by_change:
+        changed = np.flatnonzero(events.changed)
+        used = int(events.sizes[0]["used"])
+        facts["index"] = table.index_log.save({"events": events.rows}, used, changed)
+        events.changed[changed] = False
+    if facts["index"] is None:
+        arrays |= copied({"events": in_order(events)})
+    arrays |= copied({"early": in_order(join.early), "settled": in_order(join.settled)})
+    witnesses = join.clock.witnesses[: join.clock.state[0]["times"]]
+    arrays |= copied({"witnesses": witnesses, "cohorts": live_cohorts(join.cohorts)})
+    arrays["early_texts"] = pack_texts(map(str, table.texts.texts(arrays.pop("early.label"))))
+    return Section(facts, arrays)
+
+
+def _facts(struct: Structs, *left_out: str) -> dict[str, Any]:
+    return {it: struct[0][it].tolist() for it in struct.dtype.names or () if it not in left_out}
+
+
+def _fill(struct: Structs, facts: dict[str, Any], *left_out: str) -> None:
+    for name in _facts(struct, *left_out):
+        struct[name] = facts[name]
+
+
+def _rows(arrays: Arrays, name: str, item: np.dtype[Any]) -> Structs:
+    fields: tuple[str, ...] = item.names or ()
+    rows = np.zeros(len(arrays[f"{name}.{fields[0]}"]), item)
+    for field in fields:
+        if (name, field) != ("early", "label"):
+            rows[field] = arrays[f"{name}.{field}"]
+    return rows
+
+
+def load_join(table: LabelJoin, section: Section) -> None:
+    """Into a new join."""
+    facts, arrays = section
+    for name in STORED_TOTALS:
+        table.join.totals[name] = facts["totals"][name]
+    table.join.totals["share"] = facts["share"]
+    table.parts, table.model, table.history = list(facts["parts"]), facts["model"], facts["history"]
+    table.set_classes(table.texts.keys(facts["classes"]))
+    early = _rows(arrays, "early", EARLY_LABEL)
+    early["label"] = table.texts.keys(unpack_texts(arrays["early_texts"]))
+    table.set_early_labels(early)
+    if facts["index"] is None:
+        events = _rows(arrays, "events", EVENT)
+    else:
+        events = np.zeros(facts["index"]["count"], EVENT)
+        table.index_log.load(facts["index"], {"events": events})
+    clock, cohorts = new_clock(), cohorts_of(_rows(arrays, "cohorts", COHORT))
+    witnesses = _rows(arrays, "witnesses", WITNESS)
+    clock.witnesses[: len(witnesses)] = witnesses
+    _fill(clock.state, facts["clock"])
+    _fill(cohorts.state, facts["timeline"], "first", "last")
+    _fill(table.join.coverage, facts["coverage"])
+    table.join = table.join._replace(
+        clock=clock,
+        cohorts=cohorts,
+        events=table_of(events),
+        settled=table_of(_rows(arrays, "settled", SETTLED_ID)),
+    )
+    table.answer_log.restore(facts["answers"], arrays)
+    table.count_events()
+    table.log.restore(facts, arrays, table.join.events)
+
+
+def log_slots(
+    table: LabelJoin,
+    slots: Int64s,
+    partition: int,
+    export: Callable[[Int64s], Mapping[str, ByteRows]],
+) -> None:
+    """Format version 1 has each waiting event in one of the learner's slots, and no partitions."""
+    origins = np.zeros(len(slots), ORIGIN)
+    origins["partition"], origins["weight"] = partition, np.nan
+    table.join.early.rows["partition"] = partition
+    if len(slots):
+        table.append(np.arange(len(slots)), origins, export(slots))

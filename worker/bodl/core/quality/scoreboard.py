@@ -1,0 +1,123 @@
+"""Running figures about a partition. They score the prediction that was emitted."""
+
+from collections import deque
+
+import numpy as np
+
+from bodl.core.quality.live import LiveQuality
+from bodl.learner.steps import NONE, Results
+from bodl.native.arrays import Flags, Floats, Int64s
+from bodl.native.jit import kernel
+from bodl.sections import Section
+
+WINDOW = 1000  # Labels for accuracy and log loss; inputs for the share of dead letters.
+_LEAST_PROBABILITY = 1e-7  # Given to a class that the model did not know, to keep the loss finite.
+_TOTALS = ("scored", "correct", "scored_by_this_model", "digest")
+_SCORED, _CORRECT, _SCORED_BY_THIS_MODEL, _DIGEST = range(len(_TOTALS))
+
+
+@kernel
+def _score(results: Results, totals: Int64s, hits: Flags, likelihoods: Floats) -> None:
+    for step in range(len(results.labels)):
+        label = results.labels[step]
+        if label != NONE:
+            place = totals[_SCORED_BY_THIS_MODEL] % WINDOW
+            hits[place] = results.predicted[step] == label
+            known = label < results.known_classes[step]
+            likelihoods[place] = results.probabilities[step, label] if known else 0.0
+            totals[_SCORED] += 1
+            totals[_SCORED_BY_THIS_MODEL] += 1
+            totals[_CORRECT] += hits[place]
+
+
+@kernel
+def _stir(digest: np.uint64, word: np.uint64) -> np.uint64:
+    digest = (digest ^ word) * np.uint64(0x9E3779B97F4A7C15)
+    return digest ^ digest >> np.uint64(32)
+
+
+@kernel
+def _extend_digest(results: Results, totals: Int64s) -> None:
+    digest = np.uint64(totals[_DIGEST])
+    for step in range(len(results.labels)):
+        digest = _stir(digest, np.uint64(results.model_steps[step]))
+        digest = _stir(digest, np.uint64(results.predicted[step] - NONE))
+        # The array's width depends on the batch, so only the known classes go in.
+        for label in range(results.known_classes[step]):
+            bits = np.float32(results.probabilities[step, label]).view(np.uint32)
+            digest = _stir(digest, np.uint64(bits))
+        digest >>= np.uint64(1)  # So that it fits a signed integer, wherever it is stored.
+    totals[_DIGEST] = digest
+
+
+class Scoreboard:
+    def __init__(self) -> None:
+        self._totals = np.zeros(len(_TOTALS), np.int64)
+        # Two rings, with an entry for each of the latest labels.
+        self._hits = np.zeros(WINDOW, np.bool_)
+        self._likelihoods = np.zeros(WINDOW, np.float32)  # The probability of the true class.
+        self.live = LiveQuality()
+        self._inputs = 0
+        self._rejections: deque[int] = deque(maxlen=WINDOW)  # Which of the inputs, by number.
+
+    @property
+    def counters(self) -> dict[str, int]:
+        scored, correct = self._totals[[_SCORED, _CORRECT]].tolist()
+        return {"records": self._inputs, "scored": scored, "correct": correct}
+
+    @property
+    def digest(self) -> int:
+        return int(self._totals[_DIGEST])
+
+    @property
+    def recent_rejections(self) -> tuple[int, int]:
+        """How many of the latest inputs were dead letters, and out of how many."""
+        first = max(self._inputs - WINDOW, 0)
+        return sum(number >= first for number in self._rejections), self._inputs - first
+
+    def record(self, rows: Int64s, results: Results, inputs: int, rejected: list[int]) -> None:
+        """Take in a batch of so many inputs, with the ascending positions of the rejected.
+
+        `rows` are those of its steps.
+        """
+        self.live.record(rows, results)
+        _score(results, self._totals, self._hits, self._likelihoods)
+        _extend_digest(results, self._totals)
+        self._rejections += [self._inputs + position for position in rejected]
+        self._inputs += inputs
+
+    def forget_recent(self) -> None:
+        """Start the rolling figures afresh, for another model."""
+        self._totals[_SCORED_BY_THIS_MODEL] = 0
+        self.live = LiveQuality()
+
+    def recent(self) -> dict[str, float]:
+        """Accuracy and log loss over the latest labels, or nothing before the first."""
+        count = self._totals[_SCORED_BY_THIS_MODEL]
+        if not count:
+            return {}
+        likelihoods = np.maximum(self._likelihoods[:count], _LEAST_PROBABILITY, dtype=np.float64)
+        accuracy, log_loss = self._hits[:count].mean(), -np.log(likelihoods).mean()
+        return {"accuracy": float(accuracy), "log_loss": float(log_loss)}
+
+    def state(self) -> Section:
+        return Section(
+            dict(zip(_TOTALS, self._totals.tolist(), strict=True)) | {"inputs": self._inputs},
+            {
+                "hits": self._hits.copy(),
+                "likelihoods": self._likelihoods.copy(),
+                "rejections": np.array(self._rejections, np.int64),
+                **self.live.stored(),
+            },
+        )
+
+    @classmethod
+    def from_state(cls, section: Section) -> "Scoreboard":
+        facts, arrays = section
+        board = cls()
+        board._totals[:] = [facts[name] for name in _TOTALS]
+        board._hits[:], board._likelihoods[:] = arrays["hits"], arrays["likelihoods"]
+        board.live.restore(arrays)
+        board._inputs = facts["inputs"]
+        board._rejections += arrays["rejections"].tolist()
+        return board

@@ -1,1 +1,0 @@
-"""From a record's fields to the learner's features."""

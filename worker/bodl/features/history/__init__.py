@@ -1,5 +1,0 @@
-"""What each entity has done so far, as features of its next event. See docs/history.md."""
-
-from bodl.features.history.entity_history import DEFAULT_MAX_ENTITIES, EntityHistory, warm_up
-
-__all__ = ["DEFAULT_MAX_ENTITIES", "EntityHistory", "warm_up"]

@@ -1,0 +1,257 @@
+"""Finding the id, the features and the label in a decoded record of anybody's design."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from bodl.read.batch import FeatureValue, features_from_rows
+from bodl.read.inputs import (
+    MAX_CLASS_BYTES,
+    MAX_ESCAPED_CLASS_BYTES,
+    MAX_ID_BYTES,
+    Inputs,
+    Rejection,
+    RejectionCause,
+)
+from bodl.read.kinds import Kind, KindReader, KindValues
+from bodl.read.readings import Reading, read_as_trained
+from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
+from bodl.read.weights import WeightReader
+from bodl_schemas import canonical_class, canonical_id
+from bodl_schemas.connect import Payload, patterns_inside
+from bodl_schemas.fields import INSIDE, SCALARS, WORDS, FieldRoles, matches
+from bodl_schemas.times import seconds_in
+
+
+class Extracted(NamedTuple):
+    id: str
+    features: dict[str, FeatureValue] | None
+    label: str | None
+    kinds: KindValues | None = None
+    weight: float | None = None
+
+
+def gather(outcomes: Iterable[Extracted | Rejection], reader: KindReader | None = None) -> Inputs:
+    rejected, extracted = {}, []
+    for position, outcome in enumerate(outcomes):
+        if isinstance(outcome, Rejection):
+            # Its traceback would keep the decoded record alive.
+            rejected[position] = Rejection(outcome.reason, outcome.message)
+            outcome = Extracted("", None, None)
+        extracted.append(outcome)
+    weights = [record.weight for record in extracted]
+    return Inputs(
+        features_from_rows(record.features or () for record in extracted),
+        [record.features is not None for record in extracted],
+        [record.id for record in extracted],
+        [record.label for record in extracted],
+        rejected,
+        reader.columns([it.kinds or reader.nothing for it in extracted]) if reader else None,
+        None if weights.count(None) == len(weights) else np.array(weights, np.float64),
+    )
+
+
+def read_text_values(
+    features: dict[str, Any],
+    words: Mapping[str, bool | None],
+    is_numeric: Callable[[str], bool] | None,
+) -> None:
+    """Replace the text that stands for a boolean, for no value or, in some fields, for a number."""
+    for name, value in features.items():
+        if type(value) is str:
+            if (word := value.lower()) in words:
+                features[name] = words[word]
+            elif is_numeric and is_numeric(name):
+                features[name] = seconds_in(value)
+
+
+def without_texts(readings: Mapping[str, Reading], kinds: KindReader | None) -> dict[str, Reading]:
+    """Free text is cut into the same words however its column was read."""
+    kind_of = {name: kinds and kinds.kind_of(name) for name in readings}
+    return {
+        name: readings[name] for name, it in kind_of.items() if not it or it[0] is not Kind.TEXT
+    }
+
+
+class Extractor:
+    """Gives a record's id, features and label, each checked against the limits."""
+
+    def __init__(
+        self,
+        mapping: FieldMapping,
+        limits: Limits,
+        kinds: FieldKinds | None = None,
+        readings: Mapping[str, Reading] | None = None,
+    ) -> None:
+        self.kind_reader = KindReader(kinds) if kinds else None
+        self.readings = without_texts(readings or {}, self.kind_reader)
+        self._mapping = mapping
+        self._limits = limits
+        self._id_from_key = mapping.id_field == KEY_AS_ID
+        self.roles = roles = FieldRoles(
+            label_field=mapping.label_field,
+            id_field=FieldMapping.id_field if self._id_from_key else mapping.id_field,
+            features=mapping.features,
+            ignore=mapping.ignore,
+            wanted=(*(kinds.paths if kinds else ()), *filter(None, [mapping.weight_field])),
+            max_depth=limits.max_depth,
+            max_features=limits.max_features,
+            literal=mapping.literal,
+            id_from_key=self._id_from_key,
+        )
+        self.weights = WeightReader(mapping.weight_field) if mapping.weight_field else None
+        self.left_out = roles.left_out
+        self._words: Mapping[str, bool | None] = {} if mapping.literal else WORDS
+        self.is_numeric = self._matcher(mapping.numeric)
+        features, ignore, numeric = map(
+            patterns_inside, (mapping.features, mapping.ignore, mapping.numeric)
+        )
+        self._in_payload = replace(roles, features=features, ignore=ignore), self._matcher(numeric)
+
+    def _matcher(self, patterns: tuple[str, ...]) -> Callable[[str], bool]:
+        spell = self.roles.spell
+        return functools.lru_cache(maxsize=4096)(
+            lambda name: matches(patterns, name, INSIDE + name, spell=spell)
+        )
+
+    def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Extracted:
+        """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature."""
+        if label_only and self._id_from_key and type(record) in SCALARS:
+            record = {self._mapping.label_field: record}
+        if not isinstance(record, dict):
+            raise Rejection(
+                RejectionCause.UNDECODABLE,
+                "The value is not a JSON object or an Avro record. Send one, with named fields.",
+            )
+        roles, is_numeric = (
+            self._in_payload if type(record) is Payload else (self.roles, self.is_numeric)
+        )
+        identifier, features, label = roles.split(record)
+        is_late_label = label is not None and (identifier is not None or self._id_from_key)
+        if self.readings and features:
+            read_as_trained(features, self.readings)
+        weight = None
+        if self.weights and features:
+            weight = self.weights.take(features)
+            if is_late_label and not features:
+                features = None  # A late label that says how much it counts.
+        kinds = self.kind_reader.take(features) if self.kind_reader and features else None
+        if kinds and is_late_label and not (features or kinds.has_more_than_time):
+            features = kinds = None  # A late label that says when it came.
+        words = self._words
+        if features:
+            read_text_values(features, words, is_numeric if self._mapping.numeric else None)
+        # "True" keeps its spelling as a class, because subscribers compare predictions with it.
+        if type(label) is str and words.get(label.lower(), label) is None:
+            label = None
+        extracted = Extracted(
+            id_in_key(key) if self._id_from_key else _checked_id(identifier),
+            None if label_only else features,
+            _checked_label(label, self._mapping.literal),
+            kinds,
+            weight,
+        )
+        if extracted.features is None:
+            self._check_label_alone(extracted, label_only)
+        elif len(extracted.features) > self._limits.max_features:
+            raise Rejection(
+                RejectionCause.TOO_MANY_FEATURES,
+                f"The record has {len(extracted.features)} features, and the limit is "
+                f"{self._limits.max_features}. Raise --max-features, or --ignore some.",
+            )
+        return extracted
+
+    def _check_label_alone(self, extracted: Extracted, label_only: bool) -> None:
+        label_field, id_field = self._mapping.label_field, self._mapping.id_field
+        if extracted.label is None and label_only:
+            raise Rejection(
+                RejectionCause.BAD_LABEL,
+                f"The record is on the labels topic, but has no {label_field!r}. "
+                "Name the label's field with --label-field.",
+            )
+        if extracted.label is None:
+            raise Rejection(
+                RejectionCause.EMPTY,
+                f"The record has neither features nor a label ({label_field!r}). "
+                "Check --features, --ignore and --label-field.",
+            )
+        if not extracted.id:
+            raise Rejection(
+                RejectionCause.BAD_ID,
+                f"The record has a label, but no features and no id ({id_field!r}) to join it by. "
+                f"Name the id's field with --id-field, or give --id-field {KEY_AS_ID}.",
+            )
+
+
+def id_in_key(key: bytes | None) -> str:
+    """Raises Rejection."""
+    return _checked_id(_key_text(key))
+
+
+def _key_text(key: bytes | None) -> str | None:
+    """A key as text or, if it is binary, in hexadecimal."""
+    if key is None:
+        return None
+    try:
+        text = key.decode()
+    except UnicodeDecodeError:
+        return key.hex()
+    return text if text.isprintable() else key.hex()
+
+
+def _checked_id(identifier: object) -> str:
+    if identifier is None:
+        return ""
+    try:
+        text = canonical_id(identifier)
+        if "\0" not in text and len(text.encode()) <= MAX_ID_BYTES:
+            return text
+    except ValueError:
+        pass
+    raise Rejection(
+        RejectionCause.BAD_ID,
+        f"The id cannot be used. Send a finite number, or up to {MAX_ID_BYTES} bytes of valid "
+        "text with no NUL.",
+    )
+
+
+def class_named(label: Any) -> str | None:
+    """The class that a new model takes a label for, if any."""
+    if type(label) is str and WORDS.get(label.lower(), label) is None:
+        return None
+    try:
+        return _checked_label(label.item() if hasattr(label, "item") else label)
+    except (Rejection, TypeError):  # A list, which the cache cannot even look up.
+        return None
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _checked_label(label: object, literal: bool = False) -> str | None:
+    if label is None or label == "" or (isinstance(label, float) and math.isnan(label)):
+        return None
+    try:
+        text = canonical_class(label)
+        written = label if isinstance(label, str) else text
+        escaped = len(msgspec.json.encode(written)) - 2
+        # Format version 1 counted the escapes, and its journals must replay as they ran.
+        if "\0" not in text and (escaped if literal else len(written.encode())) <= MAX_CLASS_BYTES:
+            if escaped <= MAX_ESCAPED_CLASS_BYTES:
+                return text
+            raise Rejection(
+                RejectionCause.BAD_LABEL,
+                "The label has so many quotes, backslashes or control characters that it takes "
+                f"{escaped} bytes in JSON. A prediction names every class, and has room for "
+                f"{MAX_ESCAPED_CLASS_BYTES} each. Shorten it.",
+            )
+    except ValueError:
+        pass
+    raise Rejection(
+        RejectionCause.BAD_LABEL,
+        f"The label cannot name a class. Send a boolean, a finite number, or up to "
+        f"{MAX_CLASS_BYTES} bytes of valid text with no NUL.",
+    )

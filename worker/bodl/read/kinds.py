@@ -1,0 +1,126 @@
+"""Takes a record's time, entities and text out of its features, and makes its codes categories."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bodl.native.arrays import Int64s, Keys
+from bodl.read.batch import NO_TIME, Features, features_from_rows
+from bodl.read.settings import FieldKinds
+from bodl_schemas import canonical_id
+from bodl_schemas.fields import INSIDE, WORDS, folded, matches
+from bodl_schemas.times import epoch_ms
+
+MOST_CHARACTERS = 10_000  # Of one text. The rest is not read.
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+
+
+def normalised(text: str) -> str:
+    """The part that is read, with one spelling whatever its case, width or encoding of accents."""
+    text = text[:MOST_CHARACTERS]
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+
+
+class KindValues(NamedTuple):
+    """What one record holds in its time, entity and text fields."""
+
+    time_ms: int
+    entities: dict[str, str]  # Every entity field, in order. A missing id is empty.
+    texts: dict[str, str]
+
+    @property
+    def has_more_than_time(self) -> bool:
+        return bool(self.texts) or any(self.entities.values())
+
+
+class KindColumns(NamedTuple):
+    """The same for a batch, with one row for each record."""
+
+    times_ms: Int64s  # NO_TIME where it is unknown.
+    entity_ids: Features  # A category for each entity field, in order.
+    entity_keys: Keys  # [row, field]. 0 where the id is missing.
+    texts: Features  # Each text, normalised, as one category.
+
+
+def entity_keys(ids: Features, fields: int) -> Keys:
+    keys = np.where(ids.spans[:, 3] > ids.spans[:, 2], ids.keys, np.uint64(0))
+    return keys.reshape(ids.rows, fields)
+
+
+class Kind(Enum):
+    TIME = auto()
+    CODE = auto()
+    TEXT = auto()
+
+
+class KindReader:
+    def __init__(self, kinds: FieldKinds) -> None:
+        self.kinds = kinds
+        self.unseen = set(kinds.paths)  # The options' paths that no record has had a value for.
+        self.nothing = KindValues(NO_TIME, dict.fromkeys(kinds.entities, ""), {})
+        self.kind_of = functools.lru_cache(maxsize=1 << 16)(self._find_kind)
+
+    def take(self, features: dict[str, Any]) -> KindValues:
+        """Leaves in `features` those that the learner takes as they are."""
+        time_ms, entities, texts = None, self.nothing.entities.copy(), {}
+        for name in [name for name in features if self.kind_of(name)]:
+            kind, path = self.kind_of(name) or (None, "")
+            value = features[name]
+            if kind is Kind.CODE:
+                features[name] = value = _code(value) or None
+            else:
+                del features[name]
+                if kind is Kind.TIME:
+                    time_ms = value = epoch_ms(value)
+                elif kind is Kind.TEXT:
+                    value = value if isinstance(value, str) else _code(value)
+                    if value:
+                        texts[name] = normalised(value)
+                else:
+                    entities[path] = value = _code(value)
+            if self.unseen and value not in (None, ""):
+                self.unseen.discard(path)
+        return KindValues(NO_TIME if time_ms is None else time_ms, entities, texts)
+
+    def columns(self, records: Sequence[KindValues]) -> KindColumns:
+        ids = features_from_rows(record.entities for record in records)
+        return KindColumns(
+            np.array([record.time_ms for record in records], np.int64),
+            ids,
+            entity_keys(ids, len(self.kinds.entities)),
+            features_from_rows(record.texts for record in records),
+        )
+
+    def _find_kind(self, name: str) -> tuple[Kind | None, str] | None:
+        """The kind (None for an entity), and the path in the option that names the field."""
+        kinds, spellings = self.kinds, (folded(name), folded(INSIDE + name))
+        if kinds.time_field and folded(kinds.time_field) in spellings:
+            return Kind.TIME, kinds.time_field
+        for path in kinds.entities:
+            if folded(path) in spellings:
+                return None, path
+        for kind, patterns in ((Kind.TEXT, kinds.text), (Kind.CODE, kinds.categorical)):
+            for pattern in patterns:
+                if matches([pattern], name, INSIDE + name):
+                    return kind, pattern
+        return None
+
+
+def _code(value: Any) -> str:
+    """Exact text, in which 7, 7.0 and "7" are one. Empty for any spelling of no value."""
+    if isinstance(value, str):
+        meant = WORDS.get(value.lower(), value)
+        if meant is value:
+            return value
+        value = meant
+    try:
+        return "" if value is None else canonical_id(value)
+    except ValueError:  # NaN, or something that only the library can be given, such as a UUID.
+        return "" if isinstance(value, float | np.floating) else str(value)

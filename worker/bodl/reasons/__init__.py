@@ -1,5 +1,0 @@
-"""Why a model gave an event its class, in terms of the event's own fields."""
-
-from bodl.reasons.explainer import Explainer
-
-__all__ = ["Explainer"]

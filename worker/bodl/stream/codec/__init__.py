@@ -1,1 +1,0 @@
-"""Messages to values, and outputs to messages."""

@@ -1,0 +1,179 @@
+"""The encode stage: from predictions, alerts and rejections to messages."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bodl.core.settings import StreamSettings
+from bodl.core.stages.decide import Processed
+from bodl.core.stages.stage import Stage
+from bodl.learner.steps import NONE, Results
+from bodl.native.arrays import Int64s
+from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.inputs import Inputs
+from bodl.read.merge import Batch
+from bodl.read.records import Outgoing, Outputs, Records
+from bodl.sections import Section
+from bodl.write.encoder import Encoder, dead_letter
+from bodl.write.predictions import Predictions
+from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, EXPLANATION
+
+_Item = TypeVar("_Item")
+
+
+class EncodeStage(Stage):
+    section = "encode"
+    setting_names = ("output_format",)
+
+    def __init__(
+        self, partition: int, topics: tuple[str, str | None], registry: SchemaSource | None
+    ) -> None:
+        self.last_alert: dict[str, Any] | None = None
+        self._partition, self._topics, self._registry = partition, topics, registry
+        self._event_offset = -1  # The latest seen, which is where an alert says that it fired.
+
+    def configure(self, settings: StreamSettings) -> None:
+        self._format = settings.output_format
+        self._explains = bool(settings.answers.explain)
+        self._encoder: Encoder | None = None
+
+    def encoder(self) -> Encoder:
+        """Made on first use, which may raise RegistryUnavailable."""
+        self._encoder = self._encoder or Encoder(self._format, self._registry, self._explains)
+        return self._encoder
+
+    def encode(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outputs:
+        outputs = Outputs(
+            self._predictions(batch, processed, classes),
+            self._alerts(batch, processed),
+            self._dead_letters(batch, processed),
+        )
+        if processed.reasons:
+            outputs = outputs._replace(explanations=self._explanations(batch, processed, classes))
+        self._event_offset = self._latest_event_offset(batch, len(batch.is_label))
+        return outputs
+
+    def _predictions(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outgoing:
+        inputs, steps = processed.inputs, np.flatnonzero(processed.steps.rows != NONE)
+        positions = processed.positions[steps]
+        outgoing = self._answers(batch, inputs, positions, processed.results, steps, classes)
+        for repeated, results, former_classes, is_current in processed.repeats:
+            if not is_current:
+                steps = np.arange(len(repeated))
+                again = self._answers(batch, inputs, repeated, results, steps, former_classes)
+                for at, value in zip(positions.searchsorted(repeated), again.values, strict=True):
+                    outgoing.values[at] = value
+        return outgoing
+
+    def _answers(
+        self,
+        batch: Batch,
+        inputs: Inputs,
+        answered: Int64s,
+        results: Results,
+        steps: Int64s,
+        classes: Sequence[str],
+    ) -> Outgoing:
+        records = batch.records
+        positions = None if len(steps) == len(inputs.ids) else answered.tolist()
+        partitions = self._partitions(batch)[slice(None) if positions is None else positions]
+        columns = Predictions(
+            partitions,
+            classes,
+            _pick(inputs.ids, positions),
+            _pick(inputs.labels, positions),
+            _pick(records.offsets, positions),
+            results.predicted[steps],
+            results.known_classes[steps],
+            results.probabilities[steps],
+            results.model_steps[steps],
+        )
+        outgoing = self.encoder().predictions(columns, *_keys_and_times(records, positions))
+        return self._placed(outgoing, partitions)
+
+    def _explanations(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outgoing:
+        records, results, partitions = batch.records, processed.results, self._partitions(batch)
+        positions = processed.positions[list(processed.reasons)].tolist()
+        explanations = [
+            {
+                "id": processed.inputs.ids[position] or None,
+                "partition": int(partitions[position]),
+                "offset": records.offsets[position],
+                "prediction": classes[results.predicted[step]],
+                "probability": float(results.probabilities[step, results.predicted[step]]),
+                "model_step": int(results.model_steps[step]),
+                "reasons": reasons,
+            }
+            for position, (step, reasons) in zip(positions, processed.reasons.items(), strict=True)
+        ]
+        keys, times = _keys_and_times(records, positions)
+        outgoing = self.encoder().messages(EXPLANATION, explanations, keys, times)
+        return self._placed(outgoing, partitions[positions])
+
+    def _alerts(self, batch: Batch, processed: Processed) -> Outgoing:
+        records = batch.records
+        positions = [int(processed.positions[alert.step]) for alert in processed.alerts]
+        alerts = []
+        for alert, position in zip(processed.alerts, positions, strict=True):
+            offset = self._latest_event_offset(batch, position + 1)
+            alerts.append({"partition": self._partition, "offset": offset} | alert.record())
+            self.last_alert = {
+                "kind": alert.kind,
+                "offset": offset,
+                "model_step": alert.model_step,
+                "timestamp_ms": records.timestamps[position],
+            }
+        return self.encoder().messages(DRIFT_ALERT, alerts, *_keys_and_times(records, positions))
+
+    def _dead_letters(self, batch: Batch, processed: Processed) -> Outgoing:
+        records, (events_topic, labels_topic) = batch.records, self._topics
+        partitions = self._partitions(batch)
+        letters = [
+            dead_letter(
+                (labels_topic or "") if batch.is_label[position] else events_topic,
+                int(partitions[position]),
+                records,
+                position,
+                rejection,
+            )
+            for position, rejection in processed.rejected.items()
+        ]
+        positions = list(processed.rejected)
+        keys, times = _keys_and_times(records, positions)
+        outgoing = self.encoder().messages(DEAD_LETTER, letters, keys, times)
+        return self._placed(outgoing, partitions[positions])
+
+    def _partitions(self, batch: Batch) -> Int64s:
+        if batch.partitions is None:
+            return np.full(len(batch.is_label), self._partition, np.int64)
+        return batch.partitions
+
+    def _placed(self, outgoing: Outgoing, partitions: Int64s) -> Outgoing:
+        if (partitions == self._partition).all():
+            return outgoing
+        return outgoing._replace(partitions=partitions.tolist())
+
+    def _latest_event_offset(self, batch: Batch, end: int) -> int:
+        """In the partition that has the model's number, which is the one that alerts name."""
+        is_ours = self._partitions(batch)[:end] == self._partition
+        events = np.flatnonzero(~batch.is_label[:end] & is_ours)
+        return batch.records.offsets[events[-1]] if len(events) else self._event_offset
+
+    def state(self) -> Section:
+        return Section({"last_alert": self.last_alert, "event_offset": self._event_offset}, {})
+
+    def restore(self, section: Section) -> None:
+        self.last_alert = section.facts["last_alert"]
+        self._event_offset = section.facts["event_offset"]
+
+
+def _pick(column: list[_Item], positions: list[int] | None) -> list[_Item]:
+    """The items at those positions, or with None all of them."""
+    return column if positions is None else [column[position] for position in positions]
+
+
+def _keys_and_times(
+    records: Records, positions: list[int] | None
+) -> tuple[list[bytes | None], list[int]]:
+    return _pick(records.keys, positions), _pick(records.timestamps, positions)
