@@ -8,13 +8,14 @@ from random import Random
 
 import pytest
 
-from bodl import BODL
+from bodl import BODL, snapshot
 from bodl.evaluation import evaluate
 from bodl.learner.settings import ModelSettings
 from bodl.migrations import version_2_readings
 from bodl.read.merge import merge
 from bodl.read.readings import Reading, Readings
 from bodl.read.settings import FieldKinds
+from bodl.task import PartitionTask
 from bodl_producers import SourceOptions, open_source
 from tests.core.helpers import (
     first_stages,
@@ -23,8 +24,10 @@ from tests.core.helpers import (
     new_task,
     predictions,
     read_inputs,
+    restored,
+    settings,
 )
-from tests.formats.test_version_2 import as_file, recorded
+from tests.formats.test_version_2 import as_file, opened, recorded
 
 KINDS = FieldKinds(time_field="time", entities=("card",))
 TRAINED, SERVED = 300, 60
@@ -80,6 +83,35 @@ def answers(task, records):
     return [it["probabilities"] for it in predictions(task.process(messages(records)))]
 
 
+def started(path, **options):
+    task = PartitionTask.from_state(snapshot.unpack(path.read_bytes()), warm_start=True)
+    task.retune(task.learner.settings, settings(**options))
+    return task
+
+
+@pytest.mark.parametrize("options", [{}, {"numeric": ("fee", "due")}])
+def test_a_worker_that_starts_from_the_model_predicts_as_the_file_did(trained, options):
+    path, rows, events, expected = trained
+    task = started(path, **options)
+    assert answers(task, rows[:20]) + answers(restored(task), rows[20:]) == expected
+    assert answers(started(path, **options), events) == expected  # As `replay` sends them.
+
+
+def test_an_imported_model_brings_its_readings(trained):
+    path, rows, _, expected = trained
+    task = new_task()
+    task.adopt_model(snapshot.unpack(path.read_bytes()))
+    assert answers(task, rows) == expected
+
+
+def test_a_request_is_read_as_the_file_was(trained):
+    path, rows, events, expected = trained
+    task = PartitionTask.from_state(snapshot.unpack(path.read_bytes()))
+    found = task.peek(messages(rows))
+    assert found == task.peek(messages(events))
+    assert found[0]["probabilities"] == pytest.approx(expected[0])
+
+
 def test_the_library_reads_as_the_file_did_and_keeps_that_when_it_is_saved(trained):
     path, rows, _, expected = trained
     model = pickle.loads(pickle.dumps(BODL.load(path)))
@@ -87,6 +119,15 @@ def test_the_library_reads_as_the_file_did_and_keeps_that_when_it_is_saved(train
         record = {name: row[name] for name in row if name not in ("id", "label")}
         assert model.predict_proba_one(record) == pytest.approx(wanted, abs=1e-5)
         model.learn_one(record, row["label"])
+
+
+def test_the_librarys_numeric_goes_with_its_model(tmp_path):
+    model = BODL(numeric=["amount"])
+    for amount in range(100):
+        model.learn_one({"amount": str(amount % 20)}, "high" if amount % 20 > 9 else "low")
+    model.save(tmp_path / "model.bodl")
+    [found] = answers(started(tmp_path / "model.bodl"), [{"amount": "17.5"}])
+    assert found == pytest.approx(model.predict_proba_one({"amount": 17.5}), abs=1e-5)
 
 
 READINGS = [
@@ -146,6 +187,7 @@ def test_a_record_that_no_reading_changes_stays_with_the_compiled_reader():
 def test_a_model_of_version_2_reads_text_as_the_numbers_that_it_learned(tmp_path):
     expected, model = recorded("evaluated"), BODL.load(as_file("evaluated.bodl", tmp_path))
     as_text, as_numbers = (expected[it]["records"] for it in ("as_text", "as_numbers"))
+    assert answers(opened("evaluated"), as_text) == answers(opened("evaluated"), as_numbers)
     assert (model.predict_proba_many(as_text) == model.predict_proba_many(as_numbers)).all()
 
 

@@ -34,6 +34,7 @@ from bodl.native.byte_rows import ByteRows
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.read.inputs import Inputs, Rejection
 from bodl.read.merge import Batch, merge
+from bodl.read.readings import Readings
 from bodl.read.records import EMPTY, Outputs, Records
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
@@ -242,7 +243,7 @@ class PartitionTask:
         before = (self.learner.settings, self.stream, self._extract.has_labels_topic)
         self._extract.has_labels_topic = self._has_labels_topic
         self.learner.retune(model)
-        stream = _with_reading(stream, self.stream.fields.literal)
+        stream = _with_reading(stream, self.stream.fields.literal, self.stream.readings)
         if stream != self.stream:
             self._configure(stream)
         return (self.learner.settings, self.stream, self._has_labels_topic) != before
@@ -257,7 +258,7 @@ class PartitionTask:
         self._learn.learner = _model_alone(sections, self.learner.engine, self._device)
         fields = self.learner.settings.kinds.freed_from(self.stream.fields)
         stream = replace(self.stream, fields=fields)
-        self._use_model(_with_reading(stream, _reads_literally(sections)))
+        self._use_model(_with_reading(stream, *_reading_of(sections)))
         self._extract.adopt_classes(self.learner.classes)
         fits, table = kinds == self.learner.settings.kinds, self._join.table
         if fits and not with_history and deriver.history and deriver.history.entities:
@@ -350,7 +351,7 @@ class PartitionTask:
             if is_new
             else Learner.from_state(sections, engine=engine, device=device)
         )
-        stream = _with_reading(StreamSettings(), _reads_literally(sections))
+        stream = _with_reading(StreamSettings(), *_reading_of(sections))
         task = cls(
             partition, learner, stream, device=device, topics=topics, schemas=schemas, blocks=blocks
         )
@@ -370,15 +371,16 @@ class PartitionTask:
         return task
 
 
-def _reads_literally(sections: Mapping[str, Section]) -> bool:
-    """A model goes on reading text as it did in training."""
+def _reading_of(sections: Mapping[str, Section]) -> tuple[bool, Readings]:
+    """A model goes on reading its fields as it did in training."""
     if ExtractStage.section not in sections:
-        return False
-    return bool(sections[ExtractStage.section].facts["settings"]["fields"]["literal"])
+        return False, Readings()
+    settings = sections[ExtractStage.section].facts["settings"]
+    return settings["fields"]["literal"], Readings.of_model(settings)
 
 
-def _with_reading(stream: StreamSettings, literal: bool) -> StreamSettings:
-    return replace(stream, fields=replace(stream.fields, literal=literal))
+def _with_reading(stream: StreamSettings, literal: bool, readings: Readings) -> StreamSettings:
+    return replace(stream, fields=replace(stream.fields, literal=literal), readings=readings)
 
 
 def _model_alone(sections: Mapping[str, Section], engine: str, device: str) -> Learner:
