@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from bodl.core.join.texts import pack_texts
 from bodl.native.arrays import Bytes
+from bodl.native.texts import pack_texts
 from bodl.read.codec.fast.text import constant
 from bodl.write.kernels import (
     ENTRY_BYTES,

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from bodl.core.join.texts import pack_texts
 from bodl.native.arrays import Bytes, Int64s, Structs
 from bodl.native.jit import inlined, kernel
+from bodl.native.texts import pack_texts
 from bodl.read.batch import NO_TIME, Features
 from bodl.read.inputs import Inputs
 

@@ -10,9 +10,9 @@ from bodl.core.join.cohorts import COHORT, cohorts_of, live_cohorts
 from bodl.core.join.label_join import ORIGIN, LabelJoin
 from bodl.core.join.layout import STORED_TOTALS
 from bodl.core.join.tables import EARLY_LABEL, EVENT, SETTLED_ID, in_order, table_of
-from bodl.core.join.texts import pack_texts, unpack_texts
 from bodl.native.arrays import Arrays, Int64s, Structs, copied
 from bodl.native.byte_rows import ByteRows
+from bodl.native.texts import pack_texts, unpack_texts
 from bodl.sections import Section
 
 

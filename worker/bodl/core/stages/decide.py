@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,8 @@ class Processed(NamedTuple):
         added.predicted[:], added.known_classes[:], added.model_steps[:] = NONE, 0, 0
         added.weights[:] = 1
         if repeats[-1].is_current:
-            for column, values in zip(added, repeats[-1].results, strict=True):
+            pairs: Iterable[tuple[Any, Any]] = zip(added, repeats[-1].results, strict=True)
+            for column, values in pairs:
                 column[-len(values) :] = values
         labels = [*self.steps.labels, *[None] * count]
         steps = Steps(
@@ -72,7 +73,7 @@ class Processed(NamedTuple):
             [labels[step] for step in order.tolist()],
             np.concatenate([self.steps.slots, np.full(count, NONE)])[order],
         )
-        columns = zip(self.results, added, strict=True)
+        columns: Iterable[tuple[Any, Any]] = zip(self.results, added, strict=True)
         return whole._replace(
             steps=steps,
             results=Results._make(np.concatenate(pair)[order] for pair in columns),

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.core.join.texts import unpack_texts
 from bodl.native.arrays import Bytes, Flags, Int32s, Int64s, Structs, grown
+from bodl.native.texts import unpack_texts
 from bodl.read.batch import Features, features_from_rows, keyed_features
 from bodl.read.codec.avro import AvroSchema
 from bodl.read.codec.fast.avro_plan import AvroPlan
