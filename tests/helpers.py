@@ -62,7 +62,8 @@ def alert(offset, summary="The error rate rose from 10% to 30%."):
 
 
 def code_blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    [path] = (ROOT / "docs").rglob(page)
+    text = path.read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 

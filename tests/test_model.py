@@ -287,7 +287,7 @@ def test_it_works_in_rivers_evaluation_and_pipelines():
 def test_the_documented_examples_run(tmp_path, monkeypatch):
     """Those of the class, and those of the library's page, in order."""
     assert doctest.testmod(bodl.model) == (0, 3)
-    page = Path(__file__).parents[1] / "docs" / "library.md"
+    page = Path(__file__).parents[1] / "docs/reference/library.md"
     examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     names = {}

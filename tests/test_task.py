@@ -350,6 +350,6 @@ assert before and loaded() == before, [name for name, _ in loaded() - before]
 
 def test_the_example_in_the_docs_runs():
     """It asserts its own result."""
-    page = (ROOT / "docs" / "records.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/records.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(example, {})

@@ -47,7 +47,7 @@ def publish(section: str, tables: dict[str, str], docs: Path = DOCS) -> None:
         if position == len(tables):
             text += f"\n\n<sub>`python -m benchmarks {section}` on {hardware()}.</sub>"
         opening, closing = f"<!-- {marker} -->", f"<!-- /{marker} -->"
-        for page in sorted(docs.glob("*.md")):
+        for page in sorted(docs.rglob("*.md")):
             before, _, rest = page.read_text(encoding="utf-8").partition(opening)
             _, found, after = rest.partition(closing)
             if found:

@@ -250,7 +250,7 @@ def test_every_command_has_help(command):
 
 
 def test_the_docs_list_every_option_variable_and_refused_property_and_no_others():
-    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/configuration.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"^\| `--([\w-]+)[^|]*\| `(BODL_\w+)` \|", page, re.MULTILINE))
     assert listed == {(one.key, one.variable) for many in CATALOGUE.values() for one in many}
     assert [name for name in (*REFUSED, *config.OTHER_VARIABLES) if f"`{name}`" not in page] == []

@@ -87,7 +87,7 @@ def login(secured, app, tmp_path):
 
 def documented_acls(command):
     """The rows of the table in the docs, as (resource, name, operation)."""
-    text = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/how-to/operations.md").read_text(encoding="utf-8")
     rows = re.findall(rf"^\| [^|]*`{command}`[^|]* \| ([\w ]+) \| (`.*`) \| (.*) \|$", text, re.M)
     assert rows
     return [

@@ -234,7 +234,7 @@ def test_a_frozen_app_stays_so_and_no_secret_is_stored(rig):
 
 def test_the_docs_say_which_options_are_not_remembered():
     """So that whoever adds an option has to think about it."""
-    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/configuration.md").read_text(encoding="utf-8")
     table = page.split("| Never remembered")[1].split("\n\n")[0]
     listed = {it.replace("-", "_") for it in re.findall(r"`--([\w-]+)", table)}
     others = flatten(run).keys() - remembered_options(run).keys() - {"context"}

@@ -14,7 +14,7 @@ import structlog
 from bodl.errors import BodlError
 from bodl.paths import cache_dir
 
-# 4.3.1 loses transaction markers when a lone broker restarts: see docs/guarantees.md.
+# 4.3.1 loses transaction markers when a lone broker restarts: see docs/background/guarantees.md.
 KAFKA_VERSION = "4.2.2"
 _ARTIFACTS = (
     ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),

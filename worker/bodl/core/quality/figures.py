@@ -1,4 +1,4 @@
-"""The quality figures that a model reports while it runs. docs/quality.md defines them."""
+"""The quality figures that a model reports while it runs. See docs/reference/quality.md."""
 
 import msgspec
 

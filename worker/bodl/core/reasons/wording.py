@@ -1,4 +1,4 @@
-"""A reason in words, with the field's values. The details are those of docs/history.md."""
+"""A reason in words, with the field's values. Its details are in docs/reference/history.md."""
 
 import math
 from collections.abc import Iterable, Mapping

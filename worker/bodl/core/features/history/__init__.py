@@ -1,4 +1,4 @@
-"""What each entity has done so far, as features of its next event. See docs/history.md."""
+"""What each entity has done, as features of its next event. See docs/reference/history.md."""
 
 from bodl.core.features.history.entity_history import DEFAULT_MAX_ENTITIES, EntityHistory, warm_up
 
