@@ -72,7 +72,7 @@ def test_a_taken_port_is_named_and_a_finished_server_frees_its_own():
 def test_the_docs_list_exactly_the_metrics_that_are_served():
     with serve("127.0.0.1", 0, lambda: report("running", 0)) as port:
         served = set(re.findall(r"^# TYPE (bodl_\w+)", get(port, "/metrics")[1], re.MULTILINE))
-    page = (ROOT / "docs/how-to/operations.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/monitoring.md").read_text(encoding="utf-8")
     assert set(re.findall(r"`(bodl_(?!schemas)\w+)", page)) == served
 
 
