@@ -11,23 +11,23 @@ from itertools import chain, compress, repeat
 from operator import call
 from typing import Any, TypeVar
 
+from bodl_producers.cells.columns import Column, Columns, Dates, Numbers, Text, finite
+from bodl_producers.cells.dates import may_be_serial
+from bodl_producers.cells.reading import Reading
+from bodl_producers.cells.values import composed
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.connect import options_for_payloads, without_envelopes
 from bodl_producers.formats.rows import Chunk, Objects, Record, TextTable, Unreadable
-from bodl_producers.infer.columns import Column, Columns, Dates, Numbers, Text, finite
-from bodl_producers.infer.dates import may_be_serial
-from bodl_producers.infer.labels import Labels
-from bodl_producers.infer.reading import Reading
-from bodl_producers.infer.roles import (
+from bodl_producers.options import SourceOptions
+from bodl_producers.profile.file_roles import (
     LABEL_NAMES,
     find_roles,
     given_roles,
     is_guess,
     mention_guess,
 )
-from bodl_producers.infer.sample import take_sample
-from bodl_producers.infer.values import composed
-from bodl_producers.options import SourceOptions
+from bodl_producers.profile.first_rows import take_sample
+from bodl_producers.profile.label_column import Labels
 from bodl_schemas import Event, canonical_id
 from bodl_schemas.connect import Payload
 from bodl_schemas.fields import ENVELOPE, folded

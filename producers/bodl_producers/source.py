@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
+from bodl_producers.cells.reading import Reading
 from bodl_producers.datasets.benchmark import Benchmark
 from bodl_producers.datasets.catalogue import DATASETS
 from bodl_producers.datasets.download import OnDownload
@@ -14,10 +15,9 @@ from bodl_producers.datasets.generators import GENERATORS, parse_settings
 from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_producers.events import ColumnsRead
 from bodl_producers.formats.file import File
-from bodl_producers.infer.labels import warn_if_sorted
-from bodl_producers.infer.reading import Reading
-from bodl_producers.infer.roles import find_roles
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.file_roles import find_roles
+from bodl_producers.profile.label_column import warn_if_sorted
 from bodl_producers.shuffle import shuffled
 from bodl_schemas import Event
 from bodl_schemas.rejection import Rejection

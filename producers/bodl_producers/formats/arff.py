@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from bodl_producers.cells.dates import DateReader
 from bodl_producers.errors import SourceError, quoted
 from bodl_producers.formats.rows import Declaration, Line, Row, TextTable
-from bodl_producers.infer.dates import DateReader
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

@@ -13,8 +13,8 @@ from bodl_producers.errors import SourceError, Warn
 from bodl_producers.formats.layout import LAYOUT_LINES, is_all_data, table_of
 from bodl_producers.formats.rows import Chunk, Line, Row, TextTable
 from bodl_producers.formats.text import TextFile
-from bodl_producers.infer.sample import take_sample
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.first_rows import take_sample
 
 _SEPARATORS = "\t;|,"  # On a tie the first wins: a comma is the likeliest to stand inside a cell.
 _SPACES = " "

@@ -28,8 +28,8 @@ from bodl_producers.formats.parquet import read_parquet
 from bodl_producers.formats.rows import Line, Objects, TextTable
 from bodl_producers.formats.text import TextFile, decompressed, whole_lines
 from bodl_producers.formats.workbook import read_workbook
-from bodl_producers.infer.sample import take_sample
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.first_rows import take_sample
 from bodl_schemas import Event
 
 _JSON = re.compile(r"""\s*(\[\s*)?\{\s*(["'}]|$)|\s*\[[^]]*\]\s*$""")

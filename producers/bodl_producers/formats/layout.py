@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain, filterfalse
 
+from bodl_producers.cells.numerals import is_numeral
 from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_producers.formats.rows import Chunk, Row, TextTable
-from bodl_producers.infer.header import find_header
-from bodl_producers.infer.numerals import is_numeral
-from bodl_producers.infer.sample import take_sample
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.first_rows import take_sample
+from bodl_producers.profile.header import find_header
 
 LAYOUT_LINES = 200
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt"})

@@ -6,7 +6,7 @@ from itertools import chain
 
 from bodl_producers.errors import SourceError, quoted
 from bodl_producers.formats.rows import Line, Objects, Record
-from bodl_producers.infer.sample import take_sample
+from bodl_producers.profile.first_rows import take_sample
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _ENTRY = re.compile(rf"(0|[1-9]\d{{0,17}}):({_NUMBER}|[-+]?inf|nan)", re.IGNORECASE)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from bodl_producers.infer.dates import DateReader
+from bodl_producers.cells.dates import DateReader
 from bodl_schemas.rejection import Rejection
 
 Line = tuple[int, str]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import IO
 
+from bodl_producers.cells.values import composed
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.layout import table_of
 from bodl_producers.formats.rows import Row, TextTable
-from bodl_producers.infer.values import composed
 from bodl_producers.options import SourceOptions
 
 

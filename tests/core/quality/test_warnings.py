@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from bodl.core.quality.watch import FieldWatch
 from bodl.learner.settings import ModelSettings
-from bodl.profile.watch import FieldWatch
 from bodl.read.settings import FieldKinds
 from bodl.task import PartitionTask
 from tests.core.helpers import delayed, learnable, messages, new_task, saved, settings
@@ -86,7 +86,7 @@ def test_entities_that_are_not_the_key_are_known():
 
 
 def test_watching_changes_no_state_and_ends(monkeypatch):
-    monkeypatch.setattr("bodl.profile.watch._MOST_ROWS", 250)
+    monkeypatch.setattr("bodl.core.quality.watch._MOST_ROWS", 250)
     events = with_field("shop_id", lambda rng, *_: rng.randrange(9))
     watched = new_task()
     for start in range(0, 300, 50):

@@ -9,10 +9,10 @@ from random import Random
 import pytest
 
 from bodl_producers import SourceError, SourceOptions, open_source
+from bodl_producers.cells.columns import Numbers, finite
 from bodl_producers.formats import text
 from bodl_producers.formats.text import TextFile
-from bodl_producers.infer import sample
-from bodl_producers.infer.columns import Numbers, finite
+from bodl_producers.profile import first_rows
 
 SAMPLE_ROWS = 20
 ODD_CELLS = [
@@ -87,7 +87,7 @@ def chunked_rows(monkeypatch):
         return chunk
 
     monkeypatch.setattr(TextFile, "chunk_after", counted)
-    monkeypatch.setattr(sample.take_sample, "__defaults__", (SAMPLE_ROWS,))
+    monkeypatch.setattr(first_rows.take_sample, "__defaults__", (SAMPLE_ROWS,))
     monkeypatch.setattr("bodl_producers.events._FEWEST_ROWS", 1)
     monkeypatch.setattr(text, "_BLOCK_BYTES", 100)
     monkeypatch.setattr(text, "LONGEST_LINE", 300)

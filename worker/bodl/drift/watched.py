@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bodl.drift.calendar_fields import moves_in_step, tells_the_time
 from bodl.drift.columns import TEXT_BYTES, fill_index, new_columns
 from bodl.native.arrays import Arrays, Bytes, by_field
+from bodl_producers.profile.calendar_fields import moves_in_step, tells_the_time
 
 _FIRST_CAPACITY = 32
 

@@ -19,10 +19,10 @@ from bodl.evaluation.scores import ClassScore, Scores
 from bodl.evaluation.trends import Trends
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Int32s
-from bodl.profile.keys import about_split_entities
 from bodl.read.extractor import class_named
 from bodl.read.readings import Readings
 from bodl.task import PartitionTask
+from bodl_producers.profile.keys import about_split_entities
 from bodl_producers.replay.schedule import Schedule
 
 MOST_ALERTS = 10_000  # Later ones are only counted.

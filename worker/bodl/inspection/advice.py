@@ -3,13 +3,13 @@
 import glob
 from collections.abc import Sequence
 
-from bodl.inspection.label_times import is_named_for_labels
 from bodl.inspection.observation import Observation
-from bodl.profile.findings import Finding
-from bodl.profile.guess import GuessedKind
-from bodl.profile.leaks import Leak
-from bodl.profile.names import Hint, hint_of
 from bodl.read.settings import FieldKinds, FieldMapping
+from bodl_producers.profile.findings import Finding
+from bodl_producers.profile.guess import GuessedKind
+from bodl_producers.profile.label_times import is_named_for_labels
+from bodl_producers.profile.leaks import Leak
+from bodl_producers.profile.names import Hint, hint_of
 from bodl_schemas.fields import INSIDE, matches
 
 Advice = dict[str, str]  # For each field that needs one, the option that should name it.

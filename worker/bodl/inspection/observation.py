@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from bodl.profile.sample import Sample
 from bodl.read.extractor import Extractor
 from bodl.read.inputs import Rejection
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
+from bodl_producers.profile.sample import Sample
 from bodl_schemas.fields import matches
 
 DEFAULT_ROWS = 50_000

@@ -7,15 +7,21 @@ from typing import TYPE_CHECKING, Any
 from bodl.core.quality.diagnostics import about_fields_left_out, about_unseen_fields
 from bodl.core.settings import JoinSettings
 from bodl.inspection.advice import advise, as_options, given_option
-from bodl.inspection.label_times import LabelTimes, Times, as_label_times, stand_in_delay, times_in
 from bodl.inspection.models import fewest_models, records_per_core
 from bodl.inspection.observation import Observation
-from bodl.profile import labels
-from bodl.profile.findings import Finding, examine, listed, warnings_of
-from bodl.profile.guess import GuessedKind
-from bodl.profile.keys import about_split_entities, follows_key
-from bodl.profile.sample import Value
 from bodl.read.settings import FieldMapping
+from bodl_producers.profile import labels
+from bodl_producers.profile.findings import Finding, examine, listed, warnings_of
+from bodl_producers.profile.guess import GuessedKind
+from bodl_producers.profile.keys import about_split_entities, follows_key
+from bodl_producers.profile.label_times import (
+    LabelTimes,
+    Times,
+    as_label_times,
+    stand_in_delay,
+    times_in,
+)
+from bodl_producers.profile.sample import Value
 from bodl_schemas.fields import INSIDE, matches
 
 if TYPE_CHECKING:

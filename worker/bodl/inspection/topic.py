@@ -11,7 +11,6 @@ from bodl.core.settings import StreamSettings
 from bodl.core.stages.decode import DecodeStage
 from bodl.errors import BodlError
 from bodl.inspection.observation import Observation
-from bodl.inspection.roles import guess_roles
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.sampler import TopicSample, sample_topic
 from bodl.kafka.runtime.columns import to_records
@@ -20,6 +19,7 @@ from bodl.learner.settings import ModelSettings
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.read.merge import Batch
 from bodl.read.settings import FieldKinds
+from bodl_producers.profile.topic_roles import guess_roles
 
 _BATCH_RECORDS = 500
 _RECORDS_FOR_ROLES = 500

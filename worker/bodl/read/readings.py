@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bodl.read.settings import FieldMapping
-from bodl_producers.infer.columns import LAST_SERIAL
-from bodl_producers.infer.columns import read_as as read_as
-from bodl_producers.infer.reading import Reading as Reading
+from bodl_producers.cells.columns import LAST_SERIAL
+from bodl_producers.cells.columns import read_as as read_as
+from bodl_producers.cells.reading import Reading as Reading
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 from bodl.core.quality.diagnostics import about_fields_left_out, about_unseen_fields
+from bodl.core.quality.watch import FieldWatch, KeyWatch
 from bodl.core.settings import StreamSettings
 from bodl.core.stages.decode import Decoded
 from bodl.core.stages.stage import Stage
 from bodl.learner.settings import ModelSettings
-from bodl.profile.watch import FieldWatch, KeyWatch
 from bodl.read.codec.fast.reader import Read
 from bodl.read.codec.protobuf import ProtobufRecord
 from bodl.read.extractor import Extracted, Extractor, gather

@@ -20,12 +20,12 @@ from bodl.learner.learner import Learner
 from bodl.learner.steps import NONE, Pauses, Results, Steps
 from bodl.native.arrays import Int64s
 from bodl.native.byte_rows import ByteRows
-from bodl.profile.labels import (
+from bodl.sections import Section
+from bodl_producers.profile.labels import (
     about_label_values,
     about_one_class,
     about_unknown_classes,
 )
-from bodl.sections import Section
 
 
 class LearnStage(Stage):

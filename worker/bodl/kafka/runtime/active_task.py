@@ -17,9 +17,9 @@ from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.state.progress import Position
 from bodl.kafka.topics.layout import model_fields
 from bodl.kafka.topics.names import INPUT_ROLES
-from bodl.profile.keys import about_split_entities
 from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.storage.blocks import BlockLost
+from bodl_producers.profile.keys import about_split_entities
 
 _REPEAT_WARNING_S = 60.0
 # These judge the first records, and the user may know better.

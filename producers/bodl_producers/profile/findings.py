@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from bodl.profile.guess import GuessedKind, guess_kind
-from bodl.profile.leaks import Leak, LeakFinder
-from bodl.profile.sample import FieldSample, Sample
+from bodl_producers.profile.guess import GuessedKind, guess_kind
+from bodl_producers.profile.leaks import Leak, LeakFinder
+from bodl_producers.profile.sample import FieldSample, Sample
 from bodl_schemas.decimals import about_base64_decimals
 from bodl_schemas.fields import INSIDE, matches
 

@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from bodl.profile.sample import FieldSample, Sample
+from bodl_producers.profile.sample import FieldSample, Sample
 from bodl_schemas.times import epoch_ms
 
 _DAY_MS = 86_400_000

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from bodl.profile.sample import FieldSample, Value
+from bodl_producers.profile.sample import FieldSample, Value
 
 _FEWEST_ROWS = 100
 _FEWEST_CHANGES = 20  # Of class, between one row and the next.

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Collection, Iterable
 
-from bodl.profile.findings import listed
+from bodl_producers.profile.findings import listed
 
 _MOST_NUMBERED = 100  # So many classes may well be numbered from 0 or from 1.
 _NEGATIVES = {"1": "0", "true": "false", "yes": "no", "y": "n", "positive": "negative"}

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
+from bodl_producers.cells.values import plain
 from bodl_producers.errors import SourceError, Warn, listed, quoted
-from bodl_producers.infer.values import plain
 from bodl_producers.options import SourceOptions
 from bodl_schemas.fields import INSIDE, FieldRoles, folded, matches
 

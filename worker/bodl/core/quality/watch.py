@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from bodl.profile.findings import examine, warnings_of
-from bodl.profile.keys import follows_key
-from bodl.profile.sample import Sample, Value
 from bodl.read.batch import Features
 from bodl.read.inputs import Inputs
+from bodl_producers.profile.findings import examine, warnings_of
+from bodl_producers.profile.keys import follows_key
+from bodl_producers.profile.sample import Sample, Value
 
 _MOST_ROWS, _MOST_CELLS = 5_000, 40_000
 _MOST_NUMBERS = 40  # Of one row, so that a wide stream's sample has rows enough.

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bodl.profile import integers
-from bodl.profile.names import Hint, hint_of
-from bodl.profile.sample import FieldSample
+from bodl_producers.profile import integers
+from bodl_producers.profile.names import Hint, hint_of
+from bodl_producers.profile.sample import FieldSample
 from bodl_schemas.decimals import about_base64_decimals
 from bodl_schemas.times import epoch_ms
 

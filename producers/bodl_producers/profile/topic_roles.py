@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from bodl.core.settings import StreamSettings
-from bodl.profile.names import Hint, hint_of
 from bodl.read.inputs import Rejection
 from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping
+from bodl_producers.profile.names import Hint, hint_of
 from bodl_schemas.fields import SCALARS, FieldRoles, folded, matches
 
 _Values = dict[str, list[Any]]  # By path.

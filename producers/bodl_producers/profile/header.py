@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from bodl_producers.cells.numerals import is_missing, is_numeral
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.rows import Row
-from bodl_producers.infer.numerals import is_missing, is_numeral
-from bodl_producers.infer.roles import LABEL_NAMES
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.file_roles import LABEL_NAMES
 from bodl_schemas.fields import folded
 
 _MOST_ROWS_ABOVE = 50

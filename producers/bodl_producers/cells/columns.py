@@ -10,14 +10,14 @@ from typing import Any
 
 import msgspec
 
+from bodl_producers.cells.dates import DateReader, date_readers, from_serial, may_be_serial
+from bodl_producers.cells.numerals import Numeral, is_missing, read_numeral
+from bodl_producers.cells.reading import Reading
+from bodl_producers.cells.values import composed
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.rows import Declaration
-from bodl_producers.infer.dates import DateReader, date_readers, from_serial, may_be_serial
-from bodl_producers.infer.numerals import Numeral, is_missing, read_numeral
-from bodl_producers.infer.reading import Reading
-from bodl_producers.infer.roles import is_named
-from bodl_producers.infer.values import composed
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.file_roles import is_named
 from bodl_schemas import canonical_id
 from bodl_schemas.times import seconds_in
 

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from bodl_producers.cells.numerals import Numeral, read_numeral
 from bodl_producers.errors import SourceError, Warn, listed, quoted
-from bodl_producers.infer.numerals import Numeral, read_numeral
 from bodl_producers.options import SourceOptions
 from bodl_schemas import Event, canonical_class
 from bodl_schemas.fields import WORDS, folded

@@ -6,12 +6,12 @@ import uuid
 
 import pytest
 
-from bodl.profile.findings import examine, warnings_of
-from bodl.profile.guess import GuessedKind
-from bodl.profile.keys import follows_key
-from bodl.profile.leaks import Leak
-from bodl.profile.names import Hint, hint_of
-from bodl.profile.sample import MOST_FIELDS, Sample
+from bodl_producers.profile.findings import examine, warnings_of
+from bodl_producers.profile.guess import GuessedKind
+from bodl_producers.profile.keys import follows_key
+from bodl_producers.profile.leaks import Leak
+from bodl_producers.profile.names import Hint, hint_of
+from bodl_producers.profile.sample import MOST_FIELDS, Sample
 
 ROWS = 4000
 START = 1_700_000_000
