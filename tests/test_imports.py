@@ -12,7 +12,7 @@ from tests.helpers import ROOT
 # Each part, and the parts that it may import. Anything may import bodl_schemas. "bodl" is the
 # modules at the top of the package.
 BELOW_CORE = {"bodl", "bodl.native", "bodl.storage", "bodl.read", "bodl.learner", "bodl.drift"}
-BELOW_TASK = {*BELOW_CORE, "bodl.profile", "bodl.core", "bodl.write"}
+BELOW_TASK = {*BELOW_CORE, "bodl.core", "bodl.write"}
 BELOW_KAFKA = {*BELOW_TASK, "bodl.task"}
 SERVICES = {"bodl.kafka", "bodl.broker", "bodl.observe"}
 MAY_IMPORT = {
@@ -22,10 +22,9 @@ MAY_IMPORT = {
     "bodl.native": {"bodl"},
     "bodl.storage": {"bodl", "bodl.native"},
     "bodl.read": {"bodl", "bodl.native", "bodl_producers"},
-    "bodl.profile": {"bodl", "bodl.native", "bodl.read"},
-    "bodl.drift": {"bodl", "bodl.native", "bodl.read", "bodl.learner"},
+    "bodl.drift": {"bodl", "bodl.native", "bodl.read", "bodl.learner", "bodl_producers"},
     "bodl.learner": {"bodl", "bodl.native", "bodl.read", "bodl.drift"},
-    "bodl.core": {*BELOW_CORE, "bodl.profile"},
+    "bodl.core": {*BELOW_CORE, "bodl_producers"},
     "bodl.write": {*BELOW_CORE, "bodl.core"},
     "bodl.task": BELOW_TASK,
     "bodl.library": {*BELOW_CORE, "bodl.core"},

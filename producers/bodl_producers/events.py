@@ -11,7 +11,7 @@ from itertools import chain, compress, repeat
 from operator import call
 from typing import Any, TypeVar
 
-from bodl_producers.cells.columns import Column, Columns, Dates, Numbers, Text, finite
+from bodl_producers.cells.columns import Column, Dates, Numbers, Text, finite
 from bodl_producers.cells.dates import may_be_serial
 from bodl_producers.cells.reading import Reading
 from bodl_producers.cells.values import composed
@@ -19,6 +19,7 @@ from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.connect import options_for_payloads, without_envelopes
 from bodl_producers.formats.rows import Chunk, Objects, Record, TextTable, Unreadable
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.columns import Columns
 from bodl_producers.profile.file_roles import (
     LABEL_NAMES,
     find_roles,

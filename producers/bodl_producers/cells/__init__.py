@@ -1,1 +1,1 @@
-"""What the first rows of a file show: its header, and what the text in each column means."""
+"""Parses a file's cells, once `profile` has said what each column holds."""

@@ -1,46 +1,29 @@
-"""What a column's text means. Its first rows decide, by one rule for every file format."""
+"""Reads the cells of a column whose kind is known, alike for every file format."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from bodl_producers.cells.dates import DateReader, date_readers, from_serial, may_be_serial
-from bodl_producers.cells.numerals import Numeral, is_missing, read_numeral
+from bodl_producers.cells.dates import DateReader, from_serial, may_be_serial
+from bodl_producers.cells.numerals import is_missing, read_numeral
 from bodl_producers.cells.reading import Reading
 from bodl_producers.cells.values import composed
-from bodl_producers.errors import SourceError, Warn, listed, quoted
-from bodl_producers.formats.rows import Declaration
-from bodl_producers.options import SourceOptions
-from bodl_producers.profile.file_roles import is_named
+from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_schemas import canonical_id
 from bodl_schemas.times import seconds_in
 
 Value = float | str | bool | None
-_BOOLEANS = {"true": True, "false": False}
-_NO_TEXT = ("", "?")
-_NO_NUMBER = frozenset({*_NO_TEXT, "NA"})
-_PADDED = re.compile(r"0[0-9]+")
+BOOLEANS = {"true": True, "false": False}
+NO_TEXT = ("", "?")
+_NO_NUMBER = frozenset({*NO_TEXT, "NA"})
 _JSON_NUMBERS = msgspec.json.Decoder(list[float])
 _MINUS_ZERO = re.compile(r"-0(?![.0-9])")  # As an integer, it would lose its sign.
-_BARE_NEGATIVE = re.compile(r"\(\d+\)|\d+-")
-_NAMES_A_CODE = re.compile(
-    r"(?i:zip|postal|code|(?<![a-z])(id|no|nr|plz|fips|sku|account|phone)\b)|[a-z]I[dD]\b"
-)
-_NAMES_A_DATE = re.compile(  # `sales_to_date` is an amount.
-    r"(?i:(?<![a-z])(?<![\W_]to[\W_])(date(time)?|datum|fecha|when)(?![a-z]))|[a-z](?<!To)Date\b"
-)
-_NAMES_A_TIME = re.compile(rf"{_NAMES_A_DATE.pattern}|(?i:time|_at$|_on$)")
 LAST_SERIAL = 3e6  # Just past the year 9999.
-_SHORTEST_CODE = 5  # Fewer padded digits are as often an hour, a day of the year or an age.
-_MOST_STAND_INS = 2  # Different words, such as "unknown", that may stand in for a value.
-_ENOUGH_VALUES = 10  # Different ones, before they outweigh the stand-ins.
-_MOST_WATCHED = 20  # A column with more different values is taken to be what it seems.
 
 
 class Column:
@@ -53,7 +36,7 @@ class Column:
         self._warn = warn
         self._warned = False
         # Reads the usual cells as `read` does, and raises ValueError on the others.
-        self.quick: Callable[[str], Value] = _category
+        self.quick: Callable[[str], Value] = category_in
 
     def read(self, cell: str, place: str) -> Value:
         """The cell's value. `place` is where it stands, as in "line 7"."""
@@ -87,9 +70,9 @@ def finite(number: float | None) -> float | None:
         return None
 
 
-def _category(cell: str) -> str | None:
+def category_in(cell: str) -> str | None:
     cell = cell.strip()
-    return None if cell in _NO_TEXT else cell
+    return None if cell in NO_TEXT else cell
 
 
 class Text(Column):
@@ -120,13 +103,13 @@ class Parsed(Column):
 
 class Booleans(Parsed):
     def __init__(self, name: str, warn: Warn) -> None:
-        super().__init__(name, warn, "booleans", lambda cell: _BOOLEANS.get(cell.lower()))
+        super().__init__(name, warn, "booleans", lambda cell: BOOLEANS.get(cell.lower()))
 
     def reading(self) -> Reading:
         return Reading("booleans")
 
 
-def _serial(cell: str) -> float | None:
+def serial_in(cell: str) -> float | None:
     try:
         return finite(float(cell.replace(",", ".")))
     except ValueError:
@@ -151,7 +134,7 @@ class Dates(Parsed):
         return from_serial(number) if is_serial else number
 
     def _read_serial(self, cell: str) -> float | None:
-        days = _serial(cell)
+        days = serial_in(cell)
         return None if days is None or (moment := self.read_number(days)) == days else moment
 
     def _misfit(self, cell: str, place: str) -> Value:
@@ -208,138 +191,6 @@ class Numbers(Column):
         return finite(numeral.with_comma if mark == "," else numeral.with_point)
 
 
-class Columns:
-    """Tells each column's kind from a sample of its cells."""
-
-    def __init__(
-        self, sample: Mapping[str, Iterable[str]], options: SourceOptions, warn: Warn
-    ) -> None:
-        self._warn = warn
-        self._options = options
-        self._numeral = lru_cache(maxsize=4096)(read_numeral)
-        judged = (name for name in sample if not is_named(options.as_text, name))
-        self._cells = {name: _present(sample[name]) for name in judged}
-        numerals = (self._numerals(cells) or () for cells in self._cells.values())
-        self.mark = options.decimal_mark or _proven_mark(
-            numeral for column in numerals for numeral in column
-        )
-
-    def column(self, name: str, declared: Declaration | None = None) -> Column:
-        if is_named(self._options.as_text, name):
-            return Text(name, self._warn)
-        if is_named(self._options.excel_dates, name):
-            readers = date_readers(self._beside_serials(name), self._options.day_first)
-            read = readers[0] if len(readers) == 1 else None
-            return Dates(name, self._warn, read, any_number=True)
-        if isinstance(declared, DateReader):
-            return Dates(name, self._warn, declared)
-        if declared == "boolean":
-            return Booleans(name, self._warn)
-        if declared == "category":
-            return Column(name, self._warn)
-        cells = self._cells.get(name)
-        if not cells:
-            return Undecided(name, self._warn, self.mark, "")
-        if declared is None and self._holds_codes(name, cells):
-            return Column(name, self._warn)
-        column = self._judge(name, cells)
-        if declared is None and type(column) is Numbers:
-            column = self._with_serials(name, cells) or column
-        if type(column) is Column and self._may_be_stand_ins(cells):
-            return Watched(name, self._warn, cells, partial(self._judge, name))
-        return column
-
-    def _beside_serials(self, name: str) -> list[str]:
-        return [cell for cell in self._cells.get(name, ()) if not may_be_serial(_serial(cell))]
-
-    def _with_serials(self, name: str, cells: Counter[str]) -> Column | None:
-        """A spreadsheet writes a date that has lost its format as a count of days."""
-        is_time = is_named(self._options.times, name) or _NAMES_A_TIME.search(name)
-        if not (is_time or any(not self._numeral(cell) for cell in cells)):
-            return None
-        if others := self._beside_serials(name):
-            readers = date_readers(others, self._options.day_first)
-            if len(readers) == 1:
-                return Dates(name, self._warn, readers[0])
-        elif not is_named(self._options.numeric, name):
-            found = f"{quoted(name)} has numbers such as {quoted(next(iter(cells)))}"
-            if _NAMES_A_DATE.search(name):
-                self._warn(
-                    f"{found}, which are read as Excel's dates. If they are plain numbers, name "
-                    "the column with --numeric."
-                )
-                return Dates(name, self._warn, None, any_number=True)
-            self._warn(
-                f"{found}, which could be Excel's dates. Name the column with --excel-dates to "
-                "read them so, or with --numeric to confirm that they are plain numbers."
-            )
-        return None
-
-    def _may_be_stand_ins(self, cells: Counter[str]) -> bool:
-        """Dates in doubt and quantities in mixed units are categories for good."""
-        if len(cells) > _MOST_WATCHED or date_readers(cells):
-            return False
-        return not any(numeral.unit for cell in cells if (numeral := self._numeral(cell)))
-
-    def _holds_codes(self, name: str, cells: Counter[str]) -> bool:
-        """Postal codes have leading zeros, but so have hours and fixed-width amounts."""
-        padded = next(filter(_PADDED.fullmatch, cells), None)
-        if not padded or is_named(self._options.numeric, name):
-            return False
-        if not all(cell.isdigit() for cell in cells if self._numeral(cell)):
-            return False
-        if _NAMES_A_CODE.search(name) or not self._numerals(cells):
-            return True
-        widths = [len(cell) for cell in cells if cell.isdigit()]
-        recur = len(widths) <= max(_MOST_WATCHED, cells.total() / 10)
-        are_codes = recur and min(widths) >= _SHORTEST_CODE
-        if min(widths) > 2:
-            self._warn(
-                f"{quoted(name)} has leading zeros, as in {quoted(padded)}, and is read as "
-                f"{'codes' if are_codes else 'numbers'}. Name it with --categorical if it holds "
-                "codes, or with --numeric if it holds quantities."
-            )
-        return are_codes
-
-    def _judge(self, name: str, cells: Counter[str]) -> Column:
-        if numerals := self._numerals(cells):
-            unit = next((numeral.unit for numeral in numerals if numeral.unit), "")
-            mark = self._options.decimal_mark or _proven_mark(numerals) or self.mark
-            return Numbers(name, self._warn, mark, unit)
-        if all(cell.lower() in _BOOLEANS for cell in cells):
-            return Booleans(name, self._warn)
-        dates = [cell for cell in cells if not may_be_serial(_serial(cell))]
-        readers = date_readers(dates, self._options.day_first) if dates else []
-        if len(readers) == 1:
-            return Dates(name, self._warn, readers[0])
-        if readers:
-            self._warn(
-                f"dates such as {quoted(next(iter(cells)))} in {quoted(name)} could have the day "
-                "or the month first, so they count as categories. Pass --day-first or "
-                "--month-first. If the year is first, write all four of its digits."
-            )
-        return Column(name, self._warn)
-
-    def _numerals(self, cells: Counter[str]) -> list[Numeral] | None:
-        """The column's numbers, if most of its cells are numbers in a single unit."""
-        found = {cell: numeral for cell in cells if (numeral := self._numeral(cell))}
-        if len(cells) <= _MOST_WATCHED:  # The grade `2-` and the area `(212)` prove no quantity.
-            found = {cell: it for cell, it in found.items() if not _BARE_NEGATIVE.fullmatch(cell)}
-        units: Counter[str] = Counter()
-        for cell, numeral in found.items():
-            units[numeral.unit] += cells[cell]
-        plain = units.pop("", 0)
-        unit, with_unit = units.most_common(1)[0] if units else ("", 0)
-        if len(units) > 1 or with_unit < plain:  # "3 months" beside "3 years" is no quantity.
-            unit, with_unit = "", 0
-        words = len(cells) - len(found)
-        # However often it stands there, a word or two among many numbers is a stand-in for one.
-        has_stand_ins = len(found) >= _ENOUGH_VALUES and words <= _MOST_STAND_INS and not units
-        if 2 * (plain + with_unit) <= cells.total() and not has_stand_ins:
-            return None
-        return [numeral for numeral in found.values() if numeral.unit in ("", unit)]
-
-
 class Undecided(Numbers):
     """A column with no value in the first rows. Each cell speaks for itself."""
 
@@ -347,62 +198,7 @@ class Undecided(Numbers):
         return Reading("undecided", self._mark)
 
     def _misfit(self, cell: str, place: str) -> Value:
-        return None if is_missing(cell) else _BOOLEANS.get(cell.strip().lower(), cell.strip())
-
-
-class Watched(Column):
-    """A few categories in the first rows, which may stand in for numbers or dates to come."""
-
-    def __init__(
-        self,
-        name: str,
-        warn: Warn,
-        sample: Collection[str],
-        judge: Callable[[Counter[str]], Column],
-    ) -> None:
-        super().__init__(name, warn)
-        self._words = [cell for cell in sample if not read_numeral(cell)]
-        self._judge = judge
-        self._known = {*sample, *_NO_TEXT}
-        self._new: Counter[str] = Counter()
-        self._is_settled = False
-        self._successor: Column | None = None
-        self.quick = self._quick
-
-    def read(self, cell: str, place: str) -> Value:
-        text = cell.strip()
-        if not (self._is_settled or text in self._known or is_missing(text)):
-            self._known.add(text)
-            self._new[text] = 1
-            if len(self._new) == _ENOUGH_VALUES:
-                self._settle(place)
-        if self._successor is None or text in self._words:
-            return _category(text)
-        return self._successor.read(text, place)
-
-    def _quick(self, cell: str) -> Value:
-        text = cell.strip()
-        if self._successor or not (self._is_settled or text in self._known or is_missing(text)):
-            raise ValueError(cell)
-        return None if text in _NO_TEXT else text
-
-    def reading(self) -> Reading:
-        if self._successor is None:
-            return super().reading()
-        return self._successor.reading()._replace(words=tuple(self._words))
-
-    def _settle(self, place: str) -> None:
-        self._is_settled = True
-        column = self._judge(self._new)
-        if (kind := column.kind) not in ("numbers", "dates"):
-            return
-        outcome = "They count as categories"
-        if len(self._words) <= _MOST_STAND_INS:
-            self._successor, outcome = column, f"They count as {kind} only from there on"
-        self._warn(
-            f"{quoted(self.name)} begins with {listed(self._words, 3)}, but by {place} it holds "
-            f"{kind}. {outcome}. To have all read as {kind}, leave cells with no value empty."
-        )
+        return None if is_missing(cell) else BOOLEANS.get(cell.strip().lower(), cell.strip())
 
 
 def read_as(reading: Reading, value: Any) -> Any:
@@ -440,16 +236,3 @@ def _dates_of(reading: Reading) -> Dates:
 
 def _no_warning(sentence: str) -> None:
     pass
-
-
-def _present(cells: Iterable[str]) -> Counter[str]:
-    present: Counter[str] = Counter()
-    for cell, count in Counter(cells).items():
-        if not is_missing(cell):
-            present[cell.strip()] += count
-    return present
-
-
-def _proven_mark(numerals: Iterable[Numeral]) -> str | None:
-    marks = Counter(numeral.mark for numeral in numerals)
-    return None if marks["."] == marks[","] else "." if marks["."] > marks[","] else ","

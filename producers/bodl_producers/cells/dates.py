@@ -1,7 +1,6 @@
 """Dates and times, which become seconds since 1970. One without a zone is taken as UTC."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -16,7 +15,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _TIME = r"\d\d?(?:(?::\d\d?){1,2}(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?| ?[ap]m)"
 _ZONE = r"(?: ?(?:UTC|GMT)?(?P<offset>[-+]\d\d?(?::?\d\d)?))?(?: ?(?P<zone>[a-z]{1,4}))?"
-_DATE = re.compile(
+DATE_SHAPE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
     rf"(?:(?P<early>{_TIME}),? )?"
     r"(?P<day>\d{4}(?P<mark>[-/.])\d\d?(?P=mark)\d\d?"
@@ -30,8 +29,6 @@ _DATE = re.compile(
 # Hours east of UTC. CST, IST and BST each name several zones, and are left out.
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9}
-_YEAR_FIRST = re.compile(r"(1[3-9]|2[0-7])[-/.]\d\d?[-/.]([0-2]\d|3[01])(?!\d)")
-_NEARLY_ALL = 0.9
 _EPOCH = datetime(1970, 1, 1)
 _DAY_SECONDS = 86_400
 _SERIAL_OF_1970 = 25_569  # Excel counts days from the end of 1899.
@@ -74,7 +71,7 @@ def _read(day_first: bool, cell: str) -> float | None:
         moment = datetime.fromisoformat(cell)
         return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
     except (ValueError, OverflowError):
-        match = _DATE.fullmatch(cell if cell.isascii() else " ".join(cell.split()))
+        match = DATE_SHAPE.fullmatch(cell if cell.isascii() else " ".join(cell.split()))
     if not match:
         return None
     try:
@@ -88,25 +85,3 @@ def _read(day_first: bool, cell: str) -> float | None:
         return seconds(day) + seconds(_parse(time)) - 3600 * east
     except (ValueError, OverflowError, KeyError):
         return None
-
-
-def date_readers(cells: Collection[str], day_first: bool | None = None) -> list[DateReader]:
-    """A reader, if nearly all of the cells are dates. Two, if day and month are in doubt."""
-    dates = {cell: match for cell in cells if (match := _DATE.match(" ".join(cell[:99].split())))}
-    # With dots the day is first, unless the cells rule that out.
-    is_dotted = all(match["dotted"] for match in dates.values())
-    orders = (True, False) if day_first is None or is_dotted else (day_first,)
-    readers = list(map(DateReader, orders))
-    fits = [sum(read(cell) is not None for cell in dates) for read in readers]
-    if max(fits) < _NEARLY_ALL * len(cells):
-        return []
-    if day_first is None and _may_start_with_year(dates):
-        return readers
-    best = [read for read, count in zip(readers, fits, strict=True) if count == max(fits)]
-    return best if any(match["lead"] for match in dates.values()) else best[:1]
-
-
-def _may_start_with_year(cells: Collection[str]) -> bool:
-    """In 24/01/05, 24/01/06 and so on, the last number changes as a day does."""
-    found = list(filter(None, map(_YEAR_FIRST.match, cells)))
-    return len(found) == len(cells) and len({it[1] for it in found}) < len({it[2] for it in found})

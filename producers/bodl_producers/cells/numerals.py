@@ -8,6 +8,7 @@ from bodl_schemas.fields import WORDS
 
 # Among numbers, words that are elsewhere categories are missing values too.
 _MISSING = {word for word in WORDS if WORDS[word] is None} | {"-", "--", ".", "na", "nil", "none"}
+PADDED = re.compile(r"0[0-9]+")
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 _CURRENCY = "$€£¥₹"
 _NUMERAL = re.compile(

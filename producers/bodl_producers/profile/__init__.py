@@ -1,1 +1,1 @@
-"""What a sample of records says about each field. `inspect`, `run` and `evaluate` all ask here."""
+"""Every guess about fields and labels. Files, `inspect`, warnings and alerts all ask here."""

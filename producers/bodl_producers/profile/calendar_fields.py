@@ -7,9 +7,8 @@ those of a version number or a switch, so its name or its values must speak of t
 import re
 from collections.abc import Sequence
 
-from bodl.native.arrays import Struct
+from bodl_producers.profile.names import words_of
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TIME_WORD = re.compile(
     r"(hour|time|part)ofday|dayof(week|month)|hour|hr|hod|day|weekday|wday|dow|(is)?weekend"
     r"|night|date|week|month"
@@ -19,24 +18,16 @@ _DAY_TEXT = re.compile(
 )
 _SMALL_NUMBER = re.compile(r"\D?[0-3]?\d(\.0|:00|h)?")
 _LARGEST_NUMBER = 53
-_MOST_SWITCHES = 0.1  # As a share of the records that set the column.
 _LEAST_STEPS = 4
 
 
-def moves_in_step(column: Struct) -> bool:
-    return bool(column.switches <= 1 + _MOST_SWITCHES * column.seen)
-
-
 def tells_the_time(
-    name: str, category: str | None, column: Struct, categories_in_step: Sequence[str]
+    name: str, category: str | None, value: float, switches: int, categories_in_step: Sequence[str]
 ) -> bool:
-    """`categories_in_step` are those of the same field whose columns move in step."""
-    if not moves_in_step(column):
-        return False
-    is_named = any(_TIME_WORD.fullmatch(word.lower()) for word in _WORDS.findall(name))
+    """For a column that moves in step, as do the field's `categories_in_step`."""
+    is_named = any(map(_TIME_WORD.fullmatch, words_of(name)))
     if category is None:
-        value = float(column.previous)
-        counts_on = value.is_integer() and value > 0 and column.switches >= _LEAST_STEPS
-        return abs(value) <= _LARGEST_NUMBER and (is_named or bool(counts_on))
+        counts_on = value.is_integer() and value > 0 and switches >= _LEAST_STEPS
+        return abs(value) <= _LARGEST_NUMBER and (is_named or counts_on)
     numbers = sum(bool(_SMALL_NUMBER.fullmatch(text)) for text in categories_in_step)
     return is_named or bool(_DAY_TEXT.fullmatch(category)) or numbers >= _LEAST_STEPS

@@ -1,8 +1,9 @@
 """A verdict on every field of a sample, and the warnings that follow from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from bodl_producers.errors import listed
 from bodl_producers.profile.guess import GuessedKind, guess_kind
 from bodl_producers.profile.leaks import Leak, LeakFinder
 from bodl_producers.profile.sample import FieldSample, Sample
@@ -11,7 +12,6 @@ from bodl_schemas.fields import INSIDE, matches
 
 FEWEST_VALUES = 200  # Before a warning that rests on how often values repeat.
 _FEWEST_DISTINCT = 20  # Before one that rests on how they are spelled.
-_MOST_LISTED = 10
 
 # What is wrong if a field of this kind is read with no option. `{}` is the fields.
 _PROBLEMS = {
@@ -107,9 +107,3 @@ def warnings_of(findings: Sequence[Finding], settled: Sequence[str] = ()) -> dic
             names.setdefault(problem, []).append(name)
     sentences |= {code: _PROBLEMS[code].format(listed(found)) for code, found in names.items()}
     return {code: sentence for code, sentence in sentences.items() if sentence}
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    shown = ", ".join(repr(name[:100]) for name in names[:_MOST_LISTED])
-    return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bodl_producers.cells.numerals import PADDED
 from bodl_producers.profile import integers
 from bodl_producers.profile.names import Hint, hint_of
 from bodl_producers.profile.sample import FieldSample
@@ -46,7 +47,6 @@ _FEWEST_COUNTED = 100  # Fewer numbers may all differ by chance.
 _EARLIEST_MS, _LATEST_MS = 631_152_000_000, 4_102_444_800_000  # 1990 and 2100.
 _DECADE_MS = 315_576_000_000
 _WHOLE = re.compile(r"-?[0-9]{1,40}")
-_PADDED = re.compile(r"0[0-9]+")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _UNSPACED_SCRIPTS = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{2}")
 _LETTERS = re.compile(r"[^\W\d_]{2}")
@@ -176,7 +176,7 @@ def _of_numerals(
     """None unless the texts are numbers that mean more than a category would."""
     if _share(_number(text) is not None for text in distinct) < _NEARLY_ALL:
         return None
-    if any(map(_PADDED.fullmatch, distinct)) and hint is not Hint.QUANTITY:
+    if any(map(PADDED.fullmatch, distinct)) and hint is not Hint.QUANTITY:
         return None
     pairs = [(_number(text), label) for text, label in zip(texts, labels, strict=True)]
     numbers = [number for number, _ in pairs if number is not None]

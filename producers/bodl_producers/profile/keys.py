@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bodl_producers.profile.findings import listed
+from bodl_producers.errors import listed
 
 _FEWEST = 20
 

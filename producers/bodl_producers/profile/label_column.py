@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from bodl_producers.cells.numerals import Numeral, read_numeral
+from bodl_producers.cells.numerals import read_numeral
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.options import SourceOptions
+from bodl_producers.profile.labels import Misfit, misfit_of
 from bodl_schemas import Event, canonical_class
 from bodl_schemas.fields import WORDS, folded
 
@@ -17,7 +18,6 @@ _PLACE = re.compile(r"(?!OK)[A-Z]{2}|EMEA|APAC|APJ|LATAM|ASIA|MEA|MENA|ANZ|EUR|R
 _NA_IS_CLASS = "It counts as a class, like the other codes. If not, pass --na-is-missing."
 _NA_IS_MISSING = "Such rows count as unlabelled. If it is a class, pass --na-is-class."
 _MOST_REMEMBERED = 10_000
-_MOST_NUMBERED = 100
 
 
 class Labels:
@@ -91,32 +91,20 @@ def _are_places(cells: Sequence[str]) -> bool:
 
 def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
     distinct = list(dict.fromkeys(labels))
-    numbers = [numeral for label in distinct if (numeral := read_numeral(label))]
-    fractions = sum((numeral.with_point or 0) % 1 > 0 for numeral in numbers)
-    if fractions > min(20, max(5, len(labels) / 2)):
-        reason = "looks continuous"
-    elif len(labels) >= 50 and len(distinct) > (0.7 if len(labels) >= 1000 else 0.9) * len(labels):
-        reason = "looks continuous" if 2 * len(numbers) > len(distinct) else "looks like an id"
-    else:
-        if len(numbers) > 30 and not _are_numbered(numbers):
-            warn(
-                f"the label column {quoted(name)} holds {len(numbers):,} or more different "
-                "numbers, each of which becomes a class. If it is a quantity, name the class "
-                "column with --label-field."
-            )
+    if not (misfit := misfit_of(distinct, len(labels))):
         return
+    if misfit is Misfit.MANY_NUMBERS:
+        warn(
+            f"the label column {quoted(name)} holds {len(distinct):,} or more different "
+            "numbers, each of which becomes a class. If it is a quantity, name the class "
+            "column with --label-field."
+        )
+        return
+    reason = "looks like an id" if misfit is Misfit.ID else "looks continuous"
     raise SourceError(
         f"the label column {quoted(name)} {reason}: its first {len(labels):,} values include "
         f"{len(distinct):,} different ones ({listed(distinct[:3])}, ...), and bodl predicts "
         "classes. Name the class column with --label-field, or group the values into classes."
-    )
-
-
-def _are_numbered(numbers: list[Numeral]) -> bool:
-    """Whether these could be up to a hundred classes, numbered from 0 or from 1."""
-    values = {numeral.with_point for numeral in numbers}
-    return bool(values & {0, 1}) and any(
-        values <= set(range(first, first + _MOST_NUMBERED)) for first in (0, 1)
     )
 
 

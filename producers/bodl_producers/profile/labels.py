@@ -2,30 +2,44 @@
 
 import functools
 from collections.abc import Collection, Iterable
+from enum import Enum, auto
 
-from bodl_producers.profile.findings import listed
+from bodl_producers.cells.numerals import read_numeral
+from bodl_producers.errors import listed
 
 _MOST_NUMBERED = 100  # So many classes may well be numbered from 0 or from 1.
 _NEGATIVES = {"1": "0", "true": "false", "yes": "no", "y": "n", "positive": "negative"}
 
 
-def about_label_values(classes: Collection[str], labels: int) -> str | None:
+class Misfit(Enum):
+    """Why labels seem to be no classes."""
+
+    CONTINUOUS = auto()
+    ID = auto()
+    MANY_NUMBERS = auto()  # Perhaps a quantity, such as an age.
+
+
+def misfit_of(classes: Collection[str], labels: int) -> Misfit | None:
     """`classes` are the different values among so many labels."""
-    if len(classes) <= 10:
-        return None
     numbers = [number for number in map(_number, classes) if number is not None]
-    fractions = sum(not number.is_integer() for number in numbers)
-    is_numbered = not fractions and all(0 <= number <= _MOST_NUMBERED for number in numbers)
-    if fractions > min(20, labels / 2) or (len(numbers) > 30 and not is_numbered):
-        cause = "a quantity"
-    elif labels >= 50 and len(classes) > (0.7 if labels >= 1000 else 0.9) * labels:
-        cause = "an id or free text"
-    elif len(classes) >= 1000:
-        cause = "an id or free text" if len(classes) > labels / 10 else ""
-    else:
-        cause = ""
-    if not cause:
+    fractions = sum(number % 1 > 0 for number in numbers)
+    if fractions > min(20, max(5, labels / 2)):
+        return Misfit.CONTINUOUS
+    most_different = 0.1 if len(classes) >= 1000 else 0.7 if labels >= 1000 else 0.9
+    if labels >= 50 and len(classes) > most_different * labels:
+        return Misfit.CONTINUOUS if 2 * len(numbers) > len(classes) else Misfit.ID
+    if len(numbers) <= 30:
         return None
+    first = 1 if labels >= 5 * len(classes) else _MOST_NUMBERED  # Or 0 and 1 may be yet to come.
+    is_numbered = not fractions and 0 <= min(numbers) <= first and max(numbers) <= _MOST_NUMBERED
+    return None if is_numbered else Misfit.MANY_NUMBERS
+
+
+def about_label_values(classes: Collection[str], labels: int) -> str | None:
+    """A stream has more labels to come, so its first ten classes prove nothing."""
+    if len(classes) <= 10 or not (misfit := misfit_of(classes, labels)):
+        return None
+    cause = "an id or free text" if misfit is Misfit.ID else "a quantity"
     examples = ", ".join(repr(name[:40]) for name in list(classes)[:3])
     return (
         f"The label looks like {cause}: {labels:,} labels have {len(classes):,} different values "
@@ -36,10 +50,8 @@ def about_label_values(classes: Collection[str], labels: int) -> str | None:
 
 @functools.lru_cache(maxsize=4096)
 def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
+    numeral = read_numeral(text)
+    return numeral and (numeral.with_comma if numeral.mark == "," else numeral.with_point)
 
 
 def about_one_class(classes: Collection[str], labels: int, labelled_share: float) -> str | None:

@@ -48,9 +48,13 @@ _QUANTITIES = _words(
 _COUNTING = _words("n nb num number no has is")  # As the first word of several: `num_cards`.
 
 
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def hint_of(name: str) -> Hint:
     """The last word says most: `customer_age` is an age, and `price_code` a code."""
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = words_of(name)
     if not words:
         return Hint.NONE
     *before, last = words

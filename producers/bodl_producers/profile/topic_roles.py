@@ -3,15 +3,12 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from bodl.core.settings import StreamSettings
-from bodl.read.inputs import Rejection
-from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping
 from bodl_producers.profile.names import Hint, hint_of
 from bodl_schemas.fields import SCALARS, FieldRoles, folded, matches
+from bodl_schemas.rejection import Rejection
 
 _Values = dict[str, list[Any]]  # By path.
 
@@ -21,46 +18,29 @@ _MOST_CLASSES = 30
 _MOST_VALUES = 200_000
 
 
-def guess_roles(
-    stream: StreamSettings, kinds: FieldKinds, events: Iterable[Any], labels: Iterable[Any]
-) -> FieldMapping:
-    """`events` and `labels` are decoded records of the two topics."""
-    mapping = stream.fields
-    in_events, in_labels = _values(stream, events), _values(stream, labels)
-    taken = (*kinds.paths, *mapping.ignore, *mapping.features, *mapping.numeric)
-    label, identifier = mapping.label_field, mapping.id_field
-    if identifier == FieldMapping.id_field and in_labels:
-        shared = [path for path in in_labels if path in in_events and not matches(taken, path)]
-        if not any(folded(path) == identifier for path in shared):
-            identifier = _id_among(shared, in_events) or KEY_AS_ID
-    if label == FieldMapping.label_field and label not in map(folded, (*in_events, *in_labels)):
-        few = {
-            path: values
-            for path, values in (in_labels or in_events).items()
-            if path
-            and len(set(values)) <= _MOST_CLASSES
-            and not matches((*taken, identifier), path)
-        }
-        if in_labels:
-            ranked = sorted(few, key=lambda path: _likelihood(path, few[path], in_events))
-        else:  # Any field of an event might be a feature, so only a usual name will do.
-            ranked = [path for path in few if _USUAL_LABEL.fullmatch(folded(path))]
-        label = ranked[-1] if ranked else label
-    if label == identifier:
-        return mapping
-    return replace(mapping, label_field=label, id_field=identifier)
+def guess_id(in_events: _Values, in_labels: _Values, taken: Sequence[str]) -> str | None:
+    """The field that both topics name an event by. None leaves the message's key."""
+    shared = [path for path in in_labels if path in in_events and not matches(taken, path)]
+    return "id" if not in_labels or "id" in map(folded, shared) else _id_among(shared, in_events)
 
 
-def _values(stream: StreamSettings, records: Iterable[Any]) -> _Values:
+def guess_label(in_events: _Values, in_labels: _Values, taken: Sequence[str]) -> str:
+    if "label" in map(folded, (*in_events, *in_labels)):
+        return "label"
+    few = {
+        path: values
+        for path, values in (in_labels or in_events).items()
+        if path and len(set(values)) <= _MOST_CLASSES and not matches(taken, path)
+    }
+    if in_labels:
+        ranked = sorted(few, key=lambda path: _likelihood(path, few[path], in_events))
+    else:  # Any field of an event might be a feature, so only a usual name will do.
+        ranked = [path for path in few if _USUAL_LABEL.fullmatch(folded(path))]
+    return ranked[-1] if ranked else "label"
+
+
+def values_by_path(records: Iterable[Any], roles: FieldRoles) -> _Values:
     """A record that is a bare value has the empty path."""
-    roles = FieldRoles(
-        label_field=None,
-        id_field=None,
-        features=(),
-        ignore=(),
-        max_depth=stream.limits.max_depth,
-        max_features=stream.limits.max_features,
-    )
     found: _Values = defaultdict(list)
     left = _MOST_VALUES
     for record in records:

@@ -3,10 +3,15 @@
 import numpy as np
 
 from bodl.drift.columns import TEXT_BYTES, fill_index, new_columns
-from bodl.native.arrays import Arrays, Bytes, by_field
-from bodl_producers.profile.calendar_fields import moves_in_step, tells_the_time
+from bodl.native.arrays import Arrays, Bytes, Struct, by_field
+from bodl_producers.profile.calendar_fields import tells_the_time
 
 _FIRST_CAPACITY = 32
+_MOST_SWITCHES = 0.1  # As a share of the records that set the column.
+
+
+def moves_in_step(column: Struct) -> bool:
+    return bool(column.switches <= 1 + _MOST_SWITCHES * column.seen)
 
 
 def text_of(encoded: Bytes) -> str:
@@ -44,7 +49,8 @@ class WatchedFeatures:
             return False
         same_field = self.same_field(row, used)
         in_step = [self.category(it) or "" for it in same_field if moves_in_step(self.columns[it])]
-        return tells_the_time(self.name(row), self.category(row), self.columns[row], in_step)
+        value, switches = float(self.columns[row].previous), int(self.columns[row].switches)
+        return tells_the_time(self.name(row), self.category(row), value, switches, in_step)
 
     def stored(self, used: int) -> Arrays:
         """Copies of the rows in use, in the order of their keys."""

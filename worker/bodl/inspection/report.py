@@ -10,8 +10,9 @@ from bodl.inspection.advice import advise, as_options, given_option
 from bodl.inspection.models import fewest_models, records_per_core
 from bodl.inspection.observation import Observation
 from bodl.read.settings import FieldMapping
+from bodl_producers.errors import listed
 from bodl_producers.profile import labels
-from bodl_producers.profile.findings import Finding, examine, listed, warnings_of
+from bodl_producers.profile.findings import Finding, examine, warnings_of
 from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.keys import about_split_entities, follows_key
 from bodl_producers.profile.label_times import (

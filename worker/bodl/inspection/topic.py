@@ -17,9 +17,10 @@ from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
 from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.extractor import Extractor
 from bodl.read.merge import Batch
-from bodl.read.settings import FieldKinds
-from bodl_producers.profile.topic_roles import guess_roles
+from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping
+from bodl_producers.profile.topic_roles import guess_id, guess_label, values_by_path
 
 _BATCH_RECORDS = 500
 _RECORDS_FOR_ROLES = 500
@@ -60,7 +61,7 @@ def observe_topics(
     firsts = [
         (it[0] for it in islice(decoded(side), _RECORDS_FOR_ROLES)) for side in (events, labels)
     ]
-    stream = replace(stream, fields=guess_roles(stream, kinds, *firsts))
+    stream = replace(stream, fields=_with_guesses(stream, kinds, *firsts))
     observation = Observation(stream.fields, kinds, stream.limits, rows)
     for record in decoded(events):
         observation.add(*record)
@@ -69,3 +70,18 @@ def observe_topics(
     for record in decoded(labels):
         observation.add(*record, label_only=True)
     return observation, Topics(events, labels)
+
+
+def _with_guesses(stream: StreamSettings, kinds: FieldKinds, *sides: Iterator[Any]) -> FieldMapping:
+    """`sides` are the decoded records of the events topic, and of the labels topic."""
+    mapping, roles = stream.fields, Extractor(stream.fields, stream.limits).roles
+    in_events, in_labels = (values_by_path(records, roles) for records in sides)
+    taken = (*kinds.paths, *mapping.ignore, *mapping.features, *mapping.numeric)
+    label, identifier = mapping.label_field, mapping.id_field
+    if identifier == FieldMapping.id_field:
+        identifier = guess_id(in_events, in_labels, taken) or KEY_AS_ID
+    if label == FieldMapping.label_field:
+        label = guess_label(in_events, in_labels, (*taken, identifier))
+    if label == identifier:
+        return mapping
+    return replace(mapping, label_field=label, id_field=identifier)
