@@ -16,7 +16,7 @@ from bodl_producers.cells.dates import may_be_serial
 from bodl_producers.cells.reading import Reading
 from bodl_producers.cells.values import composed
 from bodl_producers.errors import SourceError, Warn, listed, quoted
-from bodl_producers.formats.connect import options_for_payloads, without_envelopes
+from bodl_producers.formats.connect import without_envelopes
 from bodl_producers.formats.rows import Chunk, Objects, Record, TextTable, Unreadable
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.columns import Columns
@@ -30,7 +30,6 @@ from bodl_producers.profile.file_roles import (
 from bodl_producers.profile.first_rows import take_sample
 from bodl_producers.profile.label_column import Labels
 from bodl_schemas import Event, canonical_id
-from bodl_schemas.connect import Payload
 from bodl_schemas.fields import ENVELOPE, folded
 from bodl_schemas.rejection import Rejection
 
@@ -136,7 +135,7 @@ def table_events(
 def object_events(
     objects: Objects, options: SourceOptions, warn: Warn, read: ColumnsRead
 ) -> Iterator[Event]:
-    objects = without_envelopes(objects, options, warn)
+    objects = without_envelopes(objects, warn)
     unit, given = objects.unit, given_roles(options)
 
     sample = take_sample(objects.rows, _size)
@@ -149,8 +148,6 @@ def object_events(
         raise SourceError("it has no rows. Check the export that made it.")
     first = flat[0][2]  # Its last key counts as the last column.
     paths = [*{path: 0 for *_, leaves in flat for path in leaves if path not in first}, *first]
-    if any(type(record) is Payload for _, record in sample):
-        options = options_for_payloads(options, paths)
     has_events = any(row[1].get(ENVELOPE) is not None and given.is_ours(row[1]) for row in flat)
     # Late labels may begin after the sample. Any other unknown name is likelier a slip.
     if options.label_field is None:

@@ -1,7 +1,5 @@
 """The envelope of Kafka Connect's JSON converter: {"schema": ..., "payload": ...}."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import Any
 
 from bodl_schemas.decimals import (
@@ -19,34 +17,11 @@ _TYPES = (
 )
 
 
-class Payload(dict[str, Any]):
-    """A record that was taken out of its envelope."""
-
-
 def is_envelope(record: Any) -> bool:
     if type(record) is not dict or record.keys() != FIELDS:
         return False
     schema = record["schema"]
     return schema is None or (isinstance(schema, dict) and schema.get("type") in _TYPES)
-
-
-def names_payload(options: Iterable[Any]) -> bool:
-    """Whether a user's paths start at the envelope, as in `payload.amount`, and not inside it.
-
-    Each option is a path, a tuple of paths, or something else, which is passed over.
-    """
-    return any(
-        names_payload(option)
-        if isinstance(option, tuple)
-        else isinstance(option, str) and option.partition(".")[0].casefold() == PAYLOAD
-        for option in options
-    )
-
-
-def patterns_inside(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    """The patterns for a `Payload`. `*.x` names `payload.x`, and so there it also names `x`."""
-    parts = (pattern.partition(".") for pattern in patterns)
-    return (*patterns, *(rest for head, _, rest in parts if rest and fnmatchcase(PAYLOAD, head)))
 
 
 def payload_of(envelope: dict[str, Any]) -> Any:

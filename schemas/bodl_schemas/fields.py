@@ -204,8 +204,6 @@ class FieldRoles:
     def _find_role(self, enveloped: bool, path: str) -> str | int:
         """A feature's name, or what else the path is. The label and the id are tested first."""
         name, spell = path.removeprefix(INSIDE), self.spell
-        # On a topic, `--features Label` says that this field is not the label in another spelling.
-        is_claimed = not self.in_file and {path, name} & {*self.features, *self.ignore}
         for named, default, exact, alike, inside in (
             (self.label_field, "label", LABEL, LIKE_LABEL, INSIDE_LABEL),
             (self.id_field, "id", ID, LIKE_ID, INSIDE_ID),
@@ -217,7 +215,7 @@ class FieldRoles:
                 if spelling.startswith(f"{named}.") and not self.in_file:
                     return inside
                 # Our own events spell `id` and `label` exactly so.
-                is_strict = is_claimed or (enveloped and named == default)
+                is_strict = enveloped and named == default
                 if not is_strict and spell(spelling) == spell(named or ""):
                     return alike
         if matches(self.ignore, path, name, spell=spell):

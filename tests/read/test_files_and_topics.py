@@ -76,16 +76,6 @@ def test_the_exact_spelling_of_the_label_wins_and_no_other_is_a_feature():
         assert (inputs.labels, named_features(inputs, 0)) == (["1"], {"x": 3})
 
 
-def test_a_field_that_an_option_spells_exactly_is_not_taken_for_the_label_or_the_id():
-    record = {"Label": "Sony", "ID": 7, "x": 3}
-    for options, features in (
-        ({"features": ("Label", "ID")}, {"Label": "Sony", "ID": 7}),
-        ({"ignore": ("Label", "ID")}, {"x": 3}),
-    ):
-        inputs = decode(messages([record]), **options)
-        assert (inputs.ids, inputs.labels, named_features(inputs, 0)) == ([""], [None], features)
-
-
 def test_a_label_field_in_capitals_shows_that_a_record_is_not_one_of_ours():
     inputs = decode(messages([{"Label": "a", "features": {"x": 1}, "y": 2}]), label_field="Label")
     assert (inputs.labels, named_features(inputs, 0)) == (["a"], {"x": 1, "y": 2})

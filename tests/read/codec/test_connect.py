@@ -54,24 +54,17 @@ def test_the_inline_schema_says_which_text_is_a_decimal(schema, value, features)
     assert rows(decode(records)) == [("", features, None)]
 
 
-def test_paths_start_inside_the_payload_unless_one_names_it():
+def test_paths_start_inside_the_payload():
     records = messages([envelope(ROW, row(7, 1250, True))])
     assert rows(decode(records, label_field="fraud")) == [("7", {"amount": 12.5}, "true")]
-    outside = decode(records, label_field="payload.fraud", id_field="payload.id")
-    assert rows(outside) == [("7", {"payload.amount": 12.5}, "true")]
+    outbox = messages([envelope(None, {"x": 1, "payload": {"fraud": "a"}})])
+    assert rows(decode(outbox, label_field="payload.fraud")) == [("", {"x": 1}, "a")]
 
 
-@pytest.mark.parametrize(
-    ("options", "features"),
-    [
-        ({"features": ("*.x",)}, {"x": "1.5", "deep.x": 3}),
-        ({"ignore": ("*.x",)}, {"y": 2}),
-        ({"features": ("p*.x",), "numeric": ("*.x",)}, {"x": 1.5}),
-    ],
-)
-def test_a_wildcard_may_stand_for_the_payload(options, features):
-    payload = {"x": "1.5", "y": 2, "deep": {"x": 3}, "label": "a"}
-    assert rows(decode(messages([envelope(None, payload)]), **options)) == [("", features, "a")]
+@pytest.mark.parametrize("option", ["label_field", "ignore"])
+def test_a_path_from_the_envelope_is_refused_rather_than_missed(option):
+    inputs = decode(messages([envelope(ROW, row(7, 1250, True))]), **{option: "payload.fraud"})
+    assert "Leave out 'payload.'" in inputs.rejected[0].message
 
 
 def test_a_model_of_version_1_keeps_its_paths_and_its_ids():
@@ -144,23 +137,14 @@ def test_decimals_teach_what_plain_numbers_do():
     assert "'amount' looks like decimals" in tasks[2].warnings()["base64-decimals"]
 
 
-@pytest.mark.parametrize("prefix", ["", "payload."])
-def test_a_dump_of_the_topic_reads_as_the_topic_does(tmp_path, prefix):
+def test_a_dump_of_the_topic_reads_as_the_topic_does(tmp_path):
     values = [envelope(ROW, row(number, cents, cents > 50_000)) for number, cents in payments(20)]
     path = tmp_path / "dump.jsonl"
     path.write_text("\n".join(map(json.dumps, values)))
-    options = {"label_field": f"{prefix}fraud", "id_field": f"{prefix}id"}
+    options = {"label_field": "fraud", "id_field": "id"}
     events = open_source(str(path), SourceOptions(**options))
     from_file = [(event["id"], event["features"], event["label"]) for event in events]
     assert from_file == rows(read_inputs(merge(messages(values)), **options))
-
-
-def test_a_pattern_for_the_envelope_names_the_payloads_field_in_a_dump_too(tmp_path):
-    values = [envelope(ROW, row(number, cents, cents > 50_000)) for number, cents in payments(20)]
-    path = tmp_path / "dump.jsonl"
-    path.write_text("\n".join(map(json.dumps, values)))
-    events = open_source(str(path), SourceOptions(label_field="fraud", features=("*.amount",)))
-    assert {tuple(event["features"]) for event in events} == {("amount",)}
 
 
 def test_the_documented_debezium_command():

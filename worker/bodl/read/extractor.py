@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,7 +22,6 @@ from bodl.read.readings import Reading, read_as_trained
 from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
 from bodl.read.weights import WeightReader
 from bodl_schemas import canonical_class, canonical_id
-from bodl_schemas.connect import Payload, patterns_inside
 from bodl_schemas.fields import INSIDE, SCALARS, WORDS, FieldRoles, matches
 from bodl_schemas.times import seconds_in
 
@@ -107,16 +105,8 @@ class Extractor:
         self.weights = WeightReader(mapping.weight_field) if mapping.weight_field else None
         self.left_out = roles.left_out
         self._words: Mapping[str, bool | None] = {} if mapping.literal else WORDS
-        self.is_numeric = self._matcher(mapping.numeric)
-        features, ignore, numeric = map(
-            patterns_inside, (mapping.features, mapping.ignore, mapping.numeric)
-        )
-        self._in_payload = replace(roles, features=features, ignore=ignore), self._matcher(numeric)
-
-    def _matcher(self, patterns: tuple[str, ...]) -> Callable[[str], bool]:
-        spell = self.roles.spell
-        return functools.lru_cache(maxsize=4096)(
-            lambda name: matches(patterns, name, INSIDE + name, spell=spell)
+        self.is_numeric: Callable[[str], bool] = functools.lru_cache(maxsize=4096)(
+            lambda name: matches(mapping.numeric, name, INSIDE + name, spell=roles.spell)
         )
 
     def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Extracted:
@@ -128,10 +118,7 @@ class Extractor:
                 RejectionCause.UNDECODABLE,
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
             )
-        roles, is_numeric = (
-            self._in_payload if type(record) is Payload else (self.roles, self.is_numeric)
-        )
-        identifier, features, label = roles.split(record)
+        identifier, features, label = self.roles.split(record)
         is_late_label = label is not None and (identifier is not None or self._id_from_key)
         if self.readings and features:
             read_as_trained(features, self.readings)
@@ -145,7 +132,7 @@ class Extractor:
             features = kinds = None  # A late label that says when it came.
         words = self._words
         if features:
-            read_text_values(features, words, is_numeric if self._mapping.numeric else None)
+            read_text_values(features, words, self.is_numeric if self._mapping.numeric else None)
         # "True" keeps its spelling as a class, because subscribers compare predictions with it.
         if type(label) is str and words.get(label.lower(), label) is None:
             label = None

@@ -4,7 +4,6 @@ import contextlib
 import json
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import astuple
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,7 +20,7 @@ from bodl.read.records import Headers
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_schemas import EVENT, LABEL, connect, framing
 from bodl_schemas.decimals import BadDecimal
-from bodl_schemas.fields import SPARE_FIELDS, too_deep
+from bodl_schemas.fields import SPARE_FIELDS, folded, too_deep
 
 _OURS = (AvroSchema(EVENT.text), AvroSchema(LABEL.text))
 
@@ -48,8 +47,9 @@ class WireReader:
         self._registry = registry
         self._files = schema_files(fields)
         self._literal = fields.literal
-        options = (astuple(fields), astuple(kinds or FieldKinds()))
-        self._names_payload = connect.names_payload(options)
+        paths = (fields.label_field, fields.id_field, fields.weight_field or "", *fields.features)
+        paths += (*fields.ignore, *fields.numeric, *(kinds.paths if kinds else ()))
+        self._from_envelope = next((it for it in paths if folded(it).startswith("payload.")), None)
         self._by_prefix = {it.prefix: it for it in (*_OURS, self._files.avro) if it}
         # By a value's first byte: how many of its bytes decide its encoding.
         self.deciding_bytes = [1] * 256
@@ -117,9 +117,13 @@ class WireReader:
             return envelope | {connect.PAYLOAD: payload}
         if payload is None:
             raise _no_value()
-        if self._names_payload:
-            return {connect.PAYLOAD: payload}
-        return connect.Payload(payload) if isinstance(payload, dict) else payload
+        if self._from_envelope and isinstance(payload, dict) and connect.PAYLOAD not in payload:
+            raise Rejection(  # Or the label, or a field to ignore, would pass for a feature.
+                RejectionCause.UNDECODABLE,
+                f"An option names {self._from_envelope!r}, but paths start inside the payload of "
+                "Connect's envelope. Leave out 'payload.'.",
+            )
+        return payload
 
     def _read_any(self, value: bytes, headers: Headers | None, is_label: bool) -> Any:
         named = _named_in_header(headers, framing.SCHEMA_ID_HEADER)
