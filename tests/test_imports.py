@@ -12,7 +12,7 @@ from tests.helpers import ROOT
 # Each part, and the parts that it may import. Anything may import bodl_schemas. "bodl" is the
 # modules at the top of the package.
 BELOW_CORE = {"bodl", "bodl.native", "bodl.storage", "bodl.read", "bodl.learner", "bodl.drift"}
-BELOW_TASK = {*BELOW_CORE, "bodl.core", "bodl.write"}
+BELOW_TASK = {*BELOW_CORE, "bodl_producers", "bodl.core", "bodl.write"}
 BELOW_KAFKA = {*BELOW_TASK, "bodl.task"}
 SERVICES = {"bodl.kafka", "bodl.broker", "bodl.observe"}
 MAY_IMPORT = {
@@ -32,11 +32,11 @@ MAY_IMPORT = {
     "bodl.broker": {"bodl"},
     "bodl.kafka": BELOW_KAFKA,
     "bodl.observe": {"bodl", "bodl.kafka"},
-    "bodl.evaluation": {*BELOW_KAFKA, "bodl_producers"},
-    "bodl.inspection": {*BELOW_KAFKA, "bodl.kafka", "bodl_producers"},
+    "bodl.evaluation": BELOW_KAFKA,
+    "bodl.inspection": {*BELOW_KAFKA, "bodl.kafka"},
     "bodl.comparison": {*BELOW_KAFKA, "bodl.kafka"},
     "bodl.serve": {*BELOW_KAFKA, "bodl.kafka"},
-    "bodl.demo": {*BELOW_KAFKA, *SERVICES, "bodl_producers"},
+    "bodl.demo": {*BELOW_KAFKA, *SERVICES},
     "bodl.cli": {
         *BELOW_KAFKA,
         *SERVICES,
@@ -45,11 +45,10 @@ MAY_IMPORT = {
         "bodl.inspection",
         "bodl.serve",
         "bodl.comparison",
-        "bodl_producers",
     },
 }
 ENTRY_POINTS = {"bodl.__init__", "bodl.__main__"}
-NO_KAFKA = {"bodl_schemas", "bodl.library", "bodl.model", *BELOW_KAFKA}
+NO_KAFKA = {"bodl_schemas", "bodl.library", "bodl.model", *BELOW_KAFKA} - {"bodl_producers"}
 
 
 def part(module):
