@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bodl.drift import Monitor
-from bodl.migrations import version_2_learner
+from bodl.migrations.version_2 import learner as version_2_learner
 from bodl.read.batch import features_from_rows
 from bodl.read.settings import FieldKinds
 from bodl_schemas import decode_alert

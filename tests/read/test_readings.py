@@ -11,7 +11,7 @@ import pytest
 from bodl import BODL, snapshot
 from bodl.evaluation import evaluate
 from bodl.learner.settings import ModelSettings
-from bodl.migrations import version_2_readings
+from bodl.migrations.version_2 import readings as version_2_readings
 from bodl.read.merge import merge
 from bodl.read.readings import Reading, Readings
 from bodl.read.settings import FieldKinds

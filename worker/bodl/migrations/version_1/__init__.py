@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from bodl.migrations import version_1_join, version_1_learner
+from bodl.migrations.version_1 import join, learner
 from bodl.sections import Section
 
 
 def upgrade(sections: dict[str, Section]) -> None:
-    version_1_learner.upgrade(sections)
+    learner.upgrade(sections)
     if "task" in sections:
         _split_task(sections)
         _add_live_quality(sections)
-        version_1_join.upgrade(sections)
+        join.upgrade(sections)
     if "library" in sections:
         facts = sections["library"].facts
         ages = list(range(len(facts["pending"])))[::-1]
