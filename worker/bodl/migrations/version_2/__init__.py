@@ -1,25 +1,50 @@
 """From format version 2 to 3."""
 
-from bodl.migrations.version_2 import (
-    clock,
-    flag_rate,
-    history,
-    learner,
-    library,
-    protobuf,
-    readings,
-    repeats,
-)
+import numpy as np
+
+from bodl.migrations.version_2 import clock, history, learner, readings
 from bodl.sections import Section
+
+_TOTALS = ("repeated_events", "updated_events", "reused_id_events", "last_labelled", "longest_lag")
 
 
 def upgrade(sections: dict[str, Section]) -> None:
     """Each part has a step of its own."""
-    protobuf.upgrade(sections)
-    library.upgrade(sections)
-    flag_rate.upgrade(sections)
+    _note_no_labels_topic(sections)
+    _add_library_answers(sections)
+    _time_flag_rates_by_median(sections)
     history.upgrade(sections)
     learner.upgrade(sections)
-    repeats.upgrade(sections)
+    _add_answers(sections)
     readings.upgrade(sections)
     clock.upgrade(sections)
+
+
+def _note_no_labels_topic(sections: dict[str, Section]) -> None:
+    """Version 2 keeps no such fact. A worker puts the truth here once its replay is over."""
+    sections["extract"].facts["has_labels_topic"] = False
+
+
+def _add_library_answers(sections: dict[str, Section]) -> None:
+    """In version 2 the library's waiting ids keep no answer."""
+    if "library" in sections:
+        facts = sections["library"].facts
+        facts["pending_answers"] = [""] * len(facts["pending"])
+
+
+def _time_flag_rates_by_median(sections: dict[str, Section]) -> None:
+    """In version 2 a flag rate goes by the times of the last two events."""
+    for rate in sections["decide"].facts["flag_rates"].values() if "decide" in sections else ():
+        del rate["last_ms"]
+        rate["unread_ms"] = []
+
+
+def _add_answers(sections: dict[str, Section]) -> None:
+    """Version 2 keeps no answers. The join takes a record under a waiting id for an update."""
+    if "join" not in sections:
+        return
+    facts, arrays = sections["join"]
+    facts["totals"] |= dict.fromkeys(_TOTALS, 0)
+    empty = {"start": 0, "end": 0, "count": 0, "reused_share": 0.0}
+    facts["answers"] = empty | {"firsts": [0], "classes": [[]], "blocks": []}
+    arrays["answers"] = np.zeros(0, np.uint64)
