@@ -14,8 +14,8 @@ ENV NUMBA_CPU_FEATURES="" \
     PATH=/opt/bodl/bin:$PATH
 
 FROM base AS build
-# Optional parts of the package, such as [parquet].
-ARG EXTRAS=""
+# Optional parts of the package, such as [protobuf,parquet].
+ARG EXTRAS="[protobuf]"
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY schemas schemas

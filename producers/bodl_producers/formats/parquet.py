@@ -27,16 +27,37 @@ def _records(file: IO[bytes]) -> Iterator[dict[str, Any]]:
         names = [name for name in table.schema_arrow.names if not name.startswith("__index_level_")]
         rows = min(1024, 1 + _CELLS_PER_BATCH // max(1, len(names)))
         for batch in table.iter_batches(rows, columns=names, use_threads=False):
-            columns = [_to_microseconds(column, pyarrow) for column in batch.columns]
-            yield from pyarrow.record_batch(columns, names).to_pylist(maps_as_pydicts="strict")
+            yield from arrow_records(batch)
     except (pyarrow.ArrowException, OSError, KeyError, ValueError) as error:
         raise SourceError(
             f"it starts as Parquet, but cannot be read ({str(error).strip()}). Export it again."
         ) from error
 
 
-def _to_microseconds(column: Any, pyarrow: Any) -> Any:
-    """Python's datetime cannot hold nanoseconds."""
-    if pyarrow.types.is_timestamp(column.type):
-        return column.cast(pyarrow.timestamp("us", column.type.tz), safe=False)
-    return column
+def _in_microseconds(kind: Any, pyarrow: Any) -> Any:
+    """The type with no nanoseconds at any depth, as Python's times cannot hold them."""
+
+    def inner(field: Any) -> Any:
+        return field.with_type(_in_microseconds(field.type, pyarrow))
+
+    types = pyarrow.types
+    if getattr(kind, "unit", None) == "ns":
+        if types.is_timestamp(kind):
+            return pyarrow.timestamp("us", kind.tz)
+        return pyarrow.duration("us") if types.is_duration(kind) else pyarrow.time64("us")
+    if types.is_struct(kind):
+        return pyarrow.struct(map(inner, kind))
+    if types.is_map(kind):
+        return pyarrow.map_(inner(kind.key_field), inner(kind.item_field))
+    if hasattr(kind, "value_field") and (item := inner(kind.value_field)) != kind.value_field:
+        return pyarrow.large_list(item)
+    return kind
+
+
+def arrow_records(table: Any) -> list[dict[str, Any]]:
+    """The rows of an Arrow table or batch."""
+    import pyarrow
+
+    columns = [it.cast(_in_microseconds(it.type, pyarrow), safe=False) for it in table.columns]
+    rows = type(table).from_arrays(columns, table.schema.names).to_pylist(maps_as_pydicts="strict")
+    return list(rows)

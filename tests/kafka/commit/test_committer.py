@@ -111,3 +111,13 @@ def test_a_failed_commit_counts_for_nothing_and_its_producer_is_replaced(app, co
     assert app.tasks[0].stored is None and app.committer.counters.report().records == 0
     app.feed(1).commit(1)
     assert len(app.connection.producers) == 2
+
+
+@pytest.mark.parametrize(("models", "commits"), [(None, 1), (1, 2)])
+def test_an_idle_model_renews_offsets_that_no_subscription_keeps_alive(app, models, commits):
+    app.committer.transactions.layout = fake_layout(2 if models else 1, models=models)
+    app.tasks = [JournaledTask(0, app.tasks[0].task, [(0,) * (1 + bool(models))], None, app.clock)]
+    app.tasks[0].require_snapshot()
+    app.commit(0)
+    assert len(app.commit(500)) == 1
+    assert len(app.commit(101)) == len(app.commit(1)) == commits

@@ -5,6 +5,9 @@ which protoc compiles.
 """
 
 import base64
+import contextlib
+import importlib
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,13 +17,23 @@ from typing import Any
 
 from bodl.errors import BodlError
 from bodl.read.codec.avro import UnusableSchema
-from bodl.read.codec.protobuf import require_extra
+from bodl.read.codec.protobuf import ProtobufSchema, require_extra
 from bodl.read.codec.schema_source import RegistryUnavailable
 
 _MAIN = "bodl-main.proto"
 _PROTOC_TIMEOUT_S = 30
 # Producers import these, Google's and Confluent's own, without registering them.
 _BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
+_GOOGLES_FILE = re.compile(r"google/(protobuf|type)/(\w+)\.proto")
+# Java's text spells a map out with an option that protoc refuses. Another marks those messages.
+_MAP_ENTRY = re.compile(r"\boption\s+map_entry\s*=\s*true\b")
+_MARK = "no_standard_descriptor_accessor"
+_IN_MEMORY = "/dev/shm"  # A container can write here even if its file system is read-only.
+
+
+def protobuf_schema(text: str, references: Mapping[str, str]) -> ProtobufSchema:
+    declares_entries = bool(_MAP_ENTRY.search(text))
+    return ProtobufSchema(descriptor_set(text, references), counts_map_entries=declares_entries)
 
 
 def descriptor_set(text: str, references: Mapping[str, str]) -> bytes:
@@ -61,6 +74,9 @@ def _add_built_in(name: str, files: dict[str, Any]) -> None:
 
     if name in files or not name.startswith(_BUILT_IN):
         return
+    if found := _GOOGLES_FILE.fullmatch(name):
+        with contextlib.suppress(ImportError):  # Importing a file's module loads the file.
+            importlib.import_module(f"google.{found[1]}.{found[2]}_pb2")
     try:
         known = descriptor_pool.Default().FindFileByName(name)
     except KeyError:
@@ -80,8 +96,9 @@ def _compiled(source: str, files: dict[str, Any]) -> Any:
         _add_built_in(quoted, imports)
     command = [sys.executable, "-m", "grpc_tools.protoc", "--proto_path=."]
     command += ["--descriptor_set_in=imports", "--descriptor_set_out=compiled", _MAIN]
+    source, marked = _MAP_ENTRY.subn(f"option {_MARK} = true", source)
     try:
-        with tempfile.TemporaryDirectory(prefix="bodl-") as scratch:
+        with _scratch_folder() as scratch:
             folder = Path(scratch)
             (folder / _MAIN).write_bytes(source.encode(errors="replace"))
             (folder / "imports").write_bytes(_serialized(imports))
@@ -89,7 +106,9 @@ def _compiled(source: str, files: dict[str, Any]) -> Any:
                 command, cwd=folder, capture_output=True, timeout=_PROTOC_TIMEOUT_S
             )
             if done.returncode == 0:
-                return FileDescriptorSet.FromString((folder / "compiled").read_bytes()).file[0]
+                file = FileDescriptorSet.FromString((folder / "compiled").read_bytes()).file[0]
+                _restore_map_entries(file.message_type if marked else ())
+                return file
     except subprocess.TimeoutExpired:
         raise RegistryUnavailable(
             "Compiling a Protobuf schema took too long. Records wait while it is tried again."
@@ -101,6 +120,20 @@ def _compiled(source: str, files: dict[str, Any]) -> Any:
     if not faults:  # Not the schema's fault, so no record is to be rejected for it.
         raise _cannot_compile(lines[-1] if lines else f"exit status {done.returncode}")
     raise UnusableSchema(faults[0].replace(f"{_MAIN}:", "line ", 1))
+
+
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="bodl-")
+    except OSError:
+        return tempfile.TemporaryDirectory(prefix="bodl-", dir=_IN_MEMORY)
+
+
+def _restore_map_entries(messages: Any) -> None:
+    for message in messages:
+        if getattr(message.options, _MARK):
+            message.options.map_entry = True
+        _restore_map_entries(message.nested_type)
 
 
 def _cannot_compile(cause: str | None) -> BodlError:

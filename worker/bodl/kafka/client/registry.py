@@ -17,11 +17,10 @@ import structlog
 
 from bodl import logs
 from bodl.errors import SettingsError
-from bodl.kafka.client.proto_files import descriptor_set
+from bodl.kafka.client.proto_files import protobuf_schema
 from bodl.kafka.topics.names import TopicNames
 from bodl.read.codec.avro import AvroSchema, UnusableSchema
 from bodl.read.codec.json_schema import JsonSchema
-from bodl.read.codec.protobuf import ProtobufSchema
 from bodl.read.codec.schema_source import (
     Framing,
     RegistryUnavailable,
@@ -155,7 +154,7 @@ class Registry:
                 case "JSON":
                     return JsonSchema(text, references)
                 case "PROTOBUF":
-                    return ProtobufSchema(descriptor_set(text, references))
+                    return protobuf_schema(text, references)
         except UnusableSchema as error:
             raise UnknownSchema(f"Schema {schema_id} cannot be used: {str(error)[:200]}") from None
         raise UnknownSchema(f"Schema {schema_id} is {kind}. Send Avro, JSON or Protobuf.")

@@ -19,6 +19,8 @@ from bodl.kafka.state.progress import Progress
 
 _FULL_BYTES = 8 << 20  # Of held outputs, and again of snapshots in one transaction.
 _FINAL_SNAPSHOTS_S = 5.0
+# A broker expires a live group's old offsets in the topics that the group does not subscribe to.
+_RENEW_OFFSETS_S = 600.0
 
 
 def next_due(due_at: float, began: float, interval_s: float) -> float:
@@ -54,6 +56,7 @@ class Committer:
         self._thread = self.clock.executor("bodl-commit")
         self._pending: _PendingCommit | None = None
         self.due_at = 0.0
+        self._renewed_at = self.clock.now()
 
     @property
     def busy_since(self) -> float | None:
@@ -66,6 +69,10 @@ class Committer:
             if not self.clock.join(self._pending.result, 0.1 if full else 0):
                 return not full
             self.await_pending()
+        if self.clock.now() - self._renewed_at >= _RENEW_OFFSETS_S:
+            self._renewed_at = self.clock.now()
+            for journaled in tasks:
+                journaled.changed |= not self.transactions.layout.is_one_per_partition
         if tasks and (full or self.clock.now() >= self.due_at):
             self._begin(tasks, self._schedule.choose(tasks, self.clock.now()), group_metadata)
         return True

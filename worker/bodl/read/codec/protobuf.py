@@ -28,9 +28,10 @@ def require_extra(needed_by: str, *modules: str) -> None:
 class ProtobufSchema:
     """The message types of a serialized FileDescriptorSet, whose last file is the main one."""
 
-    def __init__(self, descriptor_set: bytes) -> None:
+    def __init__(self, descriptor_set: bytes, *, counts_map_entries: bool = False) -> None:
         from google.protobuf import descriptor_pb2, descriptor_pool
 
+        self._counts_map_entries = counts_map_entries  # What its producers likelier do.
         self._pool = descriptor_pool.DescriptorPool()
         try:
             files = descriptor_pb2.FileDescriptorSet.FromString(descriptor_set).file
@@ -53,29 +54,61 @@ class ProtobufSchema:
         fault = f"it has no message {name!r}" if name else "no message is chosen"
         raise UnusableSchema(f"{fault}; its main file has {', '.join(names[:20]) or 'none'}")
 
-    def split_indexes(self, data: bytes) -> tuple[Any, bytes]:
-        """The type that Confluent's message indexes choose, and the bytes after them.
+    def read(self, data: bytes, indexes_in_header: bytes | None, max_values: int) -> Any:
+        """As `read_message`, by Confluent's message indexes, which otherwise begin the data."""
+        if indexes_in_header is None:
+            indexes, data = _split_indexes(data)
+        else:
+            indexes, _ = _split_indexes(indexes_in_header or b"\0")
+        # A map is a nested type in a descriptor, but not in text. Some producers count it, and
+        # Java's may not. Where both counts name a type, the bytes decide.
+        counts = (self._counts_map_entries, not self._counts_map_entries)
+        types = dict.fromkeys(filter(None, (self._type_at(indexes, it) for it in counts)))
+        if len(types) > 1:
+            return read_message(min(types, key=lambda it: _misfit(it, data)), data, max_values)
+        [message_type] = types
+        return read_message(message_type, data, max_values)
 
-        They are a count, then a position at each level of nesting. A count of 0 stands for [0].
-        """
-        buffer = io.BytesIO(data)
-
-        def number(below: int) -> int:
-            value = fastavro.schemaless_reader(buffer, "long")  # The same zigzag varint.
-            if not isinstance(value, int) or not 0 <= value < below:
-                raise ValueError("a message index is out of range")
-            return value
-
+    def _type_at(self, indexes: list[int], counts_map_entries: bool) -> Any:
         names, choices = [], self._main.message_type
-        count = number(_MAX_INDEXES)
-        for _ in range(max(count, 1)):
-            message = choices[number(len(choices)) if count else 0]
-            names.append(message.name)
-            choices = message.nested_type
-        return self._pool.FindMessageTypeByName(self._full_name(".".join(names))), buffer.read()
+        for index in indexes:
+            choices = [it for it in choices if counts_map_entries or not it.options.map_entry]
+            if index >= len(choices) or choices[index].options.map_entry:
+                return None
+            names.append(choices[index].name)
+            choices = choices[index].nested_type
+        return self._pool.FindMessageTypeByName(self._full_name(".".join(names)))
 
     def _full_name(self, name: str) -> str:
         return f"{self._main.package}.{name}".removeprefix(".")
+
+
+def _split_indexes(data: bytes) -> tuple[list[int], bytes]:
+    """They are a count, then a position at each level of nesting. A count of 0 stands for [0]."""
+    buffer = io.BytesIO(data)
+
+    def number() -> int:
+        value = fastavro.schemaless_reader(buffer, "long")  # The same zigzag varint.
+        if not isinstance(value, int) or value < 0:
+            raise ValueError("a message index is out of range")
+        return value
+
+    if (count := number()) >= _MAX_INDEXES:
+        raise ValueError("there are too many message indexes")
+    return [number() for _ in range(count)] or [0], buffer.read()
+
+
+def _misfit(message_type: Any, data: bytes) -> int:
+    """How many of the bytes the type has no field for."""
+    from google.protobuf.message import DecodeError
+    from google.protobuf.message_factory import GetMessageClass
+
+    try:
+        message = GetMessageClass(message_type).FromString(data)
+    except DecodeError:
+        return len(data) + 1
+    message.DiscardUnknownFields()
+    return len(data) - int(message.ByteSize())
 
 
 def read_message(message_type: Any, data: bytes, max_values: int) -> Any:

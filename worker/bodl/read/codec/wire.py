@@ -199,8 +199,7 @@ class WireReader:
         if isinstance(schema, JsonSchema):
             return schema.with_numbers(_read_json(payload))
         if isinstance(schema, ProtobufSchema):
-            arguments = (schema, payload, rest_of_header, self._max_values)
-            return _fitted("Protobuf", _read_registered_protobuf, *arguments)
+            return _fitted("Protobuf", schema.read, payload, rest_of_header, self._max_values)
         return _read_avro(schema, payload)
 
 
@@ -243,17 +242,6 @@ def _read_unframed(value: bytes) -> Any:
 
 def _read_avro(schema: AvroSchema, datum: bytes) -> Any:
     return _fitted("Avro", schema.read, datum)
-
-
-def _read_registered_protobuf(
-    schema: ProtobufSchema, payload: bytes, rest_of_header: bytes | None, max_values: int
-) -> Any:
-    """The message indexes follow the schema's id, in the prefix or in the header."""
-    if rest_of_header is None:
-        message_type, payload = schema.split_indexes(payload)
-    else:
-        message_type, _ = schema.split_indexes(rest_of_header or b"\0")
-    return read_message(message_type, payload, max_values)
 
 
 def _fitted(encoding: str, read: Callable[..., Any], *arguments: Any) -> Any:
