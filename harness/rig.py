@@ -37,7 +37,7 @@ from bodl.learner.settings import ModelSettings
 from bodl.read.merge import InputPartition, Run, merge_runs
 from bodl.read.records import EMPTY, concatenated
 from bodl.read.settings import FieldKinds, FieldMapping
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from harness.batch_log import batch_topic
 from harness.cleanup import open_consumer
 from harness.commands import bodl
@@ -419,7 +419,7 @@ class Rig:
 
     def new_task(self, partition=0, stream=None):
         topics = (self.names.events, self.names.labels)
-        return PartitionTask(partition, self.model, stream or self._stream, topics=topics)
+        return ModelTask(partition, self.model, stream or self._stream, topics=topics)
 
     def model_batches(self, model):
         """The model's input: in the committed batches if they were logged, else merged whole."""

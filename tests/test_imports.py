@@ -13,7 +13,7 @@ from tests.helpers import ROOT
 # modules at the top of the package.
 BELOW_CORE = {"bodl", "bodl.native", "bodl.storage", "bodl.read", "bodl.learner", "bodl.drift"}
 BELOW_TASK = {*BELOW_CORE, "bodl_producers", "bodl.core", "bodl.write"}
-BELOW_KAFKA = {*BELOW_TASK, "bodl.task"}
+BELOW_KAFKA = {*BELOW_TASK, "bodl.task", "bodl.administration"}
 SERVICES = {"bodl.kafka", "bodl.broker", "bodl.observe"}
 MAY_IMPORT = {
     "bodl_schemas": set(),
@@ -27,6 +27,7 @@ MAY_IMPORT = {
     "bodl.core": {*BELOW_CORE, "bodl_producers"},
     "bodl.write": {*BELOW_CORE, "bodl.core"},
     "bodl.task": BELOW_TASK,
+    "bodl.administration": {*BELOW_TASK, "bodl.task"},
     "bodl.library": {*BELOW_CORE, "bodl.core"},
     "bodl.model": {*BELOW_CORE, "bodl.core", "bodl.library"},
     "bodl.broker": {"bodl"},

@@ -14,10 +14,11 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from bodl import snapshot
+from bodl.administration import adopt_model
 from bodl.learner.settings import ModelSettings
 from bodl.read.merge import merge
 from bodl.read.records import EMPTY
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import FORMATS, decode_alert, encode_event
 from tests.core.helpers import (
     ROOT,
@@ -97,7 +98,7 @@ def test_reading_the_next_batch_ahead_changes_nothing(seed):
     emitted = []
     for index, batch in enumerate(batches):
         ahead = batches[(index + 1 + (index == 4)) % len(batches)]
-        task.before_learning = functools.partial(task.read_ahead, ahead)
+        task.before_learning = functools.partial(task.reader.read_ahead, ahead)
         emitted += task.process_batch(batch).predictions.values
     assert emitted == [value for _, value, _ in expected[0]]
     assert saved(task) == saved(whole)
@@ -123,7 +124,7 @@ def test_alerts_too_are_independent_of_batching_and_restarts(delay):
     (alert,) = [alert for alert in alerts if alert["kind"] == "error"]
     assert alert["partition"] == 3
     assert 2500 <= int(stream[alert["offset"] - 100]["id"]) < 2700
-    assert pieced.last_alert["offset"] == alerts[-1]["offset"]
+    assert pieced.writer.last_alert["offset"] == alerts[-1]["offset"]
 
 
 def test_each_input_has_exactly_one_outcome():
@@ -136,7 +137,7 @@ def test_each_input_has_exactly_one_outcome():
     counters = task.counters
     names = ("joined", "duplicate", "expired", "orphaned", "unsampled")
     ends = [counters[f"{name}_labels"] for name in names]
-    twice = len(offsets) + sum(ends) + task.quality()["unmatched"] - 2000
+    twice = len(offsets) + sum(ends) + task.accounts.quality()["unmatched"] - 2000
     assert all(ends) and 0 < twice <= counters["updated_events"]
     labelled = sum(prediction["label"] is not None for prediction in predictions(outputs))
     assert task.learner.model_step == labelled - twice + counters["joined_labels"]
@@ -242,11 +243,11 @@ def test_trouble_is_reported_while_it_lasts():
     """A stream of mostly dead letters, and one that never brings a label."""
     task = new_task()
     task.process(messages([b"junk"] * 30 + [{"x": 1}] * 10))
-    assert "30 of the last 40" in task.warnings()["mostly-dead-letters"]
+    assert "30 of the last 40" in task.watch.warnings()["mostly-dead-letters"]
     task.process(messages([{"x": 1, "target": 0}] * 1000))
-    assert list(task.warnings()) == ["no-labels"]
+    assert list(task.watch.warnings()) == ["no-labels"]
     task.process(messages(learnable(5)))
-    assert task.warnings() == {}
+    assert task.watch.warnings() == {}
 
 
 @pytest.mark.parametrize(
@@ -256,7 +257,7 @@ def test_an_odd_first_value_passes_through_and_does_no_harm(odd):
     """It is predicted like any other, and later accuracy stays high."""
     task = new_task()
     outputs = task.process(messages([{"x": odd, "y": 0.0, "label": "low"}, *learnable(2000)]))
-    assert len(outputs.predictions.values) == 2001 and task.quality()["accuracy"] > 0.95
+    assert len(outputs.predictions.values) == 2001 and task.accounts.quality()["accuracy"] > 0.95
 
 
 def test_any_text_can_stand_in_an_alert():
@@ -290,7 +291,7 @@ def test_a_frozen_task_scores_and_learns_nothing():
     outputs = task.process(messages([*delayed(learnable(100, 1), 5), {"x": 1, "label": "new"}]))
     assert len(predictions(outputs)) == 101
     assert (task.learner.model_step, sorted(task.learner.classes)) == (500, ["high", "low"])
-    assert (task.counters["scored"], task.quality()["pending"]) == (601, 0)
+    assert (task.counters["scored"], task.accounts.quality()["pending"]) == (601, 0)
 
 
 def test_a_model_moves_to_another_task_without_its_stream():
@@ -298,8 +299,12 @@ def test_a_model_moves_to_another_task_without_its_stream():
     teacher = new_task()
     teacher.process(messages([*learnable(300), {"id": "w", "x": 1}]))
     sections = snapshot.unpack(saved(teacher))
-    warm = PartitionTask.from_state(sections, 5, warm_start=True)
-    assert (warm.learner.model_step, warm.counters["records"], warm.quality()["pending"]) == (
+    warm = ModelTask.from_state(sections, 5, warm_start=True)
+    assert (
+        warm.learner.model_step,
+        warm.counters["records"],
+        warm.accounts.quality()["pending"],
+    ) == (
         300,
         0,
         0,
@@ -307,7 +312,7 @@ def test_a_model_moves_to_another_task_without_its_stream():
 
     pupil = new_task()
     pupil.process(messages([{"x": 1, "label": "other"}, {"id": "v", "x": 1}]))
-    pupil.adopt_model(snapshot.unpack(saved(teacher)))
+    adopt_model(pupil, snapshot.unpack(saved(teacher)))
     stream = messages(delayed(learnable(20, 1), 3))
     assert [p["probabilities"] for p in predictions(pupil.process(stream))] == [
         p["probabilities"] for p in predictions(warm.process(stream))
@@ -339,7 +344,7 @@ warm_up(ModelSettings())
 before = loaded()
 for format in FORMATS:
     weighted = ModelSettings(class_weights={"low": 2.0}, thresholds={"high": 0.7})
-    PartitionTask(0, weighted, settings(output_format=format)).process(messages(learnable(9)))
+    ModelTask(0, weighted, settings(output_format=format)).process(messages(learnable(9)))
     run(new_task(output_format=format, max_pending=3), unruly_stream(0, 300), range(200), [250])
     new_task(output_format=format, label_field="y").process(messages([b"junk"]))
     new_task(output_format=format).process(messages(learnable(3000, flip_at=2500)))

@@ -18,7 +18,7 @@ from bodl.evaluation import evaluate
 from bodl.learner.settings import ModelSettings
 from bodl.read.records import Records
 from bodl.read.settings import FieldKinds
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_producers import SourceOptions, open_source
 
 _MODEL = ModelSettings(kinds=FieldKinds(time_field="time", entities=("customer", "terminal")))
@@ -38,7 +38,7 @@ def _causes() -> dict[int, str]:
 
 def _cost(stored: bytes, values: list[bytes]) -> str:
     """Two copies of one task take turns, a batch at a time. One of them explains."""
-    tasks = [PartitionTask.from_state(snapshot.unpack(stored)) for _ in range(2)]
+    tasks = [ModelTask.from_state(snapshot.unpack(stored)) for _ in range(2)]
     for task, explain in zip(tasks, (0, 3), strict=True):
         task.retune(_MODEL, _settings(explain))
     turns = []

@@ -9,7 +9,7 @@ import numpy as np
 from bodl.core.join.layout import COUNTERS
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.runtime.task_factory import exported_task
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from harness.rig import Rig
 
 
@@ -61,12 +61,17 @@ def judge(rig: Rig) -> dict[str, Verdict]:
     return verdicts
 
 
-def join_counts(task: PartitionTask) -> Counter[str]:
+def join_counts(task: ModelTask) -> Counter[str]:
     return Counter({name: task.counters[name] for name in COUNTERS})
 
 
-def _summary(task: PartitionTask) -> object:
-    return task.digest, task.learner.model_step, join_counts(task), task.quality()["pending"]
+def _summary(task: ModelTask) -> object:
+    return (
+        task.digest,
+        task.learner.model_step,
+        join_counts(task),
+        task.accounts.quality()["pending"],
+    )
 
 
 def wrong_states(rig: Rig) -> int:

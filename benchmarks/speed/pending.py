@@ -85,14 +85,17 @@ def _steady(rig, folder, pending, commits):
                 for each in (big, small):
                     each.serve(order, count % _COMMITS_PER_SNAPSHOT == 0)
     task = big.journaled.task
-    assert task.quality()["pending"] == pending and task.quality()["sampled_share"] == 1
+    assert (
+        task.accounts.quality()["pending"] == pending
+        and task.accounts.quality()["sampled_share"] == 1
+    )
     assert task.counters["joined_labels"] == big.pairs, "a waiting event was lost"
     costs = []
     for name, unit in (("oldest", 1e6), ("random", 1e6), ("commit", 1e3), ("snapshot", 1e3)):
         own, least = (statistics.median(each.cpu_s[name]) for each in (big, small))
         costs.append(f"{own * unit:.1f} ({own / least:.2f})")
     costs.append(f"{big.total_s / big.pairs * 1e6:.1f} ({big.total_s / small.total_s:.2f})")
-    stored = sum(block.size for block in task.blocks.catalog.in_use.values())
+    stored = sum(block.size for block in task.core.blocks.catalog.in_use.values())
     traffic = (stored / 1e6, big.block_bytes / big.pairs)
     snapshot_mb = big.journaled.stored.snapshot.size_bytes / 1e6
     _, records = big.payments.pairs(big.pool[-2 * _PAIRS_PER_COMMIT :])

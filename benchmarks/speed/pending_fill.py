@@ -3,6 +3,8 @@
 import msgspec
 import numpy as np
 
+from bodl.core.features.history.waiting import as_bytes
+from bodl.core.waiting import HISTORY_PART
 from bodl.read.merge import merge
 from bodl.read.records import Records
 from bodl.read.settings import FieldKinds
@@ -52,21 +54,22 @@ class Payments:
 def fill(task, payments, pending, after_batch):
     """Give the task so many waiting events, and return their ids.
 
-    The first batch goes through every stage. The rest go through the join and the history with ids
+    The first batch goes through the task. The rest go through the join and the history with ids
     and cards of their own, but repeat that batch's features and predictions.
     """
     trained = payments.events(payments.next_ids(_BATCH))
     task.process(payments.records([it | {"label": int(it["id"] % 50 == 0)} for it in trained]))
-    first, exported, export = payments.count, {}, task._learn.export_waiting
+    join, deriver = task.core.join, task.core.deriver
+    first, exported, store = payments.count, {}, join.store
 
-    def keep_copy(slots):
-        exported.update({n: it._replace(data=it.data.copy()) for n, it in export(slots).items()})
-        return exported
+    def keep_copy(plan, parts):
+        exported.update({name: it._replace(data=it.data.copy()) for name, it in parts.items()})
+        store(plan, parts)
 
-    task._learn.export_waiting = keep_copy
+    join.store = keep_copy
     batch = merge(payments.records(payments.events(payments.next_ids(_BATCH))))
-    inputs = task.score(batch).inputs
-    del task._learn.export_waiting
+    inputs, partitions = task.step(batch).inputs, np.zeros(_BATCH, np.int64)
+    del join.store
 
     cards = np.arange(payments.cards)
     keys = np.concatenate(
@@ -77,15 +80,17 @@ def fill(task, payments, pending, after_batch):
         times_ms = _START_MS + ids
         kinds = inputs.kinds._replace(times_ms=times_ms, entity_keys=keys[payments.card_of(ids)])
         inputs = inputs._replace(ids=list(map(str, ids.tolist())), kinds=kinds)
-        plan = task._join.join(batch, inputs, times_ms, task.learner.classes)
-        task._derive.deriver.history.enrich(plan.noted, times_ms, kinds.entity_keys)
-        task._join.table.store(plan, task._derive.export_waiting(plan.stored) | exported)
-        task._derive.clear_waiting(plan.slots)
+        classes, most = task.learner.classes, task.stream.limits.max_classes
+        plan = join.plan(inputs, times_ms, batch.records.timestamps, partitions, classes, most)
+        deriver.history.enrich(plan.noted, times_ms, kinds.entity_keys)
+        history = as_bytes(deriver.history.export_waiting(plan.stored))
+        store(plan, exported | {HISTORY_PART: history})
+        deriver.release(np.arange(plan.slots))
         after_batch()
     return np.arange(first, payments.count)
 
 
 def _keys_of(task, cards):
-    reader = task._extract._extractor.kind_reader
+    reader = task.reader.extractor.kind_reader
     values = [reader.nothing._replace(entities={"card": str(card)}) for card in cards.tolist()]
     return reader.columns(values).entity_keys

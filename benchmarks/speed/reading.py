@@ -14,14 +14,13 @@ import numpy as np
 
 from benchmarks.support.report import Run, table
 from bodl.core.settings import StreamSettings
-from bodl.core.stages.decode import DecodeStage
-from bodl.core.stages.extract import ExtractStage
 from bodl.learner.settings import ModelSettings
 from bodl.read.codec.avro import AvroSchema
+from bodl.read.input_reader import InputReader
 from bodl.read.merge import merge
 from bodl.read.records import Records
 from bodl.read.settings import FieldKinds, FieldMapping
-from bodl.task import PartitionTask, warm_up
+from bodl.task import ModelTask, warm_up
 from bodl.write.encoder import Encoder
 from bodl.write.predictions import Predictions
 from bodl_producers.datasets import payments
@@ -55,12 +54,9 @@ class _Topic(NamedTuple):
         headers = self.headers and [self.headers] * len(offsets)
         return Records(offsets, offsets, keys, self.values[start:end], headers)
 
-    def stages(self) -> tuple[DecodeStage, ExtractStage]:
-        stages = DecodeStage(self.registry), ExtractStage()
-        for stage in stages:
-            stage.use_model(ModelSettings(kinds=self.kinds))
-            stage.configure(StreamSettings(fields=self.fields))
-        return stages
+    def reader(self) -> InputReader:
+        stream = StreamSettings(fields=self.fields)
+        return InputReader(self.kinds, stream.fields, stream.limits, stream.readings, self.registry)
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -70,12 +66,11 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def _reading_seconds(topic: _Topic, plainly: bool = False) -> float:
-    """For each record, in the decode and extract stages."""
-    batch, (decoder, extractor) = merge(topic.records(0, _BATCH)), topic.stages()
-    decode = decoder.decode_plainly if plainly else decoder.decode
-    if extractor.extract(batch, decode(batch)).rejected:
+    """For each record."""
+    batch, reader = merge(topic.records(0, _BATCH)), topic.reader()
+    if reader.read(batch, plainly=plainly).inputs.rejected:
         raise AssertionError("a record of the benchmark was rejected")
-    runs = [_seconds(lambda: extractor.extract(batch, decode(batch))) for _ in range(_REPEATS)]
+    runs = [_seconds(lambda: reader.read(batch, plainly=plainly)) for _ in range(_REPEATS)]
     return min(runs) / len(batch.is_label)
 
 
@@ -140,7 +135,7 @@ def _compare(stream: str, topics: dict[str, _Topic]) -> list[list[str]]:
         warm_up(model := ModelSettings(kinds=topic.kinds))
         # The registry's stand-in frames no outputs, so all tasks write JSON.
         settings = StreamSettings(fields=topic.fields, output_format="json")
-        tasks[name] = PartitionTask(0, model, settings, schemas=topic.registry)
+        tasks[name] = ModelTask(0, model, settings, schemas=topic.registry)
     for start in range(0, len(topic.values), _BATCH):
         for name, topic in topics.items():
             seconds[name].append(

@@ -13,7 +13,7 @@ from benchmarks.support.rig import Pace, Rig, interleaved, local_rig, messages, 
 from bodl.core.settings import StreamSettings
 from bodl.learner.settings import ModelSettings
 from bodl.read.records import Records
-from bodl.task import PartitionTask, warm_up
+from bodl.task import ModelTask, warm_up
 from harness.streams import load
 
 FORMATS = {"avro": "Avro", "json": "JSON"}
@@ -38,7 +38,7 @@ def _task_microseconds(values: list[bytes], format: str) -> float:
     """Decoding, joining, scoring and encoding: the partition task's time, less its learner's."""
     model, stream = ModelSettings(), StreamSettings(output_format=format)
     warm_up(model)
-    task, seconds = PartitionTask(0, model, stream), 0.0
+    task, seconds = ModelTask(0, model, stream), 0.0
     for start in range(0, len(values), _BATCH):
         part = values[start : start + _BATCH]
         offsets = list(range(start, start + len(part)))
@@ -46,7 +46,7 @@ def _task_microseconds(values: list[bytes], format: str) -> float:
         seconds -= time.perf_counter()
         task.process(records)
         seconds += time.perf_counter()
-    return 1e6 * (seconds - task.learner_seconds) / len(values)
+    return 1e6 * (seconds - task.core.learner_seconds) / len(values)
 
 
 def tables(run: Run) -> dict[str, str]:

@@ -30,6 +30,8 @@ class ChainTask:
         self._process = factory.process
         self.learner = SimpleNamespace(model_step=step, settings=factory.model, classes=[])
         self.digest = digest
+        # It stands for each of a task's parts too.
+        self.reader = self.core = self.join = self.writer = self.accounts = self.watch = self
         self.counters, self.thresholds = Counter(), {}
 
     def process_batch(self, batch):

@@ -12,13 +12,12 @@ import numpy as np
 
 from bodl import snapshot
 from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
-from bodl.core.stages.decode import DecodeStage
-from bodl.core.stages.extract import ExtractStage
 from bodl.learner.settings import ModelSettings
+from bodl.read.input_reader import InputReader
 from bodl.read.merge import merge
 from bodl.read.records import Records
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import decode_dead_letter, decode_prediction
 
 ROOT = Path(__file__).parents[2]
@@ -58,13 +57,13 @@ def settings(**options):
 def new_task(schemas=None, kinds=None, **options):
     topics = ("app.events", "app.labels")
     model = ModelSettings(kinds=kinds or FieldKinds())
-    return PartitionTask(3, model, settings(**options), topics=topics, schemas=schemas)
+    return ModelTask(3, model, settings(**options), topics=topics, schemas=schemas)
 
 
 def restored(task, schemas=None):
     sections = snapshot.unpack(saved(task))
-    return PartitionTask.from_state(
-        sections, task.partition, topics=("app.events", "app.labels"), schemas=schemas
+    return ModelTask.from_state(
+        sections, task.core.model_number, topics=("app.events", "app.labels"), schemas=schemas
     )
 
 
@@ -88,19 +87,15 @@ def decode(records, **options):
     return read_inputs(merge(records), **options)
 
 
-def first_stages(registry=None, kinds=None, **options):
-    decoder, extractor = DecodeStage(registry), ExtractStage()
-    for stage in (decoder, extractor):
-        stage.use_model(ModelSettings(kinds=kinds or FieldKinds()))
-        stage.configure(settings(**options))
-    return decoder, extractor
+def new_reader(registry=None, kinds=None, **options):
+    stream = settings(**options)
+    return InputReader(
+        kinds or FieldKinds(), stream.fields, stream.limits, stream.readings, registry
+    )
 
 
 def read_inputs(batch, registry=None, plainly=False, kinds=None, **options):
-    """What the first two stages make of a batch."""
-    decoder, extractor = first_stages(registry, kinds, **options)
-    decoded = decoder.decode_plainly(batch) if plainly else decoder.decode(batch)
-    return extractor.extract(batch, decoded)
+    return new_reader(registry, kinds, **options).read(batch, plainly=plainly).inputs
 
 
 def named_features(inputs, row):

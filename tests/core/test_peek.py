@@ -10,9 +10,9 @@ from bodl.read.inputs import Rejection
 from bodl.read.records import Records
 from bodl.read.settings import FieldKinds, FieldMapping
 from bodl.snapshot import pack, unpack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import decode_explanation, decode_prediction
-from tests.core.stages.test_derive import KINDS, late, payments
+from tests.core.test_derive import KINDS, late, payments
 
 FIELDS = ("id", "prediction", "probabilities", "model_step")
 
@@ -35,7 +35,7 @@ def records(rows, first=0):
 )
 def test_a_peek_answers_what_the_next_event_gets(model, answers):
     stream = StreamSettings(answers=AnswerSettings(explain=2, **answers))
-    task, predicted, explained = PartitionTask(0, model, stream), set(), 0
+    task, predicted, explained = ModelTask(0, model, stream), set(), 0
     for offset, row in enumerate(late(payments(150))):
         event = records([row], offset)
         [answer] = task.peek(event, 2)
@@ -55,10 +55,10 @@ def test_a_peek_answers_what_the_next_event_gets(model, answers):
 
 def test_peeking_changes_nothing():
     stream = StreamSettings(answers=AnswerSettings(flag_rates={"bad": 0.1}))
-    task, rows = PartitionTask(0, ModelSettings(kinds=KINDS), stream), late(payments(300))
+    task, rows = ModelTask(0, ModelSettings(kinds=KINDS), stream), late(payments(300))
     task.process(records(rows[:400]))
     before = pack(task.state())
-    twin = PartitionTask.from_state(unpack(before))
+    twin = ModelTask.from_state(unpack(before))
     strangers = [{"card": 1, "time": 4e9, "new": "x", "label": "other"}, b"{", rows[2]]
     outcomes = task.peek(records(strangers * 50), 3)
     assert [isinstance(it, Rejection) for it in outcomes[:3]] == [False, True, False]
@@ -68,7 +68,7 @@ def test_peeking_changes_nothing():
 
 
 def test_a_misspelt_or_quoted_number_is_named_until_the_model_learns_it():
-    task = PartitionTask(0, ModelSettings(), StreamSettings())
+    task = ModelTask(0, ModelSettings(), StreamSettings())
     asked = [{"amount": 1, "shop": "new"}, {"amout": 1}, b"{", {"shop": 7, "amount": "1"}]
 
     def unknown():
@@ -86,7 +86,7 @@ def test_json_is_not_taken_for_the_topics_bare_avro():
     fields = [{"name": name, "type": "double"} for name in "xy"]
     schema = json.dumps({"type": "record", "name": "Point", "fields": fields})
     stream = StreamSettings(fields=FieldMapping(avro_schema=schema))
-    task = PartitionTask(0, ModelSettings(), stream)
+    task = ModelTask(0, ModelSettings(), stream)
     task.process(records([{"x": row % 2, "y": 0, "label": row % 2} for row in range(200)]))
     short, as_long_as_a_point = b'{"x":1,"y":0}', b'{"x": 1, "y": 0}'
     assert task.peek(records([as_long_as_a_point])) == task.peek(records([short]))

@@ -6,7 +6,7 @@ import pytest
 
 from bodl import snapshot
 from bodl.errors import NewerFormatError, SnapshotError
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.helpers import delayed, learnable, messages, new_task
 
 
@@ -29,7 +29,7 @@ def test_any_missing_array_or_fact_is_named(blob):
     for section, side, name in parts:
         value = whole[section][side].pop(name)
         with pytest.raises(SnapshotError, match="incomplete") as raised:
-            PartitionTask.from_state(whole)
+            ModelTask.from_state(whole)
         assert repr(name) in str(raised.value) and repr(section) in str(raised.value)
         whole[section][side][name] = value
 
@@ -38,7 +38,7 @@ def test_a_missing_section_is_named(blob):
     sections = snapshot.unpack(blob)
     del sections["encode"]
     with pytest.raises(SnapshotError, match="the section 'encode' is missing"):
-        PartitionTask.from_state(sections)
+        ModelTask.from_state(sections)
 
 
 @pytest.mark.parametrize(

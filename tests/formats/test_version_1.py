@@ -21,6 +21,7 @@ import numpy as np
 import pytest
 
 from bodl import BODL
+from bodl.administration import adopt_model
 from bodl.kafka.state.progress import decode_progress, encode_progress
 from bodl.learner.learner import Learner
 from bodl.learner.presets import RECIPES
@@ -28,7 +29,7 @@ from bodl.learner.settings import ModelSettings
 from bodl.read.merge import merge
 from bodl.read.records import Records
 from bodl.snapshot import unpack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import decode_alert
 from harness.late_streams import CLOCKS, clicks, with_clocks
 from harness.scoring import average_precision
@@ -53,7 +54,7 @@ def read(name):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_snapshot_goes_on_as_it_did(preset):
     """Its pending events meet their labels, and the predictions are the recorded ones."""
-    task = PartitionTask.from_state(unpack(read(f"{preset}.bodl")), 0)
+    task = ModelTask.from_state(unpack(read(f"{preset}.bodl")), 0)
     expected = json.loads(read(f"{preset}.expected.json"))
     assert task.counters.items() >= expected["counters_before"].items()
     outputs = task.process(messages(read("events.jsonl").splitlines(), start=expected["offset"]))
@@ -102,7 +103,7 @@ def test_columns_that_tell_the_time_do_it_no_harm(name):
 
 def test_events_that_waited_before_it_gained_its_voters_are_scored_and_learned():
     """Their stored votes are fewer than the model's, and nothing stale may fill the gap."""
-    whole, cut = (PartitionTask.from_state(unpack(read("stored-as-version-2.bodl"))) for _ in "ab")
+    whole, cut = (ModelTask.from_state(unpack(read("stored-as-version-2.bodl"))) for _ in "ab")
     before, weights = dict(whole.counters), whole.learner.voter_weights()
     labels = messages([{"id": f"w{it['id']}", "label": it["label"]} for it in learnable(50)])
     for task in (whole, cut):
@@ -179,8 +180,8 @@ def test_the_batches_of_a_journal_merge_as_they_did():
 
 
 def go_on(sections, expected):
-    task = PartitionTask.from_state(sections)
-    assert task.quality()["pending"] == expected["pending"] > 0
+    task = ModelTask.from_state(sections)
+    assert task.accounts.quality()["pending"] == expected["pending"] > 0
     outputs = task.process(messages(expected["records"], start=expected["offset"]))
     return task, [decode_alert(value) for value in outputs.alerts.values]
 
@@ -201,8 +202,10 @@ def test_an_alert_that_was_about_to_fire_still_does(kind):
 def test_a_full_join_goes_on_and_then_keeps_a_sample(bound):
     """That release evicted the oldest. Ids collide here, labels come early, and times go wrong."""
     expected = json.loads(read(f"full-{bound}.expected.json"))
-    task = PartitionTask.from_state(unpack(read(f"full-{bound}.bodl")))
-    assert (task.quality()["pending"], task.quality()["unmatched"]) == tuple(expected["waiting"])
+    task = ModelTask.from_state(unpack(read(f"full-{bound}.bodl")))
+    assert (task.accounts.quality()["pending"], task.accounts.quality()["unmatched"]) == tuple(
+        expected["waiting"]
+    )
     joined = task.counters["joined_labels"]
     records = messages(expected["records"], timestamps=expected["timestamps"])
     task.process(records.cut(0, 100))
@@ -228,7 +231,7 @@ def test_a_pickle_goes_on_as_it_did():
 def test_text_and_names_are_read_as_they_were_in_training(layout):
     """The records hold "True", "N/A" and names in other letter cases, which new models fold."""
     expected = json.loads(read(f"words-{layout}.expected.json"))
-    task = PartitionTask.from_state(unpack(read(f"words-{layout}.bodl")))
+    task = ModelTask.from_state(unpack(read(f"words-{layout}.bodl")))
     stored = task.stream.fields
     task.retune(ModelSettings(), settings(ignore=expected["ignore"]))
     assert task.stream.fields == stored
@@ -244,6 +247,6 @@ def test_text_and_names_are_read_as_they_were_in_training(layout):
 @pytest.mark.parametrize("name", ["default.bodl", "library.bodl"])
 def test_a_model_brings_its_reading_to_another_app(name):
     importer = new_task()
-    importer.adopt_model(unpack(read(name)))
-    starter = PartitionTask.from_state(unpack(read(name)), warm_start=True)
+    adopt_model(importer, unpack(read(name)))
+    starter = ModelTask.from_state(unpack(read(name)), warm_start=True)
     assert importer.stream.fields.literal and starter.stream.fields.literal

@@ -31,7 +31,7 @@ from bodl.kafka.runtime.task_factory import exported_task, read_model_file
 from bodl.kafka.state.progress import decode_progress, encode_progress
 from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.helpers import messages, predictions, restored
 
 FOLDER = Path(__file__).parent / "version_2"
@@ -53,12 +53,12 @@ def as_file(name, folder):
 def opened(name):
     """The task, as a worker recovers it from the state topic."""
     if name != "worker":
-        return PartitionTask.from_state(unpack(read(f"{name}.bodl")))
+        return ModelTask.from_state(unpack(read(f"{name}.bodl")))
     archive, blocks = zipfile.ZipFile(io.BytesIO(read("worker.zip"))), BlockStore()
     for member in archive.namelist():
         if member.startswith("blocks/"):
             blocks.put(archive.read(member))
-    return PartitionTask.from_state(unpack(archive.read("snapshot.bodl")), blocks=blocks)
+    return ModelTask.from_state(unpack(archive.read("snapshot.bodl")), blocks=blocks)
 
 
 def following(expected):
@@ -93,12 +93,12 @@ def test_a_snapshot_opens_with_its_settings_counters_and_waiting_records(name):
     del expected["stream"]["join"]["evicts_oldest"]
     assert_contains(task.stream.facts(), expected["stream"])
     assert_contains(task.counters, before["counters"])
-    assert task.quality()["pending"] == before["pending"] > 0
-    assert task.quality()["unmatched"] == before["unmatched"]
+    assert task.accounts.quality()["pending"] == before["pending"] > 0
+    assert task.accounts.quality()["unmatched"] == before["unmatched"]
     assert list(task.learner.classes) == before["classes"]
     assert task.learner.model_step == before["model_step"]
-    assert task.thresholds == pytest.approx(before["thresholds"])
-    assert task.rejections == expected.get("rejections", {})
+    assert task.core.thresholds == pytest.approx(before["thresholds"])
+    assert task.accounts.rejections == expected.get("rejections", {})
 
 
 def assert_goes_on(task):
@@ -108,7 +108,7 @@ def assert_goes_on(task):
     assert distance(found, expected["predictions"]) < 0.03
     for name in ("joined_labels", "early_labels", "corrected_labels"):
         assert task.counters[name] == after["counters"][name] > expected["before"]["counters"][name]
-    assert task.quality()["unmatched"] == 0
+    assert task.accounts.quality()["unmatched"] == 0
     # Of the 400 windows that closed, the last few may close a little sooner or later.
     assert task.learner.model_step == pytest.approx(after["model_step"], abs=40)
 
@@ -124,7 +124,7 @@ def test_a_clock_that_was_carried_off_comes_back_and_the_events_since_are_learne
     task.process(events.cut(0, 500), labels.cut(0, 60))
     assert task.learner.model_step > expected["before"]["model_step"] + 150
     task.process(events.cut(500), labels.cut(60))
-    assert task.quality()["pending"] == pytest.approx(720, abs=5)
+    assert task.accounts.quality()["pending"] == pytest.approx(720, abs=5)
     for name in ("expired_labels", "uncovered_events"):
         assert task.counters[name] == before[name]
 
@@ -137,7 +137,7 @@ def test_an_export_goes_on_as_the_snapshot_does(tmp_path):
 def test_an_upgraded_snapshot_can_be_saved_and_opened_again():
     """Its next snapshots still refer to blocks that the release wrote."""
     task = opened("worker")
-    again = PartitionTask.from_state(unpack(pack(task.state_by_change())), blocks=task.blocks)
+    again = ModelTask.from_state(unpack(pack(task.state(by_change=True))), blocks=task.core.blocks)
     assert_goes_on(restored(again))
     assert_goes_on(again)
 
@@ -153,7 +153,7 @@ def test_entity_history_is_there(door, tmp_path):
             records = [{name: it[name] for name in it if name != "id"} for it in records]
             return [{"probabilities": model.predict_proba_one(it)} for it in records]
         if door == "init":
-            task = PartitionTask.from_state(unpack(read_model_file(path)), warm_start=True)
+            task = ModelTask.from_state(unpack(read_model_file(path)), warm_start=True)
             return task.peek(messages(records))
         return opened("worker").peek(messages(records))
 

@@ -119,8 +119,8 @@ def test_fields_beside_our_features_are_reported(options):
     task, told = new_task(**options), new_task(**options, ignore=("price",))
     task.process(events)
     told.process(events)
-    assert "not 'price'. Pass --features '*'" in task.warnings()["fields-left-out"]
-    assert told.warnings() == {}
+    assert "not 'price'. Pass --features '*'" in task.watch.warnings()["fields-left-out"]
+    assert told.watch.warnings() == {}
 
 
 def test_a_late_label_may_carry_metadata():
@@ -147,8 +147,8 @@ def test_quantities_sent_as_text_are_reported():
     clean, misled, told = new_task(), new_task(), new_task(numeric=("x",))
     for task, stream in ((clean, events), (misled, as_text), (told, as_text)):
         task.process(messages(stream))
-    assert "as text in 'x', so" in misled.warnings()["numbers-as-text"]
-    assert clean.warnings() == told.warnings() == {}
+    assert "as text in 'x', so" in misled.watch.warnings()["numbers-as-text"]
+    assert clean.watch.warnings() == told.watch.warnings() == {}
     assert clean.digest == told.digest != misled.digest
 
 
@@ -158,8 +158,8 @@ def test_times_as_text_get_a_warning():
     misled, told = new_task(), new_task(numeric=("at",))
     for task in (misled, told):
         task.process(messages(times))
-    assert "as text in 'at', so" in misled.warnings()["numbers-as-text"]
-    assert told.warnings() == {}
+    assert "as text in 'at', so" in misled.watch.warnings()["numbers-as-text"]
+    assert told.watch.warnings() == {}
 
 
 @pytest.mark.parametrize(
@@ -315,7 +315,7 @@ def test_records_wider_than_the_model_earn_a_warning():
     """They are within the limit on features, and would lose some in silence."""
     task = new_task()
     task.process(messages([{"id": "1", "features": [1.0] * 5000, "label": "a"}]))
-    assert "5000 features and the model holds 4096" in task.warnings()["too-wide"]
+    assert "5000 features and the model holds 4096" in task.watch.warnings()["too-wide"]
 
 
 @pytest.mark.parametrize("label", ['"a"' * 170, "C:\\x\n" * 102, "é" * 256])

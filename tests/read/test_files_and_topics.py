@@ -7,7 +7,7 @@ import pytest
 from bodl import snapshot
 from bodl.evaluation import evaluate
 from bodl.learner.settings import ModelSettings
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import encode_event
 from tests.core.helpers import decode, messages, named_features, new_task, predictions, settings
 from tests.producers.helpers import read, table
@@ -62,7 +62,7 @@ def test_a_model_saved_by_evaluate_serves_the_topic(tmp_path, typed):
     """As `run --init` starts it, it goes on as it would have on the rest of the file."""
     events = from_file(tmp_path, 700, ignore=("LEAK FIELD",))
     evaluation = evaluate(events[:600])
-    task = PartitionTask.from_state(snapshot.unpack(evaluation.model_bytes()), warm_start=True)
+    task = ModelTask.from_state(snapshot.unpack(evaluation.model_bytes()), warm_start=True)
     task.retune(ModelSettings(), settings(ignore=("LEAK FIELD",)))
     served = answers(task, records(700, typed)[600:])
     assert served == answers(evaluation.task, events[600:])

@@ -9,18 +9,19 @@ from random import Random
 import pytest
 
 from bodl import BODL, snapshot
+from bodl.administration import adopt_model
 from bodl.evaluation import evaluate
 from bodl.learner.settings import ModelSettings
 from bodl.migrations.version_2 import readings as version_2_readings
 from bodl.read.merge import merge
 from bodl.read.readings import Reading, Readings
 from bodl.read.settings import FieldKinds
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_producers import SourceOptions, open_source
 from tests.core.helpers import (
-    first_stages,
     messages,
     named_features,
+    new_reader,
     new_task,
     predictions,
     read_inputs,
@@ -84,7 +85,7 @@ def answers(task, records):
 
 
 def started(path, **options):
-    task = PartitionTask.from_state(snapshot.unpack(path.read_bytes()), warm_start=True)
+    task = ModelTask.from_state(snapshot.unpack(path.read_bytes()), warm_start=True)
     task.retune(task.learner.settings, settings(**options))
     return task
 
@@ -100,13 +101,13 @@ def test_a_worker_that_starts_from_the_model_predicts_as_the_file_did(trained, o
 def test_an_imported_model_brings_its_readings(trained):
     path, rows, _, expected = trained
     task = new_task()
-    task.adopt_model(snapshot.unpack(path.read_bytes()))
+    adopt_model(task, snapshot.unpack(path.read_bytes()))
     assert answers(task, rows) == expected
 
 
 def test_a_request_is_read_as_the_file_was(trained):
     path, rows, events, expected = trained
-    task = PartitionTask.from_state(snapshot.unpack(path.read_bytes()))
+    task = ModelTask.from_state(snapshot.unpack(path.read_bytes()))
     found = task.peek(messages(rows))
     assert found == task.peek(messages(events))
     assert found[0]["probabilities"] == pytest.approx(expected[0])
@@ -180,7 +181,7 @@ def test_both_readers_agree(reading, numeric):
 def test_a_record_that_no_reading_changes_stays_with_the_compiled_reader():
     by_field = {"time": READINGS[7], "card": READINGS[2], "city": READINGS[1], "x": READINGS[4]}
     record = {"time": "2024-01-02T03:04:05Z", "card": "c1", "city": "Zürich", "x": 1.5, "y": "2"}
-    decoder, _ = first_stages(kinds=KINDS, readings=Readings(by_field))
+    decoder = new_reader(kinds=KINDS, readings=Readings(by_field))
     assert decoder.decode(merge(messages([record, record | {"x": "2"}, record]))).positions == [1]
 
 

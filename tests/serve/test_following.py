@@ -14,7 +14,7 @@ from harness.logs import logged
 from harness.processes import eventually
 from harness.rig import Rig
 from harness.small_blocks import shrink_blocks
-from tests.core.stages.test_derive import payments
+from tests.core.test_derive import payments
 from tests.core.test_peek import FIELDS
 from tests.serve.helpers import client_for, served
 

@@ -16,9 +16,9 @@ from bodl.read.settings import FieldMapping
 from bodl.serve import bodies, models, routes, scoring, server
 from bodl.serve.settings import ServeSettings
 from bodl.snapshot import pack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from harness.commands import bodl
-from tests.core.stages.test_derive import KINDS, late, payments
+from tests.core.test_derive import KINDS, late, payments
 from tests.core.test_peek import records
 from tests.helpers import wait_until
 from tests.serve.helpers import client_for, served
@@ -30,7 +30,7 @@ JSON = "application/json"
 
 @pytest.fixture(scope="module")
 def task():
-    task = PartitionTask(0, ModelSettings(kinds=KINDS), StreamSettings())
+    task = ModelTask(0, ModelSettings(kinds=KINDS), StreamSettings())
     task.process(records(ROWS[:-20]))
     return task
 

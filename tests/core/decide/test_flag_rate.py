@@ -94,7 +94,7 @@ def test_a_task_flags_its_share_and_scores_what_it_emitted():
     found = [each["prediction"] for each in predictions(whole.process(records))]
     assert found[2000:].count("high") == pytest.approx(400, rel=0.15)
     right = sum(one == event["label"] for one, event in zip(found, events, strict=True))
-    assert whole.counters["correct"] == right and 0.5 < whole.thresholds["high"] < 1
+    assert whole.counters["correct"] == right and 0.5 < whole.core.thresholds["high"] < 1
 
     for start in range(0, len(values), 2311):
         pieced = restored(pieced)

@@ -5,7 +5,7 @@ import pytest
 from bodl import snapshot
 from bodl.read.settings import FieldKinds
 from bodl.storage.blocks import BlockStore
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.helpers import delayed, learnable, messages, new_task, restored
 
 
@@ -31,7 +31,7 @@ class SpoilingStore(BlockStore):
 
 
 def task_on(store, **options):
-    return PartitionTask.from_state(new_task(**options).state(), blocks=store)
+    return ModelTask.from_state(new_task(**options).state(), blocks=store)
 
 
 def serve(task, stream, batch=100):
@@ -55,7 +55,7 @@ def test_a_few_stragglers_do_not_keep_their_blocks(small_blocks):
     stream = [it for it in delayed(learnable(4000), 100) if "label" not in it or int(it["id"]) % 10]
     store = CountingStore()
     task = serve(task_on(store, frozen=True), stream)
-    assert task.quality()["pending"] == 400 and store.held < store.written / 3
+    assert task.accounts.quality()["pending"] == 400 and store.held < store.written / 3
     serve(task, [{"id": row, "label": "late"} for row in range(0, 4000, 10)])
     assert task.counters["joined_labels"] == 4000
 
@@ -71,8 +71,8 @@ def test_results_are_the_same_from_small_blocks_damaged_reads_and_either_snapsho
     task = task_on(SpoilingStore(), **options)
     for first in range(0, len(stream), 200):
         serve(task, stream[first : first + 200], batch=30)
-        sections = snapshot.unpack(snapshot.pack(task.state_by_change()))
-        task = PartitionTask.from_state(sections, blocks=task.blocks)
+        sections = snapshot.unpack(snapshot.pack(task.state(by_change=True)))
+        task = ModelTask.from_state(sections, blocks=task.core.blocks)
         if first == 600:
             assert sections["derive"].facts["rows"] and sections["join"].facts["index"]
             assert serve(restored(task), stream[first + 200 :]).digest == expected

@@ -6,10 +6,11 @@ from statistics import fmean
 import pytest
 
 from bodl import snapshot
+from bodl.administration import adopt_model, take_waiting
 from bodl.core.join import closing
 from bodl.read.records import EMPTY
 from bodl.read.settings import FieldKinds
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.helpers import (
     dead_letters,
     decode,
@@ -54,7 +55,7 @@ def payment(identifier, **more):
 def history_of(task):
     """What the next payment would be told of its card."""
     inputs = decode(messages([payment("next")], timestamps=[START + 900 * SECOND]), kinds=CARDS)
-    features = task._derive.deriver.peek(inputs.features, inputs.kinds)
+    features = task.core.deriver.peek(inputs.features, inputs.kinds)
     return named_features(inputs._replace(features=features), 0)
 
 
@@ -66,8 +67,12 @@ def test_positives_alone_give_true_probabilities_from_the_first_closed_window():
         chances = [it["probabilities"].get("1", 0) for it in emitted[first:end]]
         assert fmean(chances) == pytest.approx(0.1, abs=0.04)
     # Quality counts the closed windows, and not the positives that have come since.
-    assert task.counters["scored"] == task.learner.model_step == 3000 - task.quality()["pending"]
-    assert 290 < task.quality()["pending"] < 305 and not task.warnings()
+    assert (
+        task.counters["scored"]
+        == task.learner.model_step
+        == 3000 - task.accounts.quality()["pending"]
+    )
+    assert 290 < task.accounts.quality()["pending"] < 305 and not task.watch.warnings()
 
 
 def test_labels_that_come_within_the_grace_keep_the_probabilities_true():
@@ -82,14 +87,17 @@ def test_labels_that_come_within_the_grace_keep_the_probabilities_true():
 def test_it_says_until_when_it_waits():
     task = new_task(timeout_label="0", label_timeout_s=3600)
     task.process(positives_only(1500))
-    assert list(task.warnings()) == ["first-window-open"] and "accuracy" not in task.quality()
-    assert "2023-11-14T23:13:2" in task.warnings()["first-window-open"]
+    assert (
+        list(task.watch.warnings()) == ["first-window-open"]
+        and "accuracy" not in task.accounts.quality()
+    )
+    assert "2023-11-14T23:13:2" in task.watch.warnings()["first-window-open"]
 
 
 def test_positives_alone_without_the_option_earn_a_warning():
     task = new_task()
     task.process(positives_only(1000))
-    assert "--timeout-label" in task.warnings()["one-class"]
+    assert "--timeout-label" in task.watch.warnings()["one-class"]
 
 
 def test_events_are_learned_in_their_own_order_however_their_labels_came():
@@ -153,8 +161,8 @@ def test_four_times_the_bound_keeps_a_fair_quarter(timeout_label):
     task.process(messages(stream, timestamps=times).cut(len(stream) // 2, len(stream) * 7 // 8))
     since = {name: count - before[name] for name, count in task.counters.items()}
     assert since["scored"] / since["predictions"] == pytest.approx(0.25, abs=0.025)
-    assert task.quality()["sampled_share"] == pytest.approx(0.25, abs=0.04)
-    assert task.warnings().keys() - {"no-labels"} == {"sampling"}
+    assert task.accounts.quality()["sampled_share"] == pytest.approx(0.25, abs=0.04)
+    assert task.watch.warnings().keys() - {"no-labels"} == {"sampling"}
     if timeout_label:
         assert since["assumed_events"] / since["scored"] == pytest.approx(0.5, abs=0.05)
 
@@ -162,9 +170,9 @@ def test_four_times_the_bound_keeps_a_fair_quarter(timeout_label):
 def test_the_share_recovers_when_the_delay_falls():
     task = new_task(max_pending=100, frozen=True)
     task.process(messages(delayed(learnable(2000), 1000)))
-    assert task.quality()["sampled_share"] < 0.2
+    assert task.accounts.quality()["sampled_share"] < 0.2
     task.process(messages(delayed(learnable(2200)[2000:], 10)))
-    assert task.quality()["sampled_share"] == 1
+    assert task.accounts.quality()["sampled_share"] == 1
 
 
 def test_a_correction_before_learning_replaces_the_label():
@@ -268,7 +276,10 @@ def test_a_weight_is_never_a_feature_and_a_wrong_path_earns_a_warning():
     for task in (plain, wrong):
         task.process(messages(events))
     assert weighted.digest == plain.digest
-    assert "--weight-field" in wrong.warnings()["weight-not-found"] and not weighted.warnings()
+    assert (
+        "--weight-field" in wrong.watch.warnings()["weight-not-found"]
+        and not weighted.watch.warnings()
+    )
 
 
 def test_another_model_learns_the_waiting_events_without_a_false_alarm():
@@ -277,13 +288,13 @@ def test_another_model_learns_the_waiting_events_without_a_false_alarm():
     teacher.process(messages(learnable(1500, seed=1)))
     task.process(messages([{"features": {"z": 1}, "label": it} for it in "pqr"]))
     task.process(messages([{"id": it["id"], "features": it["features"]} for it in events]))
-    task.adopt_model(teacher.model_state())
+    adopt_model(task, teacher.model_state())
     task = restored(task)
     outputs = task.process(EMPTY, messages([label(it["id"], it["label"]) for it in events]))
     assert (task.learner.model_step, task.counters["scored"]) == (5500, 3)
     assert not outputs.alerts.values and sorted(task.learner.classes) == ["high", "low"]
     task.process(messages(learnable(300, seed=2)))
-    assert task.quality()["accuracy"] > 0.95
+    assert task.accounts.quality()["accuracy"] > 0.95
 
 
 @pytest.mark.parametrize("with_history", [False, True])
@@ -291,7 +302,7 @@ def test_history_stays_through_a_change_of_model_unless_asked(with_history):
     task, other = new_task(kinds=CARDS), new_task(kinds=CARDS)
     other.process(at_seconds((0, payment(1, label="theirs"))))
     task.process(at_seconds((0, payment(1, label="ours")), (1, payment(2))))
-    task.adopt_model(other.model_state(), with_history=with_history)
+    adopt_model(task, other.model_state(), with_history=with_history)
     assert history_of(task)["card:latest label"] == ("theirs" if with_history else "ours")
     task.process(at_seconds((2, label(2, "late"))))
     assert history_of(task)["card:latest label"] == "late" and task.learner.model_step == 2
@@ -300,23 +311,23 @@ def test_history_stays_through_a_change_of_model_unless_asked(with_history):
 def test_a_model_with_other_field_kinds_cannot_use_the_waiting_events():
     task = new_task(kinds=CARDS)
     task.process(messages([payment(1)]))
-    task.adopt_model(new_task().model_state())
-    assert (restored(task).quality()["pending"], task.counters["evicted_events"]) == (0, 1)
+    adopt_model(task, new_task().model_state())
+    assert (restored(task).accounts.quality()["pending"], task.counters["evicted_events"]) == (0, 1)
 
 
 def test_a_task_takes_the_waiting_events_of_its_partitions_with_their_times(small_blocks):
     def task_with(partition, seconds):
         task = new_task(timeout_label="0", label_timeout_s=1000)
-        task = PartitionTask.from_state(snapshot.unpack(snapshot.pack(task.state())), partition)
+        task = ModelTask.from_state(snapshot.unpack(snapshot.pack(task.state())), partition)
         task.process(at_seconds(*((s, event(f"{partition}-{s}", s)) for s in seconds)))
         task.process(at_seconds(*((99, label(f"{partition}-{s}", "1")) for s in (50, 51, "early"))))
         return task
 
     task = new_task(timeout_label="0", label_timeout_s=1000)
     for partition in range(3):
-        task.take_waiting(task_with(partition, range(partition % 2, 100, 2)), {0, 1})
+        take_waiting(task, task_with(partition, range(partition % 2, 100, 2)), {0, 1})
     task = restored(task)
-    assert (task.quality()["pending"], task.quality()["unmatched"]) == (100, 4)
+    assert (task.accounts.quality()["pending"], task.accounts.quality()["unmatched"]) == (100, 4)
     task.process(at_seconds(*ticks(1049, 70)))
     assert (task.learner.model_step, task.learner.classes) == (49, ["0"])
     task.process(at_seconds((1049, label("1-99", "2")), *ticks(1200, 170)))

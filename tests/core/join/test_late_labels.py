@@ -43,10 +43,10 @@ def test_the_prediction_goes_out_at_once_and_the_label_teaches_later():
     """The label has no output of its own, and may come after a restart."""
     task = new_task()
     assert [p["id"] for p in predictions(task.process(messages([event(1)])))] == ["1"]
-    assert (task.learner.model_step, task.quality()["pending"]) == (0, 1)
+    assert (task.learner.model_step, task.accounts.quality()["pending"]) == (0, 1)
     task = restored(task)
     assert not task.process(EMPTY, messages([{"id": 1, "label": "a"}])).predictions.values
-    assert (task.learner.model_step, task.quality()["pending"]) == (1, 0)
+    assert (task.learner.model_step, task.accounts.quality()["pending"]) == (1, 0)
     assert outcomes(task) == {"joined_labels": 1}
 
 
@@ -54,7 +54,7 @@ def test_an_early_label_waits_and_is_learned_after_the_prediction():
     """It neither shapes that prediction nor appears in it."""
     task = new_task()
     task.process(messages([label(1), label(1, "b")]))
-    assert task.quality()["unmatched"] == 1
+    assert task.accounts.quality()["unmatched"] == 1
     task = restored(task)
     (prediction,) = predictions(task.process(messages([event(1)])))
     assert (prediction["prediction"], prediction["label"]) == (None, None)
@@ -74,7 +74,7 @@ def test_an_event_sent_again_with_its_label_stops_waiting():
     """So it is learned once, even if the label also comes alone."""
     task = new_task(label_timeout_s=1e308)
     task.process(messages([event(1), event(1) | {"label": "a"}, label(1)]))
-    assert (task.learner.model_step, task.quality()["pending"]) == (1, 0)
+    assert (task.learner.model_step, task.accounts.quality()["pending"]) == (1, 0)
     assert outcomes(task) == {"repeated_events": 1, "joined_labels": 1, "duplicate_labels": 1}
 
 
@@ -83,7 +83,7 @@ def test_waiting_events_and_labels_are_bounded_in_count_and_in_bytes(bound):
     """Events make way by a hash of the id, and labels by their age."""
     task = new_task(**bound)
     task.process(messages([*map(label, "vwxyz"), *map(event, range(5)), *map(label, range(5))]))
-    assert task.quality()["unmatched"] == 3
+    assert task.accounts.quality()["unmatched"] == 3
     kept = task.counters["joined_labels"]
     assert 1 <= kept <= 3 and outcomes(task) == {
         "evicted_events": 5 - kept,
@@ -118,9 +118,9 @@ def test_one_wild_timestamp_costs_at_most_its_own_record(wild, place):
     records.insert(place, {"features": {"x": 1.0}})
     timestamps.insert(place, wild)
     task.process(messages(records, timestamps=timestamps))
-    assert task.quality()["pending"] == 30
+    assert task.accounts.quality()["pending"] == 30
     time_passes(task, now + 75 * SECOND)
-    assert task.quality()["pending"] == pytest.approx(15, abs=1)
+    assert task.accounts.quality()["pending"] == pytest.approx(15, abs=1)
 
 
 @pytest.mark.parametrize("wild", [1_700_000_000_000_000, 1_700_000_000, -1])
@@ -140,11 +140,11 @@ def test_a_run_from_a_wrong_clock_neither_expires_events_nor_stops_time(wild, ru
     task.process(stream.cut(0, place + 1))
     task = restored(task)
     task.process(stream.cut(place + 1))
-    assert task.quality()["pending"] == 30 and saved(task) == saved(unbroken)
+    assert task.accounts.quality()["pending"] == 30 and saved(task) == saved(unbroken)
     time_passes(task, now + 85 * SECOND)
-    assert task.quality()["pending"] >= 5
+    assert task.accounts.quality()["pending"] >= 5
     time_passes(task, now + 150 * SECOND)
-    assert task.quality()["pending"] == 0
+    assert task.accounts.quality()["pending"] == 0
 
 
 @pytest.mark.parametrize(("others", "duplicates"), [(SETTLED_IDS - 1, 1), (SETTLED_IDS, 0)])
@@ -154,7 +154,9 @@ def test_the_outcome_of_an_id_is_remembered_for_so_many_others(others, duplicate
     task.process(messages([r for n in ("x", *range(others)) for r in (event(n), label(n))]))
     task = restored(task)
     task.process(messages([label("x")]))
-    assert task.counters["duplicate_labels"] == duplicates == 1 - task.quality()["unmatched"]
+    assert (
+        task.counters["duplicate_labels"] == duplicates == 1 - task.accounts.quality()["unmatched"]
+    )
 
 
 def test_an_id_that_is_used_again_is_remembered_afresh():
@@ -163,7 +165,7 @@ def test_an_id_that_is_used_again_is_remembered_afresh():
     others = [r for n in range(SETTLED_IDS) for r in (event(n), label(n))]
     first, again = ([event("x", x), label("x")] for x in (1.0, 2.0))
     task.process(messages([*first, *others[:-2], *again, *others[-2:], label("x")]))
-    assert (task.counters["duplicate_labels"], task.quality()["unmatched"]) == (1, 0)
+    assert (task.counters["duplicate_labels"], task.accounts.quality()["unmatched"]) == (1, 0)
 
 
 def test_quality_scores_the_prediction_that_was_emitted():
@@ -175,8 +177,8 @@ def test_quality_scores_the_prediction_that_was_emitted():
     hits = sum(p["prediction"] == truth for p, truth in pairs)
     losses = [-math.log(max(p["probabilities"].get(truth, 0), 1e-7)) for p, truth in pairs]
     assert 200 < hits < 400  # The first 200 were predicted before any label had come.
-    assert (task.counters["correct"], task.quality()["accuracy"]) == (hits, hits / 600)
-    assert task.quality()["log_loss"] == pytest.approx(sum(losses) / 600)
+    assert (task.counters["correct"], task.accounts.quality()["accuracy"]) == (hits, hits / 600)
+    assert task.accounts.quality()["log_loss"] == pytest.approx(sum(losses) / 600)
 
 
 def test_rolling_accuracy_is_of_the_last_thousand_labels():
@@ -184,7 +186,7 @@ def test_rolling_accuracy_is_of_the_last_thousand_labels():
     task = new_task()
     emitted = predictions(task.process(messages(learnable(1300))))
     hits = [prediction["prediction"] == prediction["label"] for prediction in emitted]
-    assert task.quality()["accuracy"] == sum(hits[-1000:]) / 1000
+    assert task.accounts.quality()["accuracy"] == sum(hits[-1000:]) / 1000
     assert (task.counters["correct"], task.counters["scored"]) == (sum(hits), 1300)
 
 
@@ -213,7 +215,7 @@ def test_a_late_label_obeys_the_class_limit():
     (letter,) = dead_letters(task.process(EMPTY, messages([label(2, "b")], start=40)))
     assert (letter["topic"], letter["offset"]) == ("app.labels", 40)
     assert (letter["reason"], task.learner.classes) == ("too-many-classes", ["a"])
-    assert (task.quality()["pending"], task.counters["orphaned_labels"]) == (2, 1)
+    assert (task.accounts.quality()["pending"], task.counters["orphaned_labels"]) == (2, 1)
 
 
 def test_the_snapshot_levels_off_when_nothing_ever_joins():
@@ -225,15 +227,15 @@ def test_the_snapshot_levels_off_when_nothing_ever_joins():
         task.process(messages(records, timestamps=[n for n in ids for _ in "el"]))
         sizes.append(len(saved(task)))
     assert abs(sizes[2] - sizes[1]) < 200
-    assert "partitioner" in task.warnings()["unmatched-labels"]
+    assert "partitioner" in task.watch.warnings()["unmatched-labels"]
 
 
 def test_unmatched_labels_are_reported_while_they_last():
     """A long healthy past does not hide them, and they are not held against the future."""
     task, events = new_task(), learnable(8000)
     task.process(messages(delayed(events[:4000], 1)))
-    assert not task.warnings()
+    assert not task.watch.warnings()
     task.process(messages([label(f"elsewhere-{number}") for number in range(1000)]))
-    assert list(task.warnings()) == ["unmatched-labels"]
+    assert list(task.watch.warnings()) == ["unmatched-labels"]
     task.process(messages(delayed(events[4000:], 1)))
-    assert not task.warnings()
+    assert not task.watch.warnings()

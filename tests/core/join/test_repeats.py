@@ -5,12 +5,13 @@ import random
 import pytest
 
 from bodl import snapshot
+from bodl.administration import adopt_model, take_waiting
 from bodl.core.join import answers
 from bodl.read.merge import merge
 from bodl.read.settings import FieldKinds, FieldMapping
 from bodl.serve.models import from_file
 from bodl.storage.model_file import write_archive
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.helpers import (
     delayed,
     learnable,
@@ -49,7 +50,7 @@ def payments(count, labels, seed=0):
 def learned_by(task, records):
     """The `x` of each event that the records get learned, with its label."""
     learned, waiting = [], {}
-    processed = task.score(_batch(records))
+    processed = task.step(_batch(records))
     steps = processed.steps
     for row, slot, name in zip(steps.rows, steps.slots, steps.labels, strict=True):
         if row >= 0:
@@ -83,14 +84,17 @@ def test_copies_get_the_first_answer_and_change_nothing(labels, options, after_s
     for first in range(0, len(stream.values), 130):
         outputs = task.process(stream.cut(first, first + 130))
         found, reasons = found + predictions(outputs), reasons + len(outputs.explanations.values)
-        sections = snapshot.unpack(snapshot.pack(task.state_by_change()))
-        task = PartitionTask.from_state(sections, task.partition, blocks=task.blocks)
+        sections = snapshot.unpack(snapshot.pack(task.state(by_change=True)))
+        task = ModelTask.from_state(sections, task.core.model_number, blocks=task.core.blocks)
     firsts = {it["id"]: answer(it) for it in predictions(wanted)}
     assert len(found) == 800 and all(answer(it) == firsts[it["id"]] for it in found)
     assert [it["offset"] for it in found] == sorted({it["offset"] for it in found})
     assert task.counters["repeated_events"] == 400 and task.counters["predictions"] == 800
     assert model_bytes(task) == model_bytes(plain) and task.learner.model_step > 250
-    assert (task.quality(), task.thresholds) == (plain.quality(), plain.thresholds)
+    assert (task.accounts.quality(), task.core.thresholds) == (
+        plain.accounts.quality(),
+        plain.core.thresholds,
+    )
     assert reasons == len(wanted.explanations.values)
 
 
@@ -101,7 +105,7 @@ def test_a_copy_never_takes_the_timeout_label(after_s):
     found = predictions(task.process(at_seconds(*sorted(timed + copies, key=lambda it: it[0]))))
     firsts = {it["id"]: answer(it) for it in reversed(found)}
     assert len(found) == 800 and all(answer(it) == firsts[it["id"]] for it in found)
-    assert task.learner.model_step + task.quality()["pending"] == 400
+    assert task.learner.model_step + task.accounts.quality()["pending"] == 400
     assert task.counters["joined_labels"] == len(timed) - 400 and task.learner.model_step > 250
 
 
@@ -117,8 +121,8 @@ def test_the_state_does_not_depend_on_batching():
 def test_a_request_for_a_known_event_gets_its_answer_without_reading_a_block(small_blocks):
     task, timed = new_task(kinds=TIMED, **SILENCE), payments(300, "positives")
     emitted = predictions(task.process(at_seconds(*timed)))
-    task.state_by_change()
-    task.blocks.keep_only(set())
+    task.state(by_change=True)
+    task.core.blocks.keep_only(set())
     events = [it for _, it in timed if "card" in it][150:]
     before = task.counters
     found = task.peek(messages([*events, events[0] | {"amount": 7}]), 1)
@@ -131,10 +135,10 @@ def test_a_served_export_has_its_answers(small_blocks, tmp_path):
     task, events = new_task(), learnable(100)
     emitted = predictions(task.process(messages(events)))
     with (tmp_path / "export").open("wb") as file:
-        stored = snapshot.pack(task.state_by_change())
-        write_archive(file, stored, map(task.blocks.get, task.block_names))
+        stored = snapshot.pack(task.state(by_change=True))
+        write_archive(file, stored, map(task.core.blocks.get, task.core.block_names))
     served = from_file(tmp_path / "export", FieldMapping()).served().scorers[0]
-    assert task.block_names
+    assert task.core.block_names
     assert list(map(answer, served.peek(messages(events)))) == list(map(answer, emitted))
 
 
@@ -151,7 +155,7 @@ def test_a_request_in_the_middle_of_a_batch_is_scored_afresh():
         def __exit__(self, *_):
             pass
 
-    task.score(_batch(record), Lock())
+    task.step(_batch(record), Lock())
     assert seen == task.peek(record) * 2
 
 
@@ -168,9 +172,9 @@ def test_a_copy_gets_the_answer_of_a_model_that_has_been_replaced(door):
     other.process(messages([{"features": {"x": 1}, "label": it} for it in "pqr"]))
     emitted = predictions(task.process(messages(events)))
     if door == "rollback":
-        task.adopt_model(other.model_state())
+        adopt_model(task, other.model_state())
     else:
-        other.take_waiting(task)
+        take_waiting(other, task)
         task = other
     task = restored(task)
     found = predictions(task.process(messages([event("new"), *events, event("new")])))
@@ -198,7 +202,7 @@ def test_a_record_that_brings_the_label_labels_the_event_that_was_predicted(chan
     task = new_task(**options)
     records = at_seconds((0, event(1, 1.0)), (1, labelled), (2, labelled), *ticks(200))
     assert learned_by(task, records) == [(1.0, "1")]
-    assert task.counters["duplicate_labels"] == 1 and not task.warnings()
+    assert task.counters["duplicate_labels"] == 1 and not task.watch.warnings()
 
 
 def test_an_update_with_the_events_time_is_predicted_and_takes_no_timeout_label():
@@ -225,7 +229,8 @@ def test_with_a_users_id_every_event_is_learned_with_its_own_label():
     task, events = new_task(), users_events(600)
     assert learned_by(task, delayed(events, 100)) == truth(events)
     assert (
-        task.counters["reused_id_events"] == 580 and "--id-field" in task.warnings()["reused-ids"]
+        task.counters["reused_id_events"] == 580
+        and "--id-field" in task.watch.warnings()["reused-ids"]
     )
 
 
@@ -242,11 +247,11 @@ def test_a_lost_label_does_not_shift_the_later_ones_of_its_id():
 def test_events_of_one_id_keep_their_order_through_a_handover(small_blocks):
     stream, plain, source, task = delayed(users_events(300), 100), *(new_task() for _ in range(3))
     source.process(messages(stream[:100]))
-    task.take_waiting(source)
-    task.take_waiting(new_task())
+    take_waiting(task, source)
+    take_waiting(task, new_task())
     task = restored(task)
     task.process(messages(stream[100:]))
-    assert (task.learner.model_step, task.quality()["pending"]) == (300, 0)
+    assert (task.learner.model_step, task.accounts.quality()["pending"]) == (300, 0)
     plain.process(messages(stream))
     assert task.learner.classes == plain.learner.classes
 
@@ -277,8 +282,8 @@ def test_a_second_file_may_use_the_row_numbers_again(apart):
 def test_a_copy_of_an_event_that_waits_in_a_version_2_snapshot_is_not_learned_again():
     task = opened("paper")
     labels = [it for _, it in recorded("paper")["labels"]]
-    waiting, before = task.quality()["pending"], task.counters["joined_labels"]
+    waiting, before = task.accounts.quality()["pending"], task.counters["joined_labels"]
     task.process(messages([{"id": labels[0]["id"], "x": 1}]))
-    assert (task.quality()["pending"], task.counters["updated_events"]) == (waiting, 1)
+    assert (task.accounts.quality()["pending"], task.counters["updated_events"]) == (waiting, 1)
     task.process(messages(labels[:1]))
     assert task.counters["joined_labels"] == before + 1

@@ -40,7 +40,7 @@ class Run:
         self.task, self.taught = new_task(kinds=kinds, **options), []
 
     def take(self, records):
-        steps = self.task.score(merge(records)).steps
+        steps = self.task.step(merge(records)).steps
         self.taught += [it for it in steps.labels if it is not None]
         return self
 
@@ -61,7 +61,9 @@ def test_a_healthy_stream_loses_next_to_nothing(rate, delays):
     assert run.taught.count("1") >= 0.99 * due(arrivals) - 5 and len(run.taught) > 0.92 * (
         COUNT - TIMEOUT
     )
-    assert not run.task.quality()["held"] and "labels-silent" not in run.task.warnings()
+    assert (
+        not run.task.accounts.quality()["held"] and "labels-silent" not in run.task.watch.warnings()
+    )
 
 
 @pytest.mark.parametrize("backlog_steps", [0, 40])
@@ -74,11 +76,14 @@ def test_windows_stay_open_through_an_outage_and_its_backlog(backlog_steps):
     }
     records = stream(arrivals)
     run = Run().take(records.cut(0, 8800))
-    assert run.task.quality()["held"] > 2500 and "producer" in run.task.warnings()["labels-silent"]
+    assert (
+        run.task.accounts.quality()["held"] > 2500
+        and "producer" in run.task.watch.warnings()["labels-silent"]
+    )
     run.task = restored(run.task)
     run.take(records.cut(8800))
     assert run.taught.count("1") >= due(wanted) and len(run.taught) > COUNT - TIMEOUT - 30
-    assert not run.task.counters["expired_labels"] and not run.task.warnings()
+    assert not run.task.counters["expired_labels"] and not run.task.watch.warnings()
     assert model_bytes(run.task) == model_bytes(Run().take(records).task)
 
 
@@ -88,7 +93,10 @@ def test_events_whose_labels_were_lost_are_left_unlearned(kept):
     arrivals = {n: at for n, at in wanted.items() if not 5000 <= at < 7000 or rng.random() < kept}
     run = Run().take(stream(arrivals))
     assert run.share == pytest.approx(len(wanted) / COUNT, rel=0.05)
-    assert 1700 < run.task.counters["uncovered_events"] < 2300 and not run.task.quality()["held"]
+    assert (
+        1700 < run.task.counters["uncovered_events"] < 2300
+        and not run.task.accounts.quality()["held"]
+    )
 
 
 @pytest.mark.parametrize("delays", [(250, 250), (0, 990)])
@@ -124,7 +132,7 @@ def test_a_lasting_fall_in_the_share_of_labels_becomes_usual():
         n: at for n, at in reports(0.4, count=count).items() if n < 5000 or rng.random() < 0.1
     }
     task = Run().take(stream(arrivals, count)).task
-    assert task.counters["uncovered_events"] < 3 * TIMEOUT and not task.quality()["held"]
+    assert task.counters["uncovered_events"] < 3 * TIMEOUT and not task.accounts.quality()["held"]
 
 
 def loaded(records):
@@ -139,7 +147,7 @@ def test_a_bulk_load_is_learned_rightly_in_either_order(labels_first):
     if not labels_first:
         run.take(events.cut(0, 3000))
         events = events.cut(3000)
-        assert run.task.windows.awaits_loaded_labels and not run.taught
+        assert run.task.core.join.windows.awaits_loaded_labels and not run.taught
     run.take(loaded([{"id": n, "label": "1"} for n in arrivals])).take(events)
     assert run.taught.count("1") >= due(arrivals) and len(run.taught) > COUNT - TIMEOUT - 30
 
@@ -155,7 +163,7 @@ def test_a_label_that_was_loaded_ahead_enters_history_only_when_its_window_close
     run = Run(("card",), timeout_label=timeout_label)
     run.take(loaded([{"id": n, "label": "1"} for n in range(100, 3000, 10)]))
     run.take(loaded([event(n, card=n % 5) for n in range(900)]))
-    history = run.task._derive.deriver.history
+    history = run.task.core.deriver.history
     assert run.task.counters["joined_labels"] == 80 and not history.classes
     run.take(loaded([event(n, card=n % 5) for n in range(900, 1300)]))
     assert "1" in history.classes and 18 <= run.taught.count("1") <= 20
@@ -166,4 +174,4 @@ def test_more_loaded_labels_than_can_wait_teach_nothing(monkeypatch):
     labels = [{"id": n, "label": "1"} for n in reports()]
     random.Random(0).shuffle(labels)
     run = Run().take(loaded(labels)).take(loaded([event(n) for n in range(5000)]))
-    assert run.task.windows.lacks_loaded_labels and not run.taught
+    assert run.task.core.join.windows.lacks_loaded_labels and not run.taught

@@ -94,7 +94,7 @@ def test_learning_goes_on_after_events_from_the_future(count, least):
     task.process(stream.cut(2500 + count // 2))
     assert saved(task) == saved(unbroken) and task.learner.model_step >= least
     assert task.counters["expired_labels"] <= 4 * (count > clock.WITNESSES // 2)
-    assert 990 < task.quality()["pending"] < 1010
+    assert 990 < task.accounts.quality()["pending"] < 1010
 
 
 def test_a_backfill_amid_live_events_closes_none_of_their_windows():
@@ -120,11 +120,11 @@ def test_events_that_follow_a_real_pause_wait_for_their_whole_timeout():
     task = new_task(label_timeout_s=2000 * STEP / 1000)
     times = [*steady(0, 1500), *steady(10_000, 11_500)]
     task.process(messages([{"id": n, "x": 1} for n in range(3000)], timestamps=times))
-    assert (task.counters["expired_events"], task.quality()["pending"]) == (1500, 1500)
+    assert (task.counters["expired_events"], task.accounts.quality()["pending"]) == (1500, 1500)
 
 
 def test_the_cohorts_are_bounded_however_long_windows_are_held():
     task = reporting_task(10)
     task.process(with_times([{"id": n, "at": it} for n, it in enumerate(steady(0, 9000))]))
-    rows = cohorts.live_cohorts(task._join.table.join.cohorts)
+    rows = cohorts.live_cohorts(task.core.join.join.cohorts)
     assert len(rows) <= cohorts.MOST_COHORTS and rows["events"].sum() == 9000

@@ -7,7 +7,7 @@ import pytest
 from bodl.core.quality.watch import FieldWatch
 from bodl.learner.settings import ModelSettings
 from bodl.read.settings import FieldKinds
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.helpers import delayed, learnable, messages, new_task, saved, settings
 
 
@@ -21,7 +21,7 @@ def with_field(name, make, count=300):
 def warnings_of(events, **options):
     task = new_task(**options)
     task.process(messages(events))
-    return task.warnings()
+    return task.watch.warnings()
 
 
 @pytest.mark.parametrize(
@@ -72,9 +72,9 @@ def test_the_first_late_labels_of_a_rare_class_stream_earn_no_warning():
 @pytest.mark.parametrize("option", ["thresholds", "class_weights"])
 def test_an_option_for_a_class_that_never_occurs_lists_the_classes(option):
     for name, is_known in (("High", False), ("high", True)):
-        task = PartitionTask(0, ModelSettings(**{option: {name: 0.2}}), settings())
+        task = ModelTask(0, ModelSettings(**{option: {name: 0.2}}), settings())
         task.process(messages(learnable(40)))
-        sentence = task.warnings().get("unknown-class", "")
+        sentence = task.watch.warnings().get("unknown-class", "")
         assert not sentence if is_known else all(it in sentence for it in ("'High'", "'low'"))
 
 
@@ -82,7 +82,7 @@ def test_entities_that_are_not_the_key_are_known():
     events = [{"card": row % 30, "shop": row % 7, "x": 1.0} for row in range(100)]
     task = new_task(kinds=FieldKinds(entities=("card", "shop")))
     task.process(messages(events, keys=[b"%d" % it["card"] for it in events]))
-    assert task.split_entities() == ["shop"]
+    assert task.watch.split_entities() == ["shop"]
 
 
 def test_watching_changes_no_state_and_ends(monkeypatch):
@@ -91,8 +91,8 @@ def test_watching_changes_no_state_and_ends(monkeypatch):
     watched = new_task()
     for start in range(0, 300, 50):
         watched.process(messages(events[start : start + 50], start=start))
-        warnings = watched.warnings()
-    assert list(warnings) == ["ids-as-numbers"] and watched._extract._field_watch._sample is None
+        warnings = watched.watch.warnings()
+    assert list(warnings) == ["ids-as-numbers"] and watched.watch._field_watch._sample is None
     monkeypatch.setattr(FieldWatch, "look_at", lambda *_: None)
     unwatched = new_task()
     unwatched.process(messages(events))

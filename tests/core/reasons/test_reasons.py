@@ -11,7 +11,7 @@ from bodl import BODL
 from bodl.evaluation import evaluate
 from bodl.learner.settings import ModelSettings
 from bodl.read.settings import FieldKinds
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_producers.datasets.payments import PaymentSettings, events_with_causes
 from bodl_schemas import decode_explanation
 from tests.core.helpers import delayed, messages, predictions, restored, settings
@@ -66,7 +66,7 @@ def test_explaining_changes_nothing_and_no_batching_changes_it(choice, delay):
     events = rare_events(900)
     records = messages(delayed(events, delay) if delay else events)
     plain, whole, pieced = (
-        PartitionTask(0, ModelSettings(**choice), settings(explain=count)) for count in (0, 2, 2)
+        ModelTask(0, ModelSettings(**choice), settings(explain=count)) for count in (0, 2, 2)
     )
     outputs, silent = whole.process(records), plain.process(records)
     assert outputs.predictions == silent.predictions and whole.digest == plain.digest

@@ -7,7 +7,7 @@ import pytest
 
 from bodl.kafka.state.snapshots import fetch_snapshot
 from bodl.snapshot import unpack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import decode_prediction
 from harness.commands import bodl
 
@@ -25,7 +25,7 @@ def send(rig, rows, partition, *, labelled=True):
 
 def stored_task(rig, model):
     _, snapshot = fetch_snapshot(rig.connection, rig.names, model)
-    return PartitionTask.from_state(unpack(snapshot))
+    return ModelTask.from_state(unpack(snapshot))
 
 
 def steps(rig):
@@ -107,7 +107,7 @@ def test_a_waiting_event_goes_to_the_model_that_its_label_reaches(rig, before, a
     rig.state("rescale", "--models", after, "--yes")
     rig.models = after
     shares = [len(range(model, 4, after)) for model in range(after)]
-    assert [stored_task(rig, it).quality()["pending"] for it in range(after)] == [
+    assert [stored_task(rig, it).accounts.quality()["pending"] for it in range(after)] == [
         10 * share for share in shares
     ]
     for partition in range(4):

@@ -156,7 +156,7 @@ def test_our_own_schemas_come_through_a_registry_too(server, open_registry, in_h
     plain = messages([*events, {"id": "0", "label": events[0]["label"]}])
     task, twin = new_task(open_registry()), new_task()
     task.process(framed)
-    monkeypatch.setattr(task._decode._wire, "read", None)
+    monkeypatch.setattr(task.reader._wire, "read", None)
     task.process(framed)
     twin.process(plain.followed_by(plain))
     assert (task.digest, task.counters) == (twin.digest, twin.counters)

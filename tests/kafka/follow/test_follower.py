@@ -23,7 +23,7 @@ from harness.small_blocks import shrink_blocks
 
 def in_small_parts(task, batch, *_):
     for start in range(0, len(batch.is_label), 7):
-        task.score(batch.cut(start, start + 7))
+        task.step(batch.cut(start, start + 7))
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_it_follows_settings_a_rollback_an_import_and_a_reset(rig, follower, tmp
     rig.state("export", tmp_path / "model.bodl")
     rig.feed(100).run("--threshold", "1=0.2")
     [changed] = caught_up(rig, follower)
-    assert changed.thresholds == {"1": 0.2}
+    assert changed.core.thresholds == {"1": 0.2}
     later = changed.learner.model_step
     oldest = next(it for it in rig.progress()[0].snapshots if it.model_step == step)
     rig.state("rollback", "--snapshot", oldest.number, "--yes")
@@ -135,16 +135,16 @@ def test_it_leaves_a_workers_blocks_alone_and_fetches_few(rig, follower, monkeyp
         shutil.rmtree(owners)
     [task] = caught_up(rig, follower)
     if same_disk:
-        assert files(task.blocks.folder) == files(owners) == before
+        assert files(task.core.blocks.folder) == files(owners) == before
     else:
-        assert not files(task.blocks.folder) & set(task._join.table.log.block_names)
+        assert not files(task.core.blocks.folder) & set(task.core.join.log.block_names)
     for _ in range(2):
         outcome = rig.feed(700).run()
         before = files(owners)
         assert caught_up(rig, follower) == [task]
         assert files(owners) == before
         assert not logged(outcome.err, "cache-damaged")
-    assert task.quality()["pending"] == rig.progress()[0].waiting.events > 2500
+    assert task.accounts.quality()["pending"] == rig.progress()[0].waiting.events > 2500
 
 
 @pytest.mark.parametrize("labels", [False, True])

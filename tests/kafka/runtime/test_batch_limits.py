@@ -10,25 +10,25 @@ from confluent_kafka import Producer, TopicPartition
 
 from bodl.kafka.runtime import batch_limits
 from bodl.read.records import Outgoing, Outputs, Records
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from harness.cleanup import open_consumer
 
 
 @pytest.fixture
 def calls(monkeypatch):
     """Each call of a worker's task. A test may set `delay_s`, for each record of model 0."""
-    process_batch, calls = PartitionTask.process_batch, SimpleNamespace(made=[], delay_s=0.0)
+    process_batch, calls = ModelTask.process_batch, SimpleNamespace(made=[], delay_s=0.0)
 
     def recorded(task, batch):
         outputs, count = process_batch(task, batch), len(batch.is_label)
-        until = time.thread_time() + calls.delay_s * count * (task.partition == 0)
+        until = time.thread_time() + calls.delay_s * count * (task.core.model_number == 0)
         while time.thread_time() < until:
             hashlib.sha256(bytes(100_000))  # As a kernel does, it lets other threads run.
         sizes = (sum(map(len, it.values)) for it in (batch.records, outputs.predictions))
-        calls.made.append((task.partition, count, *sizes))
+        calls.made.append((task.core.model_number, count, *sizes))
         return outputs
 
-    monkeypatch.setattr(PartitionTask, "process_batch", recorded)
+    monkeypatch.setattr(ModelTask, "process_batch", recorded)
     return calls
 
 

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 from confluent_kafka import KafkaError
 
-from bodl.core.stages.decide import DecideStage
+from bodl.core.quality.accounts import Accounts
 from bodl.kafka.client.retry import Retry
 from bodl.kafka.commit.committer import Committer
 from bodl.kafka.commit.journal import JournaledTask
@@ -175,14 +175,14 @@ def test_a_revocation_during_a_batch_commits_that_batch_and_reads_no_further(app
 
 
 def fail_large_batches(monkeypatch, error):
-    decide = DecideStage.decide
+    record = Accounts.record
 
-    def failing(stage, inputs, *arguments):
-        if len(inputs.ids) > FIRST_RECORDS:
+    def failing(accounts, processed):
+        if len(processed.inputs.ids) > FIRST_RECORDS:
             raise error
-        return decide(stage, inputs, *arguments)
+        return record(accounts, processed)
 
-    monkeypatch.setattr(DecideStage, "decide", failing)
+    monkeypatch.setattr(Accounts, "record", failing)
 
 
 def test_a_batch_that_fails_during_a_revocation_is_not_committed(app, monkeypatch):
@@ -346,7 +346,7 @@ def test_a_model_with_no_input_stays_healthy(app):
 
 def test_only_the_first_model_with_records_checks_the_fields(app):
     def checkers():
-        return [it.model for it in app._loop._tasks() if it.task.checks_fields]
+        return [it.model for it in app._loop._tasks() if it.task.watch.checks_fields]
 
     def script():
         yield from app.assign(0, 1)

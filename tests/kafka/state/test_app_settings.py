@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from bodl.cli.groups import flatten
 from bodl.cli.remembered import remembered_options
 from bodl.cli.run import run
-from bodl.core.peek import RecordReader
 from bodl.kafka.clock import SYSTEM_CLOCK
 from bodl.kafka.runtime import settings_watch
 from bodl.kafka.runtime.settings_watch import watching_settings
@@ -28,6 +27,7 @@ from bodl.kafka.state.snapshots import fetch_snapshot
 from bodl.kafka.state.state_topic import progress_key
 from bodl.migrations.app_settings import options_of
 from bodl.snapshot import unpack
+from bodl.task import stored_settings
 from harness.commands import bodl
 from harness.logs import logged
 from harness.processes import eventually
@@ -63,8 +63,7 @@ def send(rig, topic=None, count=20):
 def in_snapshot(rig, model=0):
     """The settings that the model really runs with."""
     _, snapshot = fetch_snapshot(rig.connection, rig.names, model)
-    reader = RecordReader.of_snapshot(unpack(snapshot), None)
-    return reader.model, reader.stream
+    return stored_settings(unpack(snapshot))
 
 
 def changes(outcome):

@@ -59,7 +59,7 @@ def assert_blocks_are_those_needed(rig):
 
 def entities_of(rig, model=0):
     with exported_task(exported(rig, rig.folder / "x", "--model", model)) as task:
-        history = task._derive.deriver.history
+        history = task.core.deriver.history
         return set(history._table.entities["key"][: history.entities].tolist())
 
 
@@ -90,7 +90,7 @@ def test_a_lost_cache_loses_nothing_and_says_so(rig, fault, problem):
     assert not logged(rig.feed(500).run().err, "replay-mismatch")
     rig.assert_exactly_once()
     [row], text = status(rig)
-    assert row["waiting"]["events"] == rig.undisturbed_tasks[0].quality()["pending"] > 2000
+    assert row["waiting"]["events"] == rig.undisturbed_tasks[0].accounts.quality()["pending"] > 2000
     assert "first label window" in text and row["waiting"]["first_close_ms"]
 
 
@@ -98,12 +98,12 @@ def test_an_export_holds_everything_and_an_import_can_take_it_all(rig, other_rig
     rig.create().send_reports(**LONG).feed(1500).run()
     path = exported(rig, tmp_path / "all.bodl")
     with exported_task(path) as task:
-        pending, entities = task.quality()["pending"], task._derive.deriver.history.entities
+        pending, entities = task.accounts.quality()["pending"], task.core.deriver.history.entities
     assert pending > 1200 and BODL.load(path)._deriver.history.entities == entities > 500
 
     other_rig.create().state("import", path, "--with-waiting", "--yes")
     with exported_task(exported(other_rig, tmp_path / "again.bodl")) as task:
-        assert (task.quality()["pending"], task._derive.deriver.history.entities) == (
+        assert (task.accounts.quality()["pending"], task.core.deriver.history.entities) == (
             pending,
             entities,
         )
@@ -112,7 +112,7 @@ def test_an_export_holds_everything_and_an_import_can_take_it_all(rig, other_rig
 def test_a_rollback_keeps_the_waiting_events_and_unless_asked_the_history(rig, tmp_path):
     def held(*options):
         with exported_task(exported(rig, tmp_path / "x", *options)) as task:
-            return task.quality()["pending"], task._derive.deriver.history.entities
+            return task.accounts.quality()["pending"], task.core.deriver.history.entities
 
     rig.create().send_reports(**LONG).feed(500).run()
     number, (_, entities_then) = rig.progress()[0].snapshot.number, held()
@@ -151,8 +151,8 @@ def test_a_rescale_moves_the_waiting_events_and_deletes_the_blocks_of_a_retired_
     assert [row["waiting"]["events"] for row in status(rig)[0]] == [pending]
     rig.feed(600).run()
     with exported_task(exported(rig, tmp_path / "x")) as task:
-        assert task.counters["joined_labels"] > 40 and not task.quality()["unmatched"]
-        pending = task.quality()["pending"]
+        assert task.counters["joined_labels"] > 40 and not task.accounts.quality()["unmatched"]
+        pending = task.accounts.quality()["pending"]
     entities = entities_of(rig)
     rig.state("rescale", "--models", 2, "--yes")
     rig.models = 2

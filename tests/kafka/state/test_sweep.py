@@ -45,7 +45,7 @@ def test_a_key_that_is_put_to_use_after_the_sweep_has_found_it_is_not_deleted(ri
     found, checkpoint = set(), JournaledTask.checkpoint
 
     def with_late_sweep(journaled, *arguments, **options):
-        names = journaled.task.block_names
+        names = journaled.task.core.block_names
         found.update(block_key(rig.names.app, 0, name, 0) for name in names)
         found.update(chunk_key(rig.names.app, 0, key_set, 0) for key_set in range(8))
         journaled.reclaim(sweeping.Sweep(0, 0, found))

@@ -133,8 +133,8 @@ def test_decimals_teach_what_plain_numbers_do():
     tasks = [new_task(label_field="fraud") for _ in range(3)]
     for task, values in zip(tasks, (plain, [envelope(ROW, it) for it in sent], sent), strict=True):
         task.process(messages(values))
-    assert tasks[1].digest == tasks[0].digest and not tasks[1].warnings()
-    assert "'amount' looks like decimals" in tasks[2].warnings()["base64-decimals"]
+    assert tasks[1].digest == tasks[0].digest and not tasks[1].watch.warnings()
+    assert "'amount' looks like decimals" in tasks[2].watch.warnings()["base64-decimals"]
 
 
 def test_a_dump_of_the_topic_reads_as_the_topic_does(tmp_path):

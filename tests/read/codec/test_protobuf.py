@@ -8,7 +8,7 @@ import pytest
 
 from bodl.errors import SettingsError
 from bodl.learner.settings import ModelSettings
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from harness.commands import bodl
 from tests.core.helpers import decode, messages, new_task, predictions, restored, settings
 from tests.helpers import create_topic, send
@@ -118,7 +118,7 @@ def payment(**fields):
 
 def payments_task(labels_topic, **more):
     stream = settings(**options(PAYMENT, None, **more))
-    return PartitionTask(0, ModelSettings(), stream, topics=("events", labels_topic))
+    return ModelTask(0, ModelSettings(), stream, topics=("events", labels_topic))
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from confluent_kafka.admin import OffsetSpec
 
 from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
 from bodl.comparison.verdict import Comparison, describe_time, judge
-from bodl.core.peek import RecordReader
 from bodl.core.placeholders import without_placeholders
+from bodl.core.settings import StreamSettings
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.metadata import partitions_of
@@ -25,10 +25,13 @@ from bodl.kafka.state.progress import Progress
 from bodl.kafka.state.snapshots import fetch_snapshot, no_state
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
+from bodl.learner.settings import ModelSettings
 from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.input_reader import InputReader
 from bodl.read.merge import InputPartition, Run, merge_runs
 from bodl.read.records import Records
 from bodl.snapshot import unpack
+from bodl.task import stored_reader, stored_settings
 from bodl_schemas import DecodeError, decode_prediction
 
 log = structlog.get_logger()
@@ -36,7 +39,9 @@ log = structlog.get_logger()
 
 class _App(NamedTuple):
     progress: Progress
-    reader: RecordReader  # Reads the input as the app does.
+    model: ModelSettings
+    stream: StreamSettings
+    reader: InputReader  # Reads the input as the app does.
 
 
 def compare_apps(
@@ -57,14 +62,12 @@ def compare_apps(
     # The first app's labels are the truth, unless only the second is told of any.
     labelled = max(apps, key=_has_late_labels)
     flagged = {
-        name
-        for app in apps
-        for name in (*app.reader.model.thresholds, *app.reader.stream.answers.flag_rates)
+        name for app in apps for name in (*app.model.thresholds, *app.stream.answers.flag_rates)
     }
     try:
         with (
             LogReader(connection, names[0].app) as reader,
-            contextlib.closing(Pairs(labelled.reader.stream.join)) as pairs,
+            contextlib.closing(Pairs(labelled.stream.join)) as pairs,
         ):
             topics = _Topics(reader, since_ms)
             # Noted together, so that every event that is read has had its time for a label.
@@ -89,7 +92,7 @@ def compare_apps(
 
 
 def _has_late_labels(app: _App) -> bool:
-    return len(app.progress.inputs) > 1 or app.reader.stream.join.timeout_label is not None
+    return len(app.progress.inputs) > 1 or app.stream.join.timeout_label is not None
 
 
 def _open(connection: Connection, names: TopicNames, schemas: SchemaSource | None) -> _App:
@@ -98,7 +101,8 @@ def _open(connection: Connection, names: TopicNames, schemas: SchemaSource | Non
         raise no_state(names)
     newest = max(stored, key=lambda it: it.committed_at_ms)
     _, snapshot = fetch_snapshot(connection, names, newest.model)
-    return _App(newest, RecordReader.of_snapshot(unpack(snapshot), schemas))
+    sections = unpack(snapshot)
+    return _App(newest, *stored_settings(sections), stored_reader(sections, schemas))
 
 
 class _Topics:
@@ -164,10 +168,10 @@ def _add_inputs(
     since_ms, last_rejection = -math.inf if topics.since_ms is None else topics.since_ms, ""
     for side, ranges in enumerate(inputs):
         for partition, records in topics.read(ranges):
-            read, times_ms = app.reader.read(
+            read, times_ms, *_ = app.reader.read(
                 merge_runs([Run(InputPartition(side, partition), records)])
             )
-            read = without_placeholders(read, app.reader.stream.join)
+            read = without_placeholders(read, app.stream.join)
             model, events, labels = partition % app.progress.model_count, [], []
             weights = [math.nan] * len(read.ids) if read.weights is None else read.weights.tolist()
             for row, (identifier, label) in enumerate(zip(read.ids, read.labels, strict=True)):

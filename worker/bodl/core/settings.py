@@ -10,6 +10,7 @@ from bodl.errors import SettingsError
 from bodl.read.codec.schema_files import schema_files
 from bodl.read.readings import Readings
 from bodl.read.settings import FieldMapping, Limits, require_positive
+from bodl.sections import Section
 from bodl_schemas import FORMATS, Format, canonical_class
 
 _LEAST_FLAG_RATE = 1e-6
@@ -74,6 +75,20 @@ class StreamSettings:
         if self.output_format not in FORMATS:
             raise SettingsError(f"There is no format {self.output_format!r}. Choose avro or json.")
         schema_files(self.fields)
+
+    def reading_like(self, trained: "StreamSettings") -> "StreamSettings":
+        """A model goes on reading its fields as it did in training, whatever the options."""
+        fields = dataclasses.replace(self.fields, literal=trained.fields.literal)
+        return dataclasses.replace(self, fields=fields, readings=trained.readings)
+
+    @classmethod
+    def of_model(cls, sections: Mapping[str, Section]) -> "StreamSettings":
+        """The defaults, with how the model in these sections was trained to read."""
+        if "extract" not in sections:
+            return cls()
+        settings = sections["extract"].facts["settings"]
+        fields = FieldMapping(literal=settings["fields"]["literal"])
+        return cls(fields=fields, readings=Readings.of_model(settings))
 
     def facts(self) -> dict[str, Any]:
         others = dataclasses.asdict(dataclasses.replace(self, readings=Readings()))

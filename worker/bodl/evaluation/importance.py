@@ -4,8 +4,8 @@ from collections import Counter, deque
 
 import numpy as np
 
+from bodl.core.processed import Processed
 from bodl.core.reasons import Explainer
-from bodl.core.stages.decide import Processed
 from bodl.learner.learner import Learner
 from bodl.native.arrays import Int32s, Int64s
 from bodl.read.batch import Features

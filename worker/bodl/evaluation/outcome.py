@@ -11,7 +11,6 @@ import numpy as np
 
 from bodl import snapshot
 from bodl.core.quality.figures import Quality, choose_positive
-from bodl.core.stages.extract import ExtractStage
 from bodl.errors import BodlError
 from bodl.evaluation.history import History
 from bodl.evaluation.importance import LatestRows
@@ -21,7 +20,7 @@ from bodl.learner.steps import NONE
 from bodl.native.arrays import Int32s
 from bodl.read.extractor import class_named
 from bodl.read.readings import Readings
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_producers.profile.keys import about_split_entities
 from bodl_producers.replay.schedule import Schedule
 
@@ -32,7 +31,7 @@ _TOPIC_WARNINGS = ("mostly-dead-letters", "unmatched-labels", "no-labels", "samp
 
 @dataclass
 class Evaluation:
-    tasks: list[PartitionTask]  # One for each model.
+    tasks: list[ModelTask]  # One for each model.
     schedule: Schedule
     partitions: int = 1
     rows: int = 0
@@ -49,7 +48,7 @@ class Evaluation:
     readings: Readings = field(default_factory=Readings)  # How the rows' file was read.
 
     @property
-    def task(self) -> PartitionTask:
+    def task(self) -> ModelTask:
         """The first model's."""
         return self.tasks[0]
 
@@ -98,7 +97,7 @@ class Evaluation:
         support = {name: float(score.support) for name, score in self.classes().items()}
         if len(support) == 1:
             return next(iter(support)), False
-        return choose_positive(support, sorted(self.task.thresholds))
+        return choose_positive(support, sorted(self.task.core.thresholds))
 
     def summary(self) -> dict[str, Any]:
         """What `bodl evaluate --json` prints."""
@@ -140,7 +139,7 @@ class Evaluation:
             "classes": {name: score._asdict() | rates[name] for name, score in classes.items()},
             "alert_count": self.counters["alerts"],
             "alerts": self.alerts,
-            "learner_seconds": sum(task.learner_seconds for task in self.tasks),
+            "learner_seconds": sum(task.core.learner_seconds for task in self.tasks),
             "preset": learner.settings.preset,
             "engine": learner.engine,
             "seed": learner.settings.seed,
@@ -178,8 +177,8 @@ class Evaluation:
                 f"{expired:,} labels came after the timeout, too late to be learned in their "
                 "place. Raise --label-timeout-s above the delay."
             )
-        told = {code: text for task in self.tasks for code, text in task.warnings().items()}
-        split = {name for task in self.tasks for name in task.split_entities()}
+        told = {code: text for task in self.tasks for code, text in task.watch.warnings().items()}
+        split = {name for task in self.tasks for name in task.watch.split_entities()}
         if sentence := about_split_entities(sorted(split), len(self.tasks)):
             sentences.append(sentence)
         return sentences + [text for code, text in told.items() if code not in _TOPIC_WARNINGS]
@@ -188,5 +187,5 @@ class Evaluation:
         """The trained model, for `bodl run --init` and `bodl.BODL.load`."""
         best_trained = max(self.tasks, key=lambda task: task.learner.model_step)
         sections = best_trained.model_state()
-        sections[ExtractStage.section].facts["settings"]["readings"] = self.readings.facts()
+        sections["extract"].facts["settings"]["readings"] = self.readings.facts()
         return snapshot.pack(sections)

@@ -14,7 +14,7 @@ from bodl.evaluation.scorer import Scorer
 from bodl.learner.settings import ModelSettings
 from bodl.read.readings import Readings
 from bodl.storage.folder import TemporaryStore
-from bodl.task import PartitionTask, warm_up
+from bodl.task import ModelTask, warm_up
 from bodl_producers import Source, SourceError
 from bodl_producers.replay.schedule import Schedule, scheduled
 from bodl_schemas import Event
@@ -64,7 +64,7 @@ def evaluate(
     events = with_known_label_timing(events, model.kinds, schedule)
     warm_up(model, engine)
     tasks = [
-        PartitionTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
+        ModelTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
         for it in range(models)
     ]
     evaluation = Evaluation(tasks, schedule, partitions)

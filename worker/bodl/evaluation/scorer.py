@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.core.stages.decide import Processed
+from bodl.core.processed import Processed
 from bodl.evaluation.batches import SentBatch
 from bodl.evaluation.outcome import MOST_ALERTS, Evaluation
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Floats, Int32s, Int64s
 from bodl.read.merge import merge
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl.write.predictions import Predictions
 
 _SETTLED_AT_ONCE = 4096
@@ -33,7 +33,7 @@ class Scorer:
     With a timeout label, a row that the source never labels is of that class.
     """
 
-    def __init__(self, evaluation: Evaluation, task: PartitionTask) -> None:
+    def __init__(self, evaluation: Evaluation, task: ModelTask) -> None:
         self._evaluation, self._task = evaluation, task
         self._last_label, self._has_new_rows = NONE, False
         self._waiting: OrderedDict[str, _Guess] = OrderedDict()
@@ -41,7 +41,7 @@ class Scorer:
     def read_live_quality(self) -> None:
         """Only just after a row: after the last one, every label is sent at once."""
         if self._has_new_rows and self._task is self._evaluation.task:
-            self._evaluation.live_quality = self._task.live_quality()
+            self._evaluation.live_quality = self._task.accounts.live_quality()
         self._has_new_rows = False
 
     def take(self, batch: SentBatch, *, with_predictions: bool) -> list[dict[str, Any]]:
@@ -49,7 +49,7 @@ class Scorer:
         if not has_rows:
             self.read_live_quality()
         self._has_new_rows = has_rows
-        processed = self._task.score(merge(batch.records))
+        processed = self._task.step(merge(batch.records))
         rows = np.maximum(batch.rows, 0)
         self._score(processed, rows, batch.truths)
         if self._task is evaluation.task:

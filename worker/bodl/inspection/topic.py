@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bodl.core.settings import StreamSettings
-from bodl.core.stages.decode import DecodeStage
 from bodl.errors import BodlError
 from bodl.inspection.observation import Observation
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.sampler import TopicSample, sample_topic
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.topics.names import TopicNames
-from bodl.learner.settings import ModelSettings
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.read.extractor import Extractor
+from bodl.read.input_reader import InputReader
 from bodl.read.merge import Batch
 from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping
 from bodl_producers.profile.topic_roles import guess_id, guess_label, values_by_path
@@ -48,14 +47,12 @@ def observe_topics(
         raise BodlError(f"The topic {names.events} gave no committed record. {remedy}.")
 
     def decoded(sample: TopicSample | None) -> Iterator[tuple[Any, bytes | None, bytes | None]]:
-        stage = DecodeStage(schemas)
-        stage.use_model(ModelSettings(kinds=kinds))
-        stage.configure(stream)
+        reader = InputReader(kinds, stream.fields, stream.limits, stream.readings, schemas)
         messages = sample.messages if sample else []
         for start in range(0, len(messages), _BATCH_RECORDS):
             records = to_records(messages[start : start + _BATCH_RECORDS])
             is_label = np.full(len(records.keys), sample is labels)
-            batch = stage.decode_plainly(Batch(records, is_label))
+            batch = reader.decode_plainly(Batch(records, is_label))
             yield from zip(batch.values, batch.keys, records.keys, strict=True)
 
     firsts = [

@@ -27,7 +27,7 @@ from bodl.read.records import Records
 from bodl.read.settings import FieldMapping
 from bodl.snapshot import unpack
 from bodl.storage.model_file import open_model_file
-from bodl.task import PartitionTask, warm_up
+from bodl.task import ModelTask, warm_up
 
 _TURN_S = 0.0015  # The follower aims to hold a model this long, and then lets requests in.
 _QUIET_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nobody asks.
@@ -100,7 +100,7 @@ class Models:
         stop.wait()
 
 
-def _prepare(task: PartitionTask) -> None:
+def _prepare(task: ModelTask) -> None:
     """Compile now what the first request would wait for."""
     warm_up(task.learner.settings)
     task.peek(Records([0], [0], [b"0"], [b'{"id": 0, "x": 1}']), 1)
@@ -111,7 +111,7 @@ def from_file(path: Path, fields: FieldMapping) -> Models:
     sections = unpack(read_model_file(path))
     # An export's index and answers are in its blocks. Once it is loaded, `peek` reads none.
     with open_model_file(path) as (_, blocks):
-        task = PartitionTask.from_state(sections, blocks=blocks)
+        task = ModelTask.from_state(sections, blocks=blocks)
     if fields != FieldMapping():
         task.retune(task.learner.settings, dataclasses.replace(task.stream, fields=fields))
     _prepare(task)
@@ -160,7 +160,7 @@ class FollowedModels(Models):
             while not stop.wait(ROUND_S):
                 self.follower.catch_up()
 
-    def _learn(self, task: PartitionTask, batch: Batch, _: BatchLimits, retry: Retry) -> None:
+    def _learn(self, task: ModelTask, batch: Batch, _: BatchLimits, retry: Retry) -> None:
         """Nothing is encoded, as that would register the outputs' schemas."""
         start, lock = 0, self.lock
         while start < len(batch.is_label):
@@ -168,11 +168,11 @@ class FollowedModels(Models):
             count = int((_QUIET_TURN_S if is_quiet else _TURN_S) / self._record_s)
             count = min(max(count, _FEWEST_RECORDS), MOST_RECORDS)
             part, start = batch.cut(start, start + count), start + count
-            with_registry(partial(task.score, part, lock), retry)
+            with_registry(partial(task.step, part, lock), retry)
             if len(part.is_label) == count:  # One that was held up counts for little.
                 self._record_s = min(lock.held_s / count, 1.25 * self._record_s)
 
-    def _prepare_once(self, task: PartitionTask) -> None:
+    def _prepare_once(self, task: ModelTask) -> None:
         settings = task.learner.settings
         if (design := repr((settings.preset, settings.kinds))) not in self._prepared:
             _prepare(task)

@@ -1,13 +1,12 @@
-"""The encode stage: from predictions, alerts and rejections to messages."""
+"""From predictions, alerts and rejections to messages."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from bodl.core.processed import Processed
 from bodl.core.settings import StreamSettings
-from bodl.core.stages.decide import Processed
-from bodl.core.stages.stage import Stage
 from bodl.learner.steps import NONE, Results
 from bodl.native.arrays import Int64s
 from bodl.read.codec.schema_source import SchemaSource
@@ -22,15 +21,12 @@ from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, EXPLANATION
 _Item = TypeVar("_Item")
 
 
-class EncodeStage(Stage):
-    section = "encode"
-    setting_names = ("output_format",)
-
+class OutputWriter:
     def __init__(
-        self, partition: int, topics: tuple[str, str | None], registry: SchemaSource | None
+        self, model_number: int, topics: tuple[str, str | None], registry: SchemaSource | None
     ) -> None:
         self.last_alert: dict[str, Any] | None = None
-        self._partition, self._topics, self._registry = partition, topics, registry
+        self._model_number, self._topics, self._registry = model_number, topics, registry
         self._event_offset = -1  # The latest seen, which is where an alert says that it fired.
 
     def configure(self, settings: StreamSettings) -> None:
@@ -117,7 +113,7 @@ class EncodeStage(Stage):
         alerts = []
         for alert, position in zip(processed.alerts, positions, strict=True):
             offset = self._latest_event_offset(batch, position + 1)
-            alerts.append({"partition": self._partition, "offset": offset} | alert.record())
+            alerts.append({"partition": self._model_number, "offset": offset} | alert.record())
             self.last_alert = {
                 "kind": alert.kind,
                 "offset": offset,
@@ -146,17 +142,17 @@ class EncodeStage(Stage):
 
     def _partitions(self, batch: Batch) -> Int64s:
         if batch.partitions is None:
-            return np.full(len(batch.is_label), self._partition, np.int64)
+            return np.full(len(batch.is_label), self._model_number, np.int64)
         return batch.partitions
 
     def _placed(self, outgoing: Outgoing, partitions: Int64s) -> Outgoing:
-        if (partitions == self._partition).all():
+        if (partitions == self._model_number).all():
             return outgoing
         return outgoing._replace(partitions=partitions.tolist())
 
     def _latest_event_offset(self, batch: Batch, end: int) -> int:
         """In the partition that has the model's number, which is the one that alerts name."""
-        is_ours = self._partitions(batch)[:end] == self._partition
+        is_ours = self._partitions(batch)[:end] == self._model_number
         events = np.flatnonzero(~batch.is_label[:end] & is_ours)
         return batch.records.offsets[events[-1]] if len(events) else self._event_offset
 

@@ -8,7 +8,7 @@ import pytest
 from bodl.core.features.history import EntityHistory
 from bodl.core.features.history.waiting import as_bytes, from_bytes
 from bodl.snapshot import pack, unpack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from tests.core.features.history.twin import START, Event, enrich, peek
 from tests.core.helpers import messages
 from tests.formats.test_version_2 import opened, recorded
@@ -123,6 +123,8 @@ def test_a_history_of_version_2_gives_a_new_number_a_place_through_late_labels()
         part = range(start, start + 500)
         task.process(messages(events[start : part.stop]))
         task.process(messages([{"id": f"new{at}", "label": sent[at].label} for at in part]))
-        task = PartitionTask.from_state(unpack(pack(task.state_by_change())), blocks=task.blocks)
-    numbers = task._derive.deriver.history.numbers
+        task = ModelTask.from_state(
+            unpack(pack(task.state(by_change=True))), blocks=task.core.blocks
+        )
+    numbers = task.core.deriver.history.numbers
     assert "z" in numbers and not any(name.startswith("first") for name in numbers)

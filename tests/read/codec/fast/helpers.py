@@ -3,7 +3,7 @@
 import numpy as np
 
 from bodl.read.merge import merge
-from tests.core.helpers import exactly, first_stages, messages
+from tests.core.helpers import exactly, messages, new_reader
 
 
 def batch_of(values, is_label=None, keys=None, headers=None):
@@ -13,16 +13,16 @@ def batch_of(values, is_label=None, keys=None, headers=None):
 
 def fast(values, is_label=None, keys=None, headers=None, **options):
     """What the compiled reader alone makes of the values."""
-    return first_stages(**options)[0].decode(batch_of(values, is_label, keys, headers)).compiled
+    return new_reader(**options).decode(batch_of(values, is_label, keys, headers)).compiled
 
 
 def assert_matches_reference(values, is_label=None, keys=None, headers=None, **options):
     """Gives the positions of the records that are usable, and that the compiled reader declined."""
     batch = batch_of(values, is_label, keys, headers)
-    decoder, extractor = first_stages(**options)
-    reference = exactly(extractor.extract(batch, decoder.decode_plainly(batch)))
-    decoded = decoder.decode(batch)
-    found = exactly(extractor.extract(batch, decoded))
+    reader = new_reader(**options)
+    reference = exactly(reader.extract(batch, reader.decode_plainly(batch)))
+    decoded = reader.decode(batch)
+    found = exactly(reader.extract(batch, decoded))
     for value, ours, theirs in zip(values, found, reference, strict=True):
         assert ours == theirs, value
     return [position for position in decoded.positions if not reference[position]["rejected"]]

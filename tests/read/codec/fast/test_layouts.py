@@ -11,7 +11,7 @@ from bodl.read.codec.json_schema import JsonSchema
 from bodl.read.codec.schema_source import UnknownSchema
 from bodl.read.settings import FieldKinds
 from bodl_schemas.framing import SCHEMA_ID_HEADER, registry_prefix
-from tests.core.helpers import first_stages, in_fresh_process
+from tests.core.helpers import in_fresh_process, new_reader, new_task
 from tests.read.codec.fast.helpers import assert_matches_reference, batch_of, fast
 from tests.read.codec.fast.layouts import (
     KEYS,
@@ -181,7 +181,7 @@ def test_the_compiled_reader_goes_as_far_as_the_limits(value):
 
 
 def test_names_that_no_option_mentions_take_no_room():
-    decoder, _ = first_stages(label_field="y", kinds=FieldKinds(entities=("user",)))
+    decoder = new_reader(label_field="y", kinds=FieldKinds(entities=("user",)))
     values = [{f"w{n}": 1, "bag": {f"語 {n}.": 1}, "features": {f"f{n}": 1}} for n in range(3000)]
     assert decoder.decode(batch_of(values)).positions == []
     assert len(decoder._reader._paths.tree.nodes) <= 32
@@ -191,7 +191,7 @@ def test_a_full_tree_of_paths_declines_and_later_starts_afresh(monkeypatch):
     monkeypatch.setattr(path_plan, "MOST_PATHS", 40)
     values = [{f"w{number}": 1} for number in range(50)]
     assert assert_matches_reference(values, ignore=("w1*",)) == list(range(39, 50))
-    decoder, _ = first_stages(ignore=("w1*",))
+    decoder = new_reader(ignore=("w1*",))
     decoder.decode(batch_of(values))
     last = batch_of(values[-1:])
     declined = [decoder.decode(last).positions for _ in range(1001)]
@@ -200,12 +200,11 @@ def test_a_full_tree_of_paths_declines_and_later_starts_afresh(monkeypatch):
 
 def test_the_warnings_hear_of_records_that_the_compiled_reader_took():
     kinds = FieldKinds(time_field="time", entities=("user", "shop"))
-    decoder, extractor = first_stages(kinds=kinds)
+    task = new_task(kinds=kinds)
     batch = batch_of([{"features": {"time": 5, "user": 7, "shop": "N/A"}, "price": 2}] * 2000)
-    decoded = decoder.decode(batch)
-    extractor.extract(batch, decoded)
-    warnings = extractor.warnings()
-    assert decoded.positions == []
+    task.step(batch)
+    warnings = task.watch.warnings()
+    assert task.reader.decode(batch).positions == []
     assert "price" in warnings["fields-left-out"]
     assert "shop" in warnings["field-not-found"]
     assert "user" not in warnings["field-not-found"]

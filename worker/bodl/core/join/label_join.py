@@ -1,6 +1,6 @@
 """The label join: from records in order of arrival to the learner's steps.
 
-Memory holds only an index of the waiting events. What the stages keep for each is in the event log.
+Memory holds only an index of the waiting events. What the core keeps for each is in the event log.
 A batch recalls the events that it needs into slots, and afterwards stores those that still wait.
 """
 
@@ -36,7 +36,7 @@ from bodl.core.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
 from bodl.core.join.walk import walk
 from bodl.core.join.windows import Windows, windows_of
 from bodl.core.settings import JoinSettings
-from bodl.learner.steps import NONE, Steps
+from bodl.learner.steps import NONE, Results, Steps
 from bodl.native.arrays import Int64s, Keys, Structs, grown
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.index import NO_ROW
@@ -46,7 +46,7 @@ from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
 
 MOST_EARLY_LABELS = 200_000  # They are written with every snapshot.
-OWN_PART, HISTORY_PART = "join", "history"  # All that is kept of an event that is BARE.
+OWN_PART = "join"
 # The join's own part of an event's record. A model or a history is known by a serial number.
 ORIGIN = np.dtype(
     [("partition", np.int32), ("weight", np.float32), ("model", np.int32), ("history", np.int32)]
@@ -70,6 +70,7 @@ class LabelJoin:
         self.index_log = RowLog(blocks)
         self.answer_log = AnswerLog(blocks)
         self.has_time_field = False
+        self.lasting_parts: set[str] = set()  # Still kept of an event that is BARE.
         self.parts = [OWN_PART]  # The names of a record's parts, in order. It only ever grows.
         self.model = self.history = 0  # The serial numbers of the present ones.
         totals = np.zeros(1, TOTALS)
@@ -138,7 +139,7 @@ class LabelJoin:
         if len(classes) > self._known_classes:
             self.add_classes(classes[self._known_classes :])
             self._known_classes = len(classes)
-        rules = self._rules(inputs, max_classes)
+        rules = self._rules(max_classes)
         batch = self._arrivals(inputs, times_ms, timestamps_ms, partitions, rules)
         work = self._make_space(len(inputs.ids), rules)
         with lock:
@@ -170,6 +171,11 @@ class LabelJoin:
             learned, positions, scored, noted, rejected, *slot_plan, places, work.first_answers
         )
 
+    def answer(self, plan: Plan, results: Results, classes: Sequence[str]) -> list[FirstAnswers]:
+        """Keep the answers that the plan's events got, and give those for its repeats."""
+        self.answer_log.fill(plan.new_answers, results, classes)
+        return self.answer_log.read(plan.first_answers)
+
     def first_answers(self, inputs: Inputs) -> list[FirstAnswers]:
         """For those of these records that would be repeats. Nothing changes."""
         if not any(inputs.ids):
@@ -180,7 +186,7 @@ class LabelJoin:
         return self.answer_log.read(places)
 
     def store(self, plan: Plan, parts: Mapping[str, ByteRows]) -> None:
-        """Log what the stages keep for the plan's `stored` slots."""
+        """Log what the core keeps for the plan's `stored` slots."""
         rows = self._work.slots["row"][plan.stored]
         self.append(rows, self._origins[plan.stored], parts)
 
@@ -191,7 +197,7 @@ class LabelJoin:
         known = _parts_or_empty(len(rows), {**parts, OWN_PART: from_structs(origins)})
         is_whole = self.join.events.rows["flags"][rows] & BARE == 0
         if not is_whole.all():
-            for name in parts.keys() - {OWN_PART, HISTORY_PART}:
+            for name in parts.keys() - {OWN_PART} - self.lasting_parts:
                 known[name] = known[name]._replace(lengths=known[name].lengths * is_whole)
         self.log.append(self.join.events, rows, [known[name] for name in self.parts])
 
@@ -199,7 +205,7 @@ class LabelJoin:
         parts = self.log.read(keys, blocks, words, len(self.parts))
         return _parts_or_empty(len(keys), dict(zip(self.parts, parts, strict=True)))
 
-    def _rules(self, inputs: Inputs, max_classes: int) -> Rules:
+    def _rules(self, max_classes: int) -> Rules:
         settings, timeout_class = self.settings, 0
         if settings.timeout_label is not None:
             [timeout_class] = self.add_classes([settings.timeout_label])
@@ -212,7 +218,7 @@ class LabelJoin:
             kept_ms=_milliseconds(settings.label_timeout_s + settings.grace_s),
             timeout_class=timeout_class,
             corrections=settings.corrections,
-            has_history=bool(inputs.kinds and inputs.kinds.entity_keys.shape[1]),
+            has_history=bool(self.lasting_parts),
         )
 
     def add_classes(self, names: Sequence[str]) -> list[int]:

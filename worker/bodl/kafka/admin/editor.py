@@ -14,6 +14,7 @@ import structlog
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
+from bodl.administration import adopt_model, take_waiting
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
 from bodl.kafka.admin.positions import chosen_sides, position_after, readable_journal
 from bodl.kafka.admin.rescale import successor
@@ -46,7 +47,7 @@ from bodl.read.merge import InputPartition
 from bodl.read.settings import FieldMapping
 from bodl.sections import Section
 from bodl.snapshot import unpack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 
 _TIMEOUT_S = 60.0
 # Nothing polls during an edit, and moving millions of events outlasts the default 5 minutes.
@@ -99,7 +100,7 @@ class Editor:
         models: Sequence[int] | None,
         *,
         with_history: bool = False,
-        waiting: PartitionTask | None = None,
+        waiting: ModelTask | None = None,
     ) -> list[Progress]:
         """Each model also gains the events of its partitions that wait in the task `waiting`."""
         checkpoints = []
@@ -108,7 +109,7 @@ class Editor:
                 found, self._progress(found), unpack(snapshot), with_history
             )
             if waiting:
-                journaled.task.take_waiting(waiting, {it.partition for it in found.starts})
+                take_waiting(journaled.task, waiting, {it.partition for it in found.starts})
             checkpoints.append(self._checkpoint(journaled, position))
         return self._commit(checkpoints)
 
@@ -292,7 +293,7 @@ class Editor:
             journaled = JournaledTask(found.model, task, [position], progress, self._clock)
         else:
             evicted = journaled.task.counters["evicted_events"]
-            journaled.task.adopt_model(model, with_history=with_history)
+            adopt_model(journaled.task, model, with_history=with_history)
             if dropped := journaled.task.counters["evicted_events"] - evicted:
                 log.warning(
                     f"the new model gives the fields other kinds, so it cannot learn the "

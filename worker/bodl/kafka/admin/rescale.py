@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import structlog
 
+from bodl.administration import take_history, take_waiting
 from bodl.errors import SettingsError
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.storage.blocks import BlockStore
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 
 log = structlog.get_logger()
 
@@ -17,10 +18,10 @@ def successor(
     model: int,
     layout: Layout,
     before: Layout,
-    tasks: Mapping[int, PartitionTask],
+    tasks: Mapping[int, ModelTask],
     factory: TaskFactory,
     blocks: BlockStore,
-) -> PartitionTask | None:
+) -> ModelTask | None:
     """A new model, from the `tasks` that read its partitions `before`. None if none has state."""
     partitions = {source.partition for source in layout.sources(model)}
     numbers = sorted({partition % before.model_count for partition in partitions} & tasks.keys())
@@ -39,10 +40,10 @@ def successor(
                 "put together, and nothing was changed. Replace one with `bodl state import`."
             )
         if number != best:
-            task.take_history(tasks[number])
+            take_history(task, tasks[number])
     for number in numbers:
-        task.take_waiting(tasks[number], partitions)
-    if (pending := int(task.quality()["pending"])) > task.stream.join.max_pending:
+        take_waiting(task, tasks[number], partitions)
+    if (pending := int(task.accounts.quality()["pending"])) > task.stream.join.max_pending:
         log.warning(
             f"The model now has {pending:,} events that wait for labels, and its bound was "
             f"{task.stream.join.max_pending:,}. Give it a higher --max-pending to keep them all.",

@@ -26,7 +26,7 @@ from bodl.kafka.topics.layout import Layout
 from bodl.read.merge import Batch
 from bodl.read.records import Outputs
 from bodl.snapshot import pack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 
 # Every progress record repeats the whole journal, which has an offset per entry and source.
 _LONGEST_JOURNAL, _MOST_OFFSETS = 256, 32_768
@@ -40,7 +40,7 @@ class JournaledTask:
     def __init__(
         self,
         model: int,
-        task: PartitionTask,
+        task: ModelTask,
         journal: list[Position],
         stored: Progress | None,
         clock: Clock,
@@ -59,7 +59,7 @@ class JournaledTask:
         self.snapshot_at = clock.now()
         self._clock = clock
         # With any other store, a snapshot holds the blocks itself.
-        self._blocks = task.blocks if isinstance(task.blocks, CachedBlocks) else None
+        self._blocks = task.core.blocks if isinstance(task.core.blocks, CachedBlocks) else None
         self._journal = journal
         self._outputs: list[Outputs] = []
         self._snapshot_required = stored is None or stored.snapshot is None
@@ -132,7 +132,7 @@ class JournaledTask:
         """Hand over all that is uncommitted. `committed` must be called before the next."""
         sequence = self.stored.sequence + 1 if self.stored else 1
         snapshots = self.stored.snapshots if self.stored else ()
-        quality = self.task.quality()
+        quality = self.task.accounts.quality()
         accuracy = quality.get("accuracy")
         model_step, now_ms = self.task.learner.model_step, self._clock.unix_ms()
         chunks: list[bytes] = []
@@ -150,7 +150,7 @@ class JournaledTask:
             )
             snapshots = (new, *kept)
         swept_to, unused = self._take_sweep(layout.names.app, snapshots)
-        alert = self.task.last_alert
+        alert = self.task.writer.last_alert
         progress = Progress(
             app=layout.names.app,
             model=self.model,
@@ -168,7 +168,7 @@ class JournaledTask:
             swept_to=0 if owner == EDITOR else swept_to,
             model_step=model_step,
             accuracy=accuracy,
-            quality=self.task.live_quality(),
+            quality=self.task.accounts.live_quality(),
             last_alert=LastAlert(alert["kind"], alert["offset"]) if alert else None,
             waiting=self._waiting(quality),
         )
@@ -196,7 +196,7 @@ class JournaledTask:
     def _waiting(self, quality: Mapping[str, float]) -> Waiting:
         classes = self.task.learner.classes
         only_class = classes[0] if len(classes) == 1 else None
-        share, first_close_ms = quality["sampled_share"], self.task.first_close_ms
+        share, first_close_ms = quality["sampled_share"], self.task.accounts.first_close_ms
         counters = self.task.counters
         same_id = (counters[f"{it}_events"] for it in ("repeated", "updated", "reused_id"))
         pending, held = int(quality["pending"]), int(quality["held"])
@@ -204,9 +204,9 @@ class JournaledTask:
 
     def _take_snapshot(self, number: int, kept: list[int]) -> tuple[list[bytes], BlockChanges]:
         began, blocks = self._clock.cpu_s(), BlockChanges()
-        sections = self.task.state_by_change() if self._blocks else self.task.state()
+        sections = self.task.state(by_change=True) if self._blocks else self.task.state()
         if self._blocks:
-            blocks = self._blocks.checkpoint(number, self.task.block_names, kept)
+            blocks = self._blocks.checkpoint(number, self.task.core.block_names, kept)
             sections[CATALOG_SECTION] = self._blocks.catalog.state()
         snapshot = pack(sections)
         self.snapshot_cost_s = self._clock.cpu_s() - began + len(snapshot) / _SENDING_BYTES_PER_S

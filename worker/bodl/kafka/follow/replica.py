@@ -21,7 +21,7 @@ from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import model_fields
 from bodl.read.merge import Batch, InputPartition
 from bodl.snapshot import unpack
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 
 _LOAD_MARGIN_S = 1.0  # What loading a snapshot must save before it is preferred to a replay.
 
@@ -31,8 +31,8 @@ log = structlog.get_logger()
 class Replaying(NamedTuple):
     """How batches are given to a task. The default leaves it just as its owner's is."""
 
-    replay: Callable[[PartitionTask, Batch, BatchLimits, Retry], None] = replay_batch
-    prepare: Callable[[PartitionTask], object] = id  # For each task that has been loaded.
+    replay: Callable[[ModelTask, Batch, BatchLimits, Retry], None] = replay_batch
+    prepare: Callable[[ModelTask], object] = id  # For each task that has been loaded.
     may_take_over: bool = True  # It must then know which blocks the state topic holds.
 
 
@@ -115,7 +115,7 @@ class Replica:
     def _adopt_catalog(self, state: StateLog, retry: Retry) -> None:
         assert self.progress.snapshot
         self.is_interrupted, ref = True, self.progress.snapshot
-        names = set(self.task.block_names)
+        names = set(self.task.core.block_names)
         self.blocks.adopt_catalog(BlockCatalog.of(unpack(state.snapshot(ref, retry)), ref), names)
         self.is_interrupted, self.bytes_apart = False, self.blocks.bytes_apart(names)
 

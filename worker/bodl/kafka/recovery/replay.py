@@ -13,7 +13,7 @@ from bodl.kafka.state.progress import Position, Progress, moved
 from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.read.merge import Batch, InputPartition, Run, merge_runs
 from bodl.read.records import Outputs
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 
 REGISTRY_RETRY_S = 1.0
 _OFFSETS_AT_ONCE = 50_000
@@ -21,7 +21,7 @@ _Result = TypeVar("_Result")
 
 
 def replay(
-    task: PartitionTask,
+    task: ModelTask,
     progress: Progress,
     starts: Mapping[InputPartition, int],
     reader: LogReader,
@@ -33,7 +33,7 @@ def replay(
         replay_batch(task, batch, limits, retry)
 
 
-def replay_batch(task: PartitionTask, batch: Batch, limits: BatchLimits, retry: Retry) -> None:
+def replay_batch(task: ModelTask, batch: Batch, limits: BatchLimits, retry: Retry) -> None:
     """In parts: the order is settled, so where they end does not matter."""
     while len(batch.is_label):
         part, batch = limits.split(batch)
@@ -87,7 +87,7 @@ def journal_batches(
         yield merge_runs(runs)
 
 
-def _process(task: PartitionTask, batch: Batch, retry: Retry) -> Outputs:
+def _process(task: ModelTask, batch: Batch, retry: Retry) -> Outputs:
     return with_registry(lambda: task.process_batch(batch), retry)
 
 

@@ -73,7 +73,7 @@ class Recovery:
         with contextlib.closing(prefetched):
             for found in prefetched:
                 recovered = self._recover_when_stable(found, suspended.get(found.model))
-                if isinstance(blocks := recovered.journaled.task.blocks, CachedBlocks):
+                if isinstance(blocks := recovered.journaled.task.core.blocks, CachedBlocks):
                     # From now on it is read by the main loop, which must not wait for ever.
                     blocks.retry = Retry(_BLOCK_WAIT_S, clock=self.retry.clock)
                 yield recovered

@@ -49,7 +49,7 @@ class ActiveTask:
         self._retry_at = 0.0
         self._restore_s = restore_s
         self._warned_at: dict[str, float] = {}
-        self.intake.labels_first = journaled.task.windows.awaits_loaded_labels
+        self.intake.labels_first = journaled.task.core.join.windows.awaits_loaded_labels
         self.intake.apply_backpressure()
 
     @property
@@ -102,9 +102,9 @@ class ActiveTask:
 
     def warn(self, model_count: int) -> None:
         task = self.journaled.task
-        for code, sentence in task.warnings().items():
+        for code, sentence in task.watch.warnings().items():
             self._warn(code, sentence)
-        if split := about_split_entities(task.split_entities(), model_count):
+        if split := about_split_entities(task.watch.split_entities(), model_count):
             self._warn("entity-not-key", split)
         for side, partition in self.intake.silent()[:1]:
             self._warn(
@@ -127,9 +127,9 @@ class ActiveTask:
             ),
             model_step=task.learner.model_step,
             counters=task.counters,
-            quality=task.quality(),
-            live_quality=task.live_quality(),
-            thresholds=task.thresholds,
+            quality=task.accounts.quality(),
+            live_quality=task.accounts.live_quality(),
+            thresholds=task.core.thresholds,
             snapshot_at=snapshot.taken_at_ms / 1000 if snapshot else None,
             snapshot_bytes=snapshot.size_bytes if snapshot else 0,
             restore_s=self._restore_s,
@@ -146,7 +146,7 @@ class ActiveTask:
             if 2 * intake.buffered > limits.records:  # Fewer had better wait for more.
                 self._next = intake.release(limits.records, limits.bytes)
             if self._next:
-                self.journaled.task.read_ahead(self._next.batch)
+                self.journaled.task.reader.read_ahead(self._next.batch)
             self.has_backlog = self._next is not None
             intake.apply_backpressure()
 
@@ -176,7 +176,7 @@ class ActiveTask:
         return True
 
     def _mind_bulk_load(self) -> None:
-        windows = self.journaled.task.windows
+        windows = self.journaled.task.core.join.windows
         if windows.lacks_loaded_labels:
             raise BodlError(f"Model {self.journaled.model} cannot go on. {TOO_MANY_LOADED_LABELS}")
         self.intake.labels_first = windows.awaits_loaded_labels

@@ -149,9 +149,9 @@ class Loop:
     def _choose_field_checker(self, ready: list[ActiveTask]) -> None:
         """The checks take as long as thousands of records, and all models read the same fields."""
         fullest = max(ready, key=lambda it: it.intake.buffered, default=None)
-        is_chosen = any(it.journaled.task.checks_fields for it in self._active.values())
+        is_chosen = any(it.journaled.task.watch.checks_fields for it in self._active.values())
         if fullest and fullest.intake.buffered and not is_chosen:
-            fullest.journaled.task.checks_fields = True
+            fullest.journaled.task.watch.checks_fields = True
 
     def _fetch(self, most: int, timeout_s: float) -> int:
         """Hand what the consumer has to the models' intakes, and say how many records that was."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from bodl.core.settings import StreamSettings
-from bodl.core.stages.join import JoinStage
 from bodl.errors import SettingsError, SnapshotError
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
@@ -16,7 +15,7 @@ from bodl.sections import Section
 from bodl.snapshot import unpack
 from bodl.storage.blocks import BlockLost, BlockStore
 from bodl.storage.model_file import open_model_file, read_model
-from bodl.task import PartitionTask, warm_up
+from bodl.task import ModelTask, holds_task, warm_up
 
 
 def read_model_file(path: Path) -> bytes:
@@ -38,16 +37,16 @@ def model_settings(snapshot: bytes) -> ModelSettings:
 
 
 @contextlib.contextmanager
-def exported_task(path: Path) -> Iterator[PartitionTask]:
+def exported_task(path: Path) -> Iterator[ModelTask]:
     """The whole task in a file that `read_model_file` has accepted."""
     try:
         with open_model_file(path) as (snapshot, blocks):
-            if JoinStage.section not in (sections := unpack(snapshot)):
+            if not holds_task(sections := unpack(snapshot)):
                 raise SettingsError(
                     f"{path} holds only a model. Leave out --with-waiting, or give a file from "
                     "`bodl state export`."
                 )
-            yield PartitionTask.from_state(sections, blocks=blocks)
+            yield ModelTask.from_state(sections, blocks=blocks)
     except BlockLost as error:
         raise SnapshotError(f"Cannot use {path}: {error}. Export it again.") from error
 
@@ -67,13 +66,11 @@ class TaskFactory:
         if self.initial_model is not None:
             self.new(0, names)
 
-    def new(
-        self, number: int, names: TopicNames, blocks: BlockStore | None = None
-    ) -> PartitionTask:
+    def new(self, number: int, names: TopicNames, blocks: BlockStore | None = None) -> ModelTask:
         if self.initial_model is None:
             options = self._options(names)
-            task = PartitionTask(number, self.model, self.stream, blocks=blocks, **options)
-            task.checks_fields = False  # The loop chooses one model for that.
+            task = ModelTask(number, self.model, self.stream, blocks=blocks, **options)
+            task.watch.checks_fields = False  # The loop chooses one model for that.
             return task
         task = self.restored(number, names, unpack(self.initial_model), warm=True, blocks=blocks)
         if misfits := self.model.misfits(task.learner.settings):
@@ -92,12 +89,12 @@ class TaskFactory:
         *,
         warm: bool = False,
         blocks: BlockStore | None = None,
-    ) -> PartitionTask:
+    ) -> ModelTask:
         """With the stored settings, which a replay must use. `warm` takes only the model."""
-        task = PartitionTask.from_state(
+        task = ModelTask.from_state(
             sections, number, warm_start=warm, blocks=blocks, **self._options(names)
         )
-        task.checks_fields = False
+        task.watch.checks_fields = False
         return task
 
     def _options(self, names: TopicNames) -> dict[str, Any]:

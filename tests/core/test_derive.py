@@ -13,7 +13,7 @@ from bodl import BODL, BodlError, snapshot
 from bodl.learner.settings import ModelSettings
 from bodl.read.batch import NO_TIME
 from bodl.read.settings import FieldKinds
-from bodl.task import PartitionTask
+from bodl.task import ModelTask
 from bodl_schemas import encode_event
 from bodl_schemas.times import epoch_ms
 from tests.core.helpers import (
@@ -167,7 +167,7 @@ def test_a_model_file_brings_its_kinds_and_history(tmp_path):
     rows, task = payments(600), new_task(kinds=KINDS)
     task.process(messages(late(rows[:-1])))
     (path := tmp_path / "model.bodl").write_bytes(snapshot.pack(task.model_state()))
-    warm = PartitionTask.from_state(snapshot.unpack(path.read_bytes()), warm_start=True)
+    warm = ModelTask.from_state(snapshot.unpack(path.read_bytes()), warm_start=True)
     warm.retune(ModelSettings(), settings())
     last = messages([rows[-1][1]])
     [wanted] = chances(task.process(last))
@@ -197,8 +197,8 @@ def test_the_time_field_is_the_clock_of_the_timeout():
 def test_a_field_that_never_comes_is_warned_of():
     task = new_task(kinds=FieldKinds(time_field="time", entities=("cart",)))
     task.process(messages(late(payments(300))))
-    assert "'cart'" in task.warnings()["field-not-found"]
-    assert "'time'" not in task.warnings()["field-not-found"]
+    assert "'cart'" in task.watch.warnings()["field-not-found"]
+    assert "'time'" not in task.watch.warnings()["field-not-found"]
 
 
 def test_a_label_may_say_when_it_came():

@@ -1,0 +1,53 @@
+"""What `bodl state` does to a task that no worker is running."""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from bodl.core.join import handover
+from bodl.core.waiting import translate
+from bodl.learner.learner import Learner
+from bodl.sections import Section
+from bodl.task import ModelTask, model_alone
+
+
+def adopt_model(
+    task: ModelTask, sections: Mapping[str, Section], *, with_history: bool = False
+) -> None:
+    """Go on with the model in a snapshot or a model file.
+
+    Waiting events stay, and so does the entity history, unless it is empty or the model is to
+    come `with_history`. Neither can stay if the model gives the fields other kinds.
+    """
+    core, before, deriver = task.core, task.learner, task.core.deriver
+    learner = Learner.from_state(model_alone(sections), engine=before.engine, device=task.device)
+    core.use_model(learner)
+    task.read_as_trained(sections)
+    fits = before.settings.kinds == learner.settings.kinds
+    if fits and not with_history and deriver.history and deriver.history.entities:
+        deriver.history.allow(learner.settings.max_entities)
+        core.deriver = deriver
+    else:
+        core.replace_history(sections)
+        core.join.history += 1
+    if not fits:
+        core.join.forget_events()
+    core.join.change_model()
+    task.accounts.scoreboard.forget_recent()
+
+
+def take_history(task: ModelTask, other: ModelTask) -> None:
+    """Add the entity history of a task whose fields have the same kinds."""
+    ours, theirs = task.core.deriver.history, other.core.deriver.history
+    if ours and theirs:
+        ours.absorb(theirs)
+
+
+def take_waiting(
+    task: ModelTask, other: ModelTask, partitions: Collection[int] | None = None
+) -> None:
+    """Add the other's waiting events and early labels, from those input partitions or all.
+
+    Its history is taken to be part of this one's already.
+    """
+    fit = partial(translate, task.core.deriver, other.core.deriver)
+    handover.take_waiting(task.core.join, other.core.join, partitions, fit)

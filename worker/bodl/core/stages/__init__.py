@@ -1,1 +1,0 @@
-"""The stages of a task. A record passes each once, in the order that `task.py` gives."""

@@ -1,0 +1,83 @@
+"""The one owner of what is kept for a waiting event: it alone packs the parts, and unpacks them.
+
+While a batch deals with an event, the learner and history have it in a slot. Otherwise it is bytes
+in the join's log, which the join carries unopened. The names and the bytes are part of the format.
+"""
+
+import numpy as np
+
+from bodl.core.features.deriver import Deriver
+from bodl.core.features.history.waiting import as_bytes, from_bytes
+from bodl.core.join.label_join import LabelJoin
+from bodl.core.join.plan import Plan, Recalled
+from bodl.learner import pending_bytes
+from bodl.learner.learner import Learner
+from bodl.learner.steps import NONE, Results, Steps
+from bodl.native.arrays import Int32s, Int64s, grown
+from bodl.native.byte_rows import ByteRows, from_structs, to_structs
+from bodl.native.jit import kernel
+
+HISTORY_PART, _EMITTED_PART = "history", "emitted"
+
+
+@kernel
+def _recall_emitted(rows: Int64s, slots: Int64s, predicted: Int32s, emitted: Int32s) -> None:
+    for step, slot in enumerate(slots):
+        if slot == NONE:
+            continue
+        if rows[step] != NONE:
+            emitted[slot] = predicted[step] + 1
+        elif emitted[slot]:
+            predicted[step] = emitted[slot] - 1
+
+
+class WaitingEvents:
+    def __init__(self, join: LabelJoin) -> None:
+        self._join = join
+        self._emitted: Int32s = np.zeros(0, np.int32)  # By slot: 1 + the class emitted, or 0.
+        self._keeps_emitted = False
+
+    def load(self, recalled: Recalled, learner: Learner, deriver: Deriver) -> None:
+        slots, parts, other_model, other_history = recalled
+        if history := deriver.history:
+            events = from_bytes(parts[HISTORY_PART], len(history.fields))
+            for name in ("class_number", "label_number", "replaced_ms", "last_seen", "bins"):
+                events[name][other_history] = 0  # This history has not counted them.
+            history.load_waiting(slots, events)
+        pending = pending_bytes.with_records(learner.model.pending, slots, parts, other_model)
+        learner.model = learner.model._replace(pending=pending)
+        if parts[_EMITTED_PART].lengths.any():
+            self._emitted = grown(self._emitted, int(slots.max()) + 1)
+            self._emitted[slots] = (
+                to_structs(parts[_EMITTED_PART], self._emitted.dtype) * ~other_model
+            )
+
+    def recall_emitted(self, steps: Steps, results: Results, slots: int) -> None:
+        """Under a moving threshold, a late label is scored against the class that was emitted."""
+        self._emitted, self._keeps_emitted = grown(self._emitted, slots), True
+        _recall_emitted(steps.rows, steps.slots, results.predicted, self._emitted)
+
+    def store(self, plan: Plan, learner: Learner, deriver: Deriver) -> None:
+        """Log the events that still wait, and empty the slots."""
+        slots, parts = plan.stored, {}
+        if deriver.history:
+            parts[HISTORY_PART] = as_bytes(deriver.history.export_waiting(slots))
+        parts |= pending_bytes.export_records(learner.model.pending, slots)
+        if self._keeps_emitted:
+            parts[_EMITTED_PART] = from_structs(self._emitted[slots])
+        self._join.store(plan, parts)
+        deriver.release(np.arange(plan.slots))
+        pending_bytes.clear(learner.model.pending, plan.slots)
+        self._emitted, self._keeps_emitted = self._emitted[:0], False
+
+
+def translate(own: Deriver, other: Deriver, parts: dict[str, ByteRows]) -> None:
+    """Make the other model's waiting events fit our history, which has absorbed the other's."""
+    if own.history and other.history:
+        events = from_bytes(parts[HISTORY_PART], len(own.history.fields))
+        places = {name: number for number, name in enumerate(own.history.classes, 1)}
+        numbers = np.array([0, *(places.get(name, 0) for name in other.history.classes)])
+        events["class_number"] = numbers.take(events["class_number"], mode="clip")
+        events["label_number"] = 0  # Its place among the entity's labels is no longer known.
+        events["last_seen"] = events["bins"] = 0  # They were for the other's candidates.
+        parts[HISTORY_PART] = as_bytes(events)
