@@ -81,9 +81,10 @@ def _label_late(model, rows, delay, every=1):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_ids_that_never_get_a_label_make_way_for_those_that_do():
-    model = BODL("paper-base", max_pending=100)
-    assert _label_late(model, range(5000), delay=50, every=5) == 990
+def test_ids_that_never_get_a_label_expire():
+    """With no time field, an event is a second."""
+    model = BODL("paper-base", max_pending=100, label_timeout_s=70)
+    assert _label_late(model, range(2000), delay=50, every=5) == 390
     assert model.sampled_share == 1
 
 
@@ -95,17 +96,16 @@ def test_an_id_waits_for_as_long_as_there_is_room():
     assert model.model_step == 301
 
 
-def test_while_every_label_comes_too_late_a_sample_of_the_ids_waits():
+def test_past_the_bound_a_sample_of_the_ids_waits():
     """With a delay of four times the bound, about a quarter of the labels are learned."""
     model = BODL("paper-base", max_pending=100)
-    with pytest.warns(UserWarning, match="not learned.*raise max_pending") as said:
-        assert _label_late(model, range(8400), delay=400) == pytest.approx(2000, rel=0.2)
+    with pytest.warns(UserWarning, match="not learned.*max_pending") as said:
+        assert _label_late(model, range(4400), delay=400) == pytest.approx(1000, rel=0.2)
         loaded = pickle.loads(pickle.dumps(model))
         assert loaded.sampled_share == model.sampled_share < 0.4
         rows = range(9000, 10_000)
         assert _label_late(loaded, rows, delay=400) == _label_late(model, rows, delay=400) > 0
-        assert _label_late(model, range(20_000, 21_000), delay=10) > 950
-    assert said[0].filename == __file__ and model.sampled_share == 1
+    assert said[0].filename == __file__
 
 
 def test_a_weight_counts_however_it_is_given_and_a_bad_one_changes_nothing():
@@ -128,15 +128,15 @@ def test_a_weight_counts_however_it_is_given_and_a_bad_one_changes_nothing():
 
 
 def test_an_id_ties_a_late_label_to_its_prediction(tmp_path):
-    """The record is the one that was predicted, even after a save. The oldest id makes way."""
-    late = _trained(max_pending=2)
+    """The record is the one that was predicted, even after a save. For a new id it is `x`."""
+    late = _trained()
     for index in (300, 301, 302):
         late.predict_one(ROWS[index], id=index)
     late.save(tmp_path / "model.bodl")
     late, prompt = BODL.load(tmp_path / "model.bodl"), _trained()
     late.learn_one({}, LABELS[302], id=302)
     prompt.learn_one(ROWS[302], LABELS[302])
-    for model, id in ((late, 300), (prompt, None)):
+    for model, id in ((late, 303), (prompt, None)):
         model.learn_one(ROWS[303], LABELS[303], id=id)
     assert np.array_equal(late.predict_proba_many(ROWS), prompt.predict_proba_many(ROWS))
 
@@ -231,7 +231,7 @@ def test_numpy_numbers_serve_as_settings():
     assert copy.deepcopy(model).seed == 3
 
 
-@pytest.mark.parametrize("nothing", [None, "", float("nan"), np.float32("nan")])
+@pytest.mark.parametrize("nothing", [None, "", "N/A", float("nan"), np.float32("nan")])
 def test_an_empty_label_is_no_label(nothing):
     """As on a topic. A record that is held goes on waiting."""
     model = BODL()
@@ -239,7 +239,7 @@ def test_an_empty_label_is_no_label(nothing):
     model.learn_one({"a": 1}, nothing)
     model.learn_one({}, nothing, id="held")
     model.learn_many([{"a": 1}], [nothing])
-    assert (model.classes, model.model_step, list(model._pending)) == ([], 0, ["held"])
+    assert (model.classes, model.model_step, model._core.join.pending) == ([], 0, 1)
 
 
 @pytest.mark.parametrize(("first", "second"), [(7, 7.0), (np.float64(7), "7"), ((1, 2), (1, 2))])

@@ -62,13 +62,13 @@ def fill(task, payments, pending, after_batch):
     join, deriver = task.core.join, task.core.deriver
     first, exported, store = payments.count, {}, join.store
 
-    def keep_copy(plan, parts):
+    def keep_copy(parts):
         exported.update({name: it._replace(data=it.data.copy()) for name, it in parts.items()})
-        store(plan, parts)
+        store(parts)
 
     join.store = keep_copy
     batch = merge(payments.records(payments.events(payments.next_ids(_BATCH))))
-    inputs, partitions = task.step(batch).inputs, np.zeros(_BATCH, np.int64)
+    inputs = task.step(batch).inputs
     del join.store
 
     cards = np.arange(payments.cards)
@@ -81,11 +81,11 @@ def fill(task, payments, pending, after_batch):
         kinds = inputs.kinds._replace(times_ms=times_ms, entity_keys=keys[payments.card_of(ids)])
         inputs = inputs._replace(ids=list(map(str, ids.tolist())), kinds=kinds)
         classes, most = task.learner.classes, task.stream.limits.max_classes
-        plan = join.plan(inputs, times_ms, batch.records.timestamps, partitions, classes, most)
+        plan = join.plan(inputs, times_ms, batch.records.timestamps, None, classes, most)
         deriver.history.enrich(plan.noted, times_ms, kinds.entity_keys)
-        history = as_bytes(deriver.history.export_waiting(plan.stored))
-        store(plan, exported | {HISTORY_PART: history})
-        deriver.release(np.arange(plan.slots))
+        history = as_bytes(deriver.history.export_waiting(join.waiting_slots()))
+        deriver.release(np.arange(join.slots))
+        store(exported | {HISTORY_PART: history})
         after_batch()
     return np.arange(first, payments.count)
 

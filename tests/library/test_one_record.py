@@ -11,7 +11,8 @@ from bodl import BODL
 from bodl.library import layouts
 from bodl.library.records import ValueReader
 from bodl.read.batch import features_from_rows
-from bodl.read.settings import FieldKinds
+from bodl.read.readings import Readings
+from bodl.read.settings import FieldKinds, FieldMapping
 from bodl.snapshot import pack
 from tests.learner.helpers import learner_of, plane, run
 
@@ -25,7 +26,7 @@ class Name(StrEnum):
         return "spelled apart"
 
 
-NAMES = [("a", "n"), ("n", "a"), (Name.A, "n"), (1,), (True,), ("id",), ("Unnamed: 0", "a"), ()]
+NAMES = [("a", "n"), ("n", "a"), (Name.A, "n"), (1,), (True,), ("id", "a"), ("Unnamed: 0", "a"), ()]
 NAMES += [("features", "a"), ("features.a", "n")]
 VALUES = [1.5, -0.0, float("nan"), 7, 2**63 + 1025, 10**400, True, None, np.float32(0.1)]
 VALUES += [np.int64(2**53 + 1), np.True_, "red", "blue", "TRUE", "n/a", "12", [1, 2], {"b": 3}]
@@ -33,19 +34,19 @@ VALUES += [np.int64(2**53 + 1), np.True_, "red", "blue", "TRUE", "n/a", "12", [1
 
 @pytest.mark.parametrize("literal", [False, True])
 def test_a_record_reads_the_same_through_a_kept_layout(literal, monkeypatch):
-    quick, plain = (ValueReader(FieldKinds(), ["n"], literal=literal) for _ in range(2))
+    fields = FieldMapping(numeric=["n"], literal=literal)
+    quick, plain = (ValueReader(FieldKinds(), fields, Readings()) for _ in range(2))
     generator, uses, features = random.Random(0), [], layouts.KeyOrder.features
     monkeypatch.setattr(layouts.KeyOrder, "features", lambda *it: uses.append(1) or features(*it))
     for _ in range(5000):
-        values = VALUES[:-2] if literal else VALUES
-        record = {name: generator.choice(values) for name in generator.choice(NAMES)}
+        record = {name: generator.choice(VALUES) for name in generator.choice(NAMES)}
         found, expected = quick.read_one(record).features, plain.read([record]).features
         assert [it.tobytes() for it in found] == [it.tobytes() for it in expected], record
     assert len(uses) > 500
 
 
 def test_the_kept_layouts_are_bounded():
-    reader = ValueReader(FieldKinds(), (), literal=False)
+    reader = ValueReader(FieldKinds(), FieldMapping(), Readings())
     for number in range(300):
         reader.read_one({"note": f"note {number} " + "x" * 10_000})
     assert len(reader._layouts._layouts) * 10_000 < layouts.MOST_BYTES
@@ -68,7 +69,7 @@ def test_one_record_at_a_time_is_one_batch(options):
     assert predictions == batched.test_then_train(rows, labels)
     assert [alert.summary for alert in single.alerts] == [it.summary for it in batched.alerts]
     assert single.alerts
-    assert pack(single._learner.state()) == pack(batched._learner.state())
+    assert pack(single._core.learner.state()) == pack(batched._core.learner.state())
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -91,7 +92,7 @@ def test_what_comes_between_a_prediction_and_its_label_changes_nothing(preset):
             call(row)
         single.learn_one(row, label)
     batched.learn_many(rows, labels)
-    assert pack(single._learner.state()) == pack(batched._learner.state())
+    assert pack(single._core.learner.state()) == pack(batched._core.learner.state())
 
 
 def test_a_copy_of_a_learner_learns_in_its_own_arrays():

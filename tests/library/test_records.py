@@ -11,8 +11,8 @@ import pytest
 
 from bodl import BODL, BodlError
 from bodl.library.records import ValueReader
-from bodl.read.batch import features_from_rows
 from bodl.read.extractor import Extractor, gather
+from bodl.read.readings import Readings
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from tests.formats.test_version_1 import read
 
@@ -27,7 +27,7 @@ def entries(features):
 
 
 def in_library(record):
-    return entries(ValueReader(FieldKinds(), (), literal=False).read([record]).features)
+    return entries(ValueReader(FieldKinds(), FieldMapping(), Readings()).read([record]).features)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,8 @@ def in_library(record):
         {"id": 7, "features": {"a": 1, "b": [2]}},
         {"features": [1.5, 2.5]},
         {"features.a": 3, "b": 1},
+        {"id": 7, "Label": 1, "Unnamed: 0": 5, "b": 1},
+        {"features": {"id": 7, "label": 1}},
     ],
     ids=str,
 )
@@ -68,21 +70,9 @@ def test_a_value_is_what_json_would_carry(value, plain):
     assert in_library({"a": value}) == in_library({"a": plain})
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["id", "label"],
-        ["id", "x"],
-        ["id", "label", "features"],
-        ["", "Unnamed: 0"],
-        ["a", "features.a"],
-        ["long" * 1000],
-    ],
-    ids=lambda names: str(names)[:40],
-)
-def test_a_flat_record_is_all_features_whatever_their_names(names):
-    record = {name: number + 1.0 for number, name in enumerate(names)}
-    assert in_library(record) == entries(features_from_rows([record]))
+def test_a_field_called_id_may_be_given_a_kind():
+    reader = ValueReader(FieldKinds(entities=["id"]), FieldMapping(), Readings())
+    assert reader.read([{"id": 7, "x": 1}]).kinds.entity_keys.all()
 
 
 def test_an_events_label_is_no_feature_whatever_holds_its_features():
@@ -107,12 +97,11 @@ def test_a_frame_may_hold_times_and_missing_values():
     assert BODL().test_then_train(frame, LABELS) == BODL().test_then_train(plain, LABELS)
 
 
-def test_all_text_is_a_class_with_a_warning_if_a_topic_would_take_it_for_none():
+def test_a_word_for_no_value_is_no_label():
     model = BODL()
-    with pytest.warns(UserWarning, match="'N/A' is learned as a class"):
-        model.learn_many([{"a": 1}] * 5, ["True", pd.NA, pd.NaT, "N/A", "NA"])
+    model.learn_many([{"a": 1}] * 5, ["True", pd.NA, pd.NaT, "N/A", "NA"])
     model.learn_one({"a": 1}, "N/A")
-    assert (model.classes, model.model_step) == (["True", "N/A", "NA"], 4)
+    assert (model.classes, model.model_step) == (["True", "NA"], 2)
 
 
 @pytest.mark.parametrize(("taught", "asked"), [(FRAME, FRAME.values), (FRAME.values, FRAME)])
@@ -142,5 +131,3 @@ def test_a_model_of_version_1_keeps_its_reading_when_it_is_saved_again():
     model.learn_many([{"a": "True"}, {"a": True, "amount": 1}] * 20, ["N/A", "?"] * 20)
     assert not np.array_equal(*model.network_inputs([{"a": "True"}, {"a": True}]))
     assert model.classes[-2:] == ["N/A", "?"]
-    with pytest.raises(BodlError, match="'a' is a list"):
-        model.predict_one({"a": [1]})

@@ -1,40 +1,42 @@
-"""`bodl.BODL`: the learner as a library, with River's method names."""
+"""`bodl.BODL`: the core as a library, with River's method names."""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from itertools import accumulate, zip_longest
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bodl.core.features.deriver import DERIVE_SECTION, Deriver
+from bodl.core.core import Core
+from bodl.core.join.fingerprints import fingerprints_of
+from bodl.core.processed import Processed
 from bodl.core.reasons import Explainer
+from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl.drift import Alert
 from bodl.errors import BodlError, NewerFormatError, SettingsError, SnapshotError
 from bodl.files import write_whole
-from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
-from bodl.learner.steps import NONE, Results, Steps
-from bodl.library.first_answers import fingerprint_of, packed_answer, unpacked_answer
-from bodl.library.labels import Label, class_name, is_no_label, listed_labels, warn_of_missing_words
-from bodl.library.records import ReadValues, ValueReader
+from bodl.learner.steps import NONE, Results
+from bodl.learner.storage import PENDING_SECTION
+from bodl.library.labels import Label, class_name, listed_labels
+from bodl.library.records import ValueReader
 from bodl.library.values import warn_caller
-from bodl.library.waiting_ids import WaitingIds
 from bodl.library.weights import read_weights
-from bodl.native.arrays import Doubles, Floats
+from bodl.native.arrays import Floats, Int32s
 from bodl.read.batch import FeatureRow, Features
+from bodl.read.input_reader import Arrived
+from bodl.read.inputs import Inputs
 from bodl.read.readings import Readings
-from bodl.read.settings import FieldKinds
+from bodl.read.settings import FieldKinds, Limits
 from bodl.sections import Section
 from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore
-from bodl.storage.embedded import with_embedded
 from bodl.storage.model_file import read_model
-from bodl.storage.row_log import RowLog
 from bodl_schemas import Reason, canonical_id
 
 if TYPE_CHECKING:
@@ -47,10 +49,9 @@ else:
     except ImportError:
         _Classifier = object
 
-_KEPT_ALERTS = 1000
+_KEPT_ALERTS, _MOST_DUE = 1000, 256
 _PLAIN = frozenset({str, bool, int, float, np.str_, np.bool_, np.int64, np.float64})
-_LIMITS = ("max_classes", "max_pending")
-_EXTRACT_SECTION = "extract"  # As the worker names it.
+_YEAR_S = 365 * 86_400.0
 
 
 class BODL(_Classifier):
@@ -78,6 +79,10 @@ class BODL(_Classifier):
         max_inputs: int = ModelSettings.max_inputs,
         max_classes: int = 1000,
         max_pending: int = 200_000,
+        label_timeout_s: float | None = None,
+        timeout_label: Label = None,
+        corrections: bool = False,
+        flag_rates: Mapping[Label, float] | None = None,
         time_field: str | None = None,
         entities: Sequence[str] | None = None,
         categorical: Sequence[str] | None = None,
@@ -92,6 +97,8 @@ class BODL(_Classifier):
         self.max_inputs, self.max_classes, self.max_pending = max_inputs, max_classes, max_pending
         self.time_field, self.entities, self.max_entities = time_field, entities, max_entities
         self.categorical, self.text, self.numeric = categorical, text, numeric
+        self.label_timeout_s, self.timeout_label = label_timeout_s, timeout_label
+        self.corrections, self.flag_rates = corrections, flag_rates
         named: Any = {"entities": entities, "categorical": categorical, "text": text}
         if min(_whole("max_classes", max_classes), _whole("max_pending", max_pending)) < 1:
             raise SettingsError("max_classes and max_pending must each be at least 1.")
@@ -105,53 +112,87 @@ class BODL(_Classifier):
             kinds=FieldKinds(time_field=time_field, **named),
             max_entities=_whole("max_entities", max_entities),
         )
-        self._numeric = _names("numeric", numeric)
-        self._reader = ValueReader(settings.kinds, self._numeric, literal=False)
+        if label_timeout_s is None:
+            label_timeout_s = _YEAR_S if timeout_label is None else JoinSettings.label_timeout_s
+        join = JoinSettings(
+            max_pending=int(max_pending),
+            label_timeout_s=_real("label_timeout_s", label_timeout_s),
+            timeout_label=None if timeout_label is None else class_name(timeout_label),
+            corrections=bool(corrections),
+        )
+        stream = StreamSettings(
+            limits=Limits(max_classes=int(max_classes)),
+            join=join,
+            answers=AnswerSettings(flag_rates=_by_class("flag_rates", flag_rates)),
+            readings=Readings(numeric=tuple(_names("numeric", numeric))),
+        )
+        self._start(Learner(settings, engine=engine, device=device), stream)
         self._checked_by_position: bool | None = None
         # The kernels release the GIL, and even a prediction writes to the model's scratch arrays.
         self._lock = threading.RLock()
-        self._deriver = Deriver(settings.kinds, settings.max_entities)
-        self.alerts: deque[Alert] = deque(maxlen=_KEPT_ALERTS)
-        self._learner = Learner(settings, engine=engine, device=device)
-        self._labels: dict[str, Label] = {}  # Each class as it was first given.
+        self._alerts: deque[Alert] = deque(maxlen=_KEPT_ALERTS)
+        # Each class as it was first given.
+        self._labels = {} if join.timeout_label is None else {join.timeout_label: timeout_label}
         self._names: dict[tuple[type, Label], str] = {}  # Of labels that have been checked.
-        self._pending = WaitingIds()
-        # The id of the latest record that was held, and its features with their history.
-        self._latest_held: tuple[str, Features] | None = None
+        self._events = 0  # Those that the join has seen. With no time field, they are its clock.
+        self._latest_held: Processed | None = None
+
+    def _start(self, learner: Learner, stream: StreamSettings) -> None:
+        self._behind = Core(learner, stream, BlockStore())  # By the labels that are due.
+        self._behind.stores_every_batch = False
+        self._reader = ValueReader(learner.settings.kinds, stream.fields, stream.readings)
+        # A step costs much the same for two records as for one, and batching changes no result.
+        # So late labels, each a class and a weight by id, go along with the next event.
+        self._due: dict[str, tuple[str, float | None]] = {}
+
+    @property
+    def _core(self) -> Core:
+        if self._due:
+            self._catch_up()
+        return self._behind
+
+    def _catch_up(self) -> None:
+        if self._due:
+            self._step_after_due(self._reader.read_after(len(self._due)), [])
+
+    @property
+    def alerts(self) -> deque[Alert]:
+        with self._lock:
+            self._catch_up()
+            return self._alerts
 
     @property
     def classes(self) -> list[Label]:
         """In order of appearance, which is also the order of columns of probabilities."""
         with self._lock:
-            return [self._labels.get(name, name) for name in self._learner.classes]
+            return [self._labels.get(name, name) for name in self._core.learner.classes]
 
     @property
     def model_step(self) -> int:
         """How many labels it has learned."""
-        return self._learner.model_step
+        with self._lock:
+            return self._core.learner.model_step
 
     @property
     def sampled_share(self) -> float:
-        """Of the predictions with an id, the share that waits: below 1 if labels come too late."""
-        return self._pending.share
+        """Of the predictions with an id, the share that waits: below 1 past `max_pending`."""
+        return self._behind.join.share
 
     def predict_one(self, x: FeatureRow, *, id: Hashable | None = None) -> Label:
         """The predicted class, or None before any is known. An id holds it for `learn_one`."""
         with self._lock:
-            learner = self._learner
-            results = decided(self._predict(x, id), learner.classes, learner.settings)
-            if (index := results.predicted.item()) == NONE:
+            if (index := self._predict(x, id).predicted.item(-1)) == NONE:
                 return None
-            return self._labels.get(learner.classes[index], learner.classes[index])
+            name = self._core.learner.classes[index]
+            return self._labels.get(name, name)
 
     def predict_proba_one(self, x: FeatureRow, *, id: Hashable | None = None) -> dict[Label, float]:
         with self._lock:
-            shares, classes = self._predict(x, id).probabilities[0].tolist(), self.classes
-        if not any(shares):  # It was first answered before any class was known.
+            shares, classes = self._predict(x, id).probabilities[-1].tolist(), self.classes
+        if not (total := sum(shares)):  # It was first answered before any class was known.
             return {}
         # River wants a sum that is nearer to 1 than single precision allows.
-        total = 1.0 if self._reader.literal else sum(shares)
-        return {label: share / total for label, share in zip(classes, shares, strict=True)}
+        return {label: it / total for label, it in zip_longest(classes, shares, fillvalue=0.0)}
 
     def learn_one(
         self, x: FeatureRow, y: Label, w: float | None = None, *, id: Hashable | None = None
@@ -159,48 +200,71 @@ class BODL(_Classifier):
         """Learn a label, with the weight `w`. If its id waits, that record is used, and not `x`."""
         weights = None if w is None else read_weights([w], 1)
         with self._lock:
-            if id is not None and (key := _id_text(id)) in self._pending:
-                if (names := self._class_names([y])) != [None]:
-                    slots = np.array([self._pending.take(key, self.max_pending)])
-                    rows = self._reader.read([])
-                    self._learn(Steps(rows.features, np.array([NONE]), names, slots, weights), rows)
-            elif id is None or not isinstance(x, Sized) or len(x):
-                self._learn_at_once(self._read(x), self._class_name(y), weights)
-            elif not is_no_label(y):
+            key = "" if id is None else _id_text(id)
+            if key and self._takes_late_label(key, x, y, None if weights is None else weights[0]):
+                return
+            core, inputs, name = self._core, self._read(x), self._class_name(y)
+            if not self.corrections and self.timeout_label is None:
+                key = ""  # Nothing would be kept under it.
+            if key or inputs.kinds or w is not None or core.needs_every_event:
+                self._learn(inputs._replace(ids=[key], labels=[name], weights=weights))
+            else:
+                self._alerts.extend(core.learner.learn_one(inputs.features, name))
+
+    def _takes_late_label(self, id: str, x: FeatureRow, y: Label, weight: float | None) -> bool:
+        if id in self._due or len(self._due) >= _MOST_DUE:
+            self._catch_up()
+        is_held = self._behind.join.holds(id)
+        if not is_held and (not isinstance(x, Sized) or len(x)):
+            return False
+        if (name := self._class_name(y)) is not None:
+            if not is_held:
                 warn_caller(
                     "A label is not learned, because x is empty and no prediction waits under its "
-                    "id. Pass the record as x or, if the id has had to make way, raise max_pending."
+                    "id. Pass the record as x. If the id has expired or has had to make way, see "
+                    "label_timeout_s and max_pending."
                 )
-                self._pending.miss()
+            self._due[id] = name, weight
+            if name not in self._behind.learner.classes:  # It may be refused.
+                self._catch_up()
+        return True
 
     def explain_one(self, x: FeatureRow, n: int = 3, *, label: Label = None) -> list[Reason]:
         """The `n` strongest reasons for a class, by default the predicted one. Changes nothing."""
         if _whole("n", n) < 1:
             raise BodlError(f"n is {n}. Ask for at least 1 reason.")
         with self._lock:
-            learner, rows = self._learner, self._read(x)
-            features = self._as_predicted(rows)
+            learner, inputs = self._core.learner, self._read(x)
+            asked, kinds = inputs, inputs.kinds
+            if held := self._as_predicted(inputs):
+                asked, kinds = (
+                    inputs._replace(features=held.features, kinds=None),
+                    held.inputs.kinds,
+                )
+            features, results, _ = self._core.peek(asked)
             if label is None:
-                results = learner.predict_one(features)
-                index = int(decided(results, learner.classes, learner.settings).predicted[0])
+                index = results.predicted.item(-1)
             elif (name := class_name(label)) in learner.classes:
                 index = learner.classes.index(name)
             else:
                 raise BodlError(f"The model has no class {label!r:.60}. See `classes` for its own.")
             if index == NONE:
                 return []
-            return Explainer(learner).reasons(features, rows.kinds, 0, index, n)
+            return Explainer(learner).reasons(features, kinds, features.rows - 1, index, n)
 
     def predict_many(self, X: Any) -> list[Label]:
         """`X` is a 2-D array, a data frame, or a sequence of what `predict_one` takes."""
         with self._lock:
-            return [label for each in self._predict_all(X) for label in self._predictions(each)]
+            batches = map(self._core.peek, self._batches(X))
+            return [label for it in batches for label in self._predictions(it.results.predicted)]
 
     def predict_proba_many(self, X: Any) -> Floats:
         """A row per record and a column per class."""
         with self._lock:
-            nothing = np.zeros((0, len(self._learner.classes)), np.float32)
-            return np.concatenate([nothing, *(each.probabilities for each in self._predict_all(X))])
+            found = (self._core.peek(it).results.probabilities.copy() for it in self._batches(X))
+            return np.concatenate(
+                [np.zeros((0, len(self._core.learner.classes)), np.float32), *found]
+            )
 
     def learn_many(self, X: Any, y: Iterable[Label], w: Iterable[float] | None = None) -> None:
         self.test_then_train(X, y, w)
@@ -211,7 +275,7 @@ class BODL(_Classifier):
         """Predict each record and then learn it, in order. Returns the predictions."""
         with self._lock:
             batches, labels = self._batches(X), listed_labels(y)
-            if len(labels) != (rows := sum(batch.features.rows for batch in batches)):
+            if len(labels) != (rows := sum(len(batch.ids) for batch in batches)):
                 raise BodlError(
                     f"There are {rows} records but {len(labels)} labels. Give one each."
                 )
@@ -219,21 +283,23 @@ class BODL(_Classifier):
             names = self._class_names(labels)
             predictions: list[Label] = []
             for batch in batches:
-                part = slice(len(predictions), len(predictions) + batch.features.rows)
-                steps = Steps.in_order(batch.features, names[part], weights[part])
-                predictions += self._predictions(self._learn(steps, batch))
+                part = slice(len(predictions), len(predictions) + len(batch.ids))
+                predicted = self._learn(batch._replace(labels=names[part], weights=weights[part]))
+                predictions += self._predictions(predicted)
             return predictions
 
     def to_torch(self) -> "torch.nn.Module":
         """A copy of the network (in `default`, the averaged one): inputs in, probabilities out."""
         with self._lock:
-            return self._learner.torch_module()
+            return self._core.learner.torch_module()
 
     def network_inputs(self, X: Any) -> Floats:
         """Records scaled and laid out as the module of `to_torch` takes them."""
         with self._lock:
-            features = map(self._peek, self._batches(X) or [self._reader.read([])])
-            return np.concatenate(list(map(self._learner.network_inputs, features)))
+            batches = map(self._core.peek, self._batches(X) or [self._reader.read([])])
+            return np.concatenate(
+                [self._core.learner.network_inputs(it.features) for it in batches]
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with self._lock:
@@ -256,78 +322,103 @@ class BODL(_Classifier):
 
     def _pack(self) -> bytes:
         with self._lock:
-            facts = {
-                "labels": {name: _plain(label) for name, label in self._labels.items()},
-                **self._pending.facts(),
-                "limits": {name: int(getattr(self, name)) for name in _LIMITS},
+            stream = self._core.stream
+            arguments = {
+                "max_classes": stream.limits.max_classes,
+                "max_pending": stream.join.max_pending,
+                "label_timeout_s": self.label_timeout_s and stream.join.label_timeout_s,
+                "timeout_label": _plain(self.timeout_label),
+                "corrections": stream.join.corrections,
+                "flag_rates": dict(stream.answers.flag_rates) or None,
             }
-            fields = {"literal": self._reader.literal, "numeric": self._numeric}
-            readings = Readings(self._reader.readings.by_field)  # Its `numeric` is in ours by now.
-            reading = {"fields": fields, "readings": readings.facts()}
-            own = {
-                "library": Section(facts, {}),
-                _EXTRACT_SECTION: Section({"settings": reading}, {}),
-                DERIVE_SECTION: self._deriver.state(),
-            }
-            return pack(self._learner.state() | own)
+            labels = {name: _plain(label) for name, label in self._labels.items()}
+            own = {"labels": labels, "arguments": arguments, "events": self._events}
+            reading = {name: stream.facts()[name] for name in ("fields", "readings")}
+            sections = {"library": Section(own, {}), "extract": Section({"settings": reading}, {})}
+            return pack(self._core.state() | sections)
 
     @classmethod
     def _unpack(cls, blob: bytes, engine: str, device: str) -> "BODL":
         sections = unpack(blob)
-        facts = sections["library"].facts if "library" in sections else {}
-        if not facts:
-            sections.pop("held", None)  # They wait for labels on a worker's topics.
+        own = sections["library"].facts if "library" in sections else None
+        sections.pop(PENDING_SECTION, None)
         learner = Learner.from_state(sections, engine=engine, device=device)
-        settings = vars(learner.settings).copy()
+        settings, trained = vars(learner.settings).copy(), StreamSettings.of_model(sections)
         settings |= {name: paths or None for name, paths in vars(settings.pop("kinds")).items()}
-        extract = sections.get(_EXTRACT_SECTION)
-        fields = extract.facts["settings"]["fields"] if extract else {"literal": False}
-        readings = Readings.of_model(extract.facts["settings"]) if extract else Readings()
-        settings["numeric"] = None if fields["literal"] else list(readings.numeric) or None
-        model = cls(**settings, engine=engine, device=device, **facts.get("limits", {}))
-        model._reader.literal = fields["literal"]
-        model._reader.use(readings)
-        rows = RowLog(with_embedded(BlockStore(), sections))
-        model._deriver.restore(sections[DERIVE_SECTION], rows, with_waiting=bool(facts))
-        model._learner = learner
-        model._labels = facts.get("labels", {})
-        model._pending = WaitingIds.from_facts(facts) if facts else WaitingIds()
+        settings["numeric"] = list(trained.readings.numeric) or None
+        model = cls(**settings, engine=engine, device=device, **(own["arguments"] if own else {}))
+        model._start(learner, model._core.stream.reading_like(trained))
+        if own:
+            model._core.restore(sections)
+            model._labels, model._events = own["labels"], own["events"]
+        else:  # Any events in the file wait for labels on a worker's topics.
+            model._core.replace_history(sections)
         return model
 
     def _predict(self, x: FeatureRow, id: Hashable | None) -> Results:
-        rows = self._read(x)
+        """The last of the results is the record's."""
         if id is None:
-            return self._learner.predict_one(self._peek(rows))
-        key, fingerprint = _id_text(id), fingerprint_of(rows)
-        if (answer := self._pending.answer_of(key)).startswith(fingerprint):
-            return unpacked_answer(answer, len(self._learner.classes))
-        steps = Steps.in_order(rows.features, [None])
-        steps.slots[0] = self._pending.slot_for(key, self.max_pending)
-        steps = self._enriched(steps, rows)
-        results = self._learner.predict(steps)
-        self._pending.keep_answer(key, packed_answer(fingerprint, results))
-        self._latest_held = key, steps.features
-        return results
+            return self._core.peek(self._read(x)).results
+        inputs = self._checked(self._reader.read_after(len(self._due), x))
+        processed = self._step_after_due(inputs, [_id_text(id)])
+        if processed.repeats:
+            return processed.repeats[0].results
+        self._latest_held = processed
+        return processed.results
 
-    def _as_predicted(self, rows: ReadValues) -> Features:
+    def _arrived(self, inputs: Inputs) -> Arrived:
+        if inputs.kinds and self.time_field:
+            return Arrived(inputs, times_ms := inputs.kinds.times_ms.tolist(), times_ms)
+        seconds = accumulate(inputs.has_features[:-1], initial=self._events)
+        return Arrived(inputs, (), [1000 * it for it in seconds][: len(inputs.ids)])
+
+    def _step_after_due(self, inputs: Inputs, ids: list[str]) -> Processed:
+        """`inputs` have a blank row for each label that is due, and then an event for each id."""
+        due, self._due = self._due, {}
+        labels, weights = zip(*due.values(), *[(None, None)] * len(ids), strict=True)
+        given = None if weights.count(None) == len(weights) else np.array(weights, np.float64)
+        is_event = [False] * len(due) + [True] * len(ids)
+        return self._step(
+            inputs._replace(
+                has_features=is_event, ids=[*due, *ids], labels=[*labels], weights=given
+            )
+        )
+
+    def _step(self, inputs: Inputs) -> Processed:
+        processed = self._core.step(self._arrived(inputs))
+        self._events += sum(inputs.has_features)
+        self._alerts.extend(processed.alerts)
+        if processed.rejected:
+            raise self._too_many_classes()
+        return processed
+
+    def _learn(self, inputs: Inputs) -> Int32s:
+        """Gives the class that was predicted for each new event."""
+        if any(inputs.ids) or self._core.needs_every_event:
+            processed = self._step(inputs)
+            predicted: Int32s = processed.results.predicted[processed.steps.rows != NONE]
+            return predicted
+        results, alerts = self._core.step_unjoined(self._arrived(inputs))
+        self._alerts.extend(alerts)
+        return results.predicted
+
+    def _as_predicted(self, inputs: Inputs) -> Processed | None:
         """A record that has just been held is in history, and must not be judged against itself."""
-        if self._latest_held:
-            key, features = self._latest_held
-            if self._pending.answer_of(key).startswith(fingerprint_of(rows)):
-                return features
-        return self._peek(rows)
+        if (held := self._latest_held) and self._core.join.holds(held.inputs.ids[-1]):
+            pair = held.inputs, inputs._replace(ids=held.inputs.ids[-1:])
+            if len({fingerprints_of(it, has_time_field=True).item(-1) for it in pair}) == 1:
+                return held
+        return None
 
-    def _predict_all(self, X: Any) -> Iterable[Results]:
-        for features in map(self._peek, self._batches(X)):
-            yield self._learner.predict(Steps.in_order(features, [None] * features.rows))
+    def _read(self, x: FeatureRow) -> Inputs:
+        return self._checked(self._reader.read_one(x))
 
-    def _read(self, x: FeatureRow) -> ReadValues:
-        rows = self._reader.read_one(x)
+    def _checked(self, inputs: Inputs) -> Inputs:
         if self._reader.by_position is not self._checked_by_position:
-            self._check_known(rows.features)
-        return rows
+            self._check_known(inputs.features)
+        return inputs
 
-    def _batches(self, X: Any) -> list[ReadValues]:
+    def _batches(self, X: Any) -> list[Inputs]:
         batches = self._reader.batches(X)
         if batches:
             self._check_known(batches[0].features)
@@ -337,63 +428,45 @@ class BODL(_Classifier):
         """A model that has learned from names and is given an array would only guess."""
         self._checked_by_position = self._reader.by_position
         has_numbers = not (features.keys & np.uint64(1)).all()  # New categories are no surprise.
-        if self.model_step and has_numbers and not self._learner.knows_any(features):
+        learner = self._behind.learner
+        if learner.model_step and has_numbers and not learner.knows_any(features):
             warn_caller(
                 "The model has learned none of these features. It knows a feature by its name, "
                 "and the columns of an array or a list are named 0, 1 and so on. Give records in "
                 "the form that it learned from."
             )
 
-    def _peek(self, rows: ReadValues) -> Features:
-        return self._deriver.peek(rows.features, rows.kinds) if rows.kinds else rows.features
-
-    def _enriched(self, steps: Steps, rows: ReadValues) -> Steps:
-        if rows.kinds is None:
-            return steps
-        return steps._replace(features=self._deriver.enrich(steps, rows.kinds))
-
-    def _learn(self, steps: Steps, rows: ReadValues) -> Results:
-        times_ms = rows.kinds.times_ms.tolist() if rows.kinds else ()
-        results, alerts = self._learner.process(
-            self._enriched(steps, rows), watched=rows.features, times_ms=times_ms
-        )
-        self.alerts.extend(alerts)
-        return results
-
-    def _learn_at_once(self, rows: ReadValues, name: str | None, weights: Doubles | None) -> None:
-        if rows.kinds is None and weights is None:
-            self.alerts.extend(self._learner.learn_one(rows.features, name))
-        else:
-            self._learn(Steps.in_order(rows.features, [name], weights), rows)
-
-    def _predictions(self, results: Results) -> list[Label]:
+    def _predictions(self, predicted: Int32s) -> list[Label]:
         classes = [*self.classes, None]
-        results = decided(results, self._learner.classes, self._learner.settings)
-        return [classes[index] for index in results.predicted.tolist()]
+        return [classes[index] for index in predicted.tolist()]
 
     def _class_name(self, label: Label) -> str | None:
         key = (type(label), label) if type(label) in _PLAIN else None
         if key in self._names:
             return self._names[key]
-        is_known = (name := self._class_names([label])[0]) in self._learner.classes
+        is_known = (name := self._class_names([label])[0]) in self._core.learner.classes
         if key and name and is_known and len(self._names) < self.max_classes:
             self._names[key] = name
         return name
 
     def _class_names(self, labels: list[Label]) -> list[str | None]:
-        names = [None if is_no_label(label) else class_name(label) for label in labels]
-        new = {*names} - {None, *self._learner.classes}
-        if new and len(new) + len(self._learner.classes) > self.max_classes:
-            raise BodlError(
-                f"These labels would make more than {self.max_classes} classes. "
-                "Check that the label is a class and not a quantity, or raise max_classes."
-            )
-        if not self._reader.literal:
-            warn_of_missing_words(new)
+        names = [None if self._reader.is_no_label(it) else class_name(it) for it in labels]
+        known = {
+            *self._core.learner.classes,
+            *(self._labels if self.timeout_label is not None else ()),
+        }
+        if (new := {*names} - {None, *known}) and len(new) + len(known) > self.max_classes:
+            raise self._too_many_classes()
         for name, label in zip(names, labels, strict=True):
             if name is not None:
                 self._labels.setdefault(name, label)
         return names
+
+    def _too_many_classes(self) -> BodlError:
+        return BodlError(
+            f"These labels would make more than {self.max_classes} classes. "
+            "Check that the label is a class and not a quantity, or raise max_classes."
+        )
 
 
 def _whole(name: str, value: Any) -> int:
@@ -427,9 +500,10 @@ def _by_class(name: str, values: Any) -> dict[str, float]:
 
 def _id_text(id: Hashable) -> str:
     try:
-        return canonical_id(id)
+        text = canonical_id(id)
     except ValueError:  # A UUID or a tuple, which no topic carries.
-        return str(id)
+        text = str(id)
+    return text if text.isprintable() and text else repr(text)
 
 
 def _plain(label: Label) -> Label:

@@ -11,7 +11,6 @@ from typing import Any
 from bodl.core.core import Core
 from bodl.core.features import history, text
 from bodl.core.join.label_join import NO_LOCK
-from bodl.core.join.storage import log_slots
 from bodl.core.peek import Answer, Requests
 from bodl.core.processed import Processed
 from bodl.core.quality import tables
@@ -19,9 +18,7 @@ from bodl.core.quality.accounts import Accounts
 from bodl.core.quality.stream_watch import StreamWatch
 from bodl.core.settings import StreamSettings
 from bodl.learner import learner as learning
-from bodl.learner import pending_bytes
 from bodl.learner.learner import Learner
-from bodl.learner.pending import new_pending
 from bodl.learner.settings import ModelSettings
 from bodl.learner.storage import PENDING_SECTION
 from bodl.read.codec.schema_source import SchemaSource
@@ -189,15 +186,6 @@ class ModelTask:
         task.writer.restore(sections["encode"])
         task._read_facts = {name: sections["extract"].facts[name] for name in task._read_facts}
         task._configure(stored_settings(sections)[1])
-        if (slots := sections["join"].arrays.get("slots")) is not None:
-            pending = learner.model.pending
-            log_slots(
-                task.core.join,
-                slots,
-                model_number,
-                lambda it: pending_bytes.export_records(pending, it),
-            )
-            learner.model = learner.model._replace(pending=new_pending())
         return task
 
 

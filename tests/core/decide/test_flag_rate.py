@@ -1,9 +1,11 @@
 """A flag rate keeps to its share as the scores drift, and lets a burst through."""
 
+import numba
 import numpy as np
 import pytest
 
 from bodl.core.decide.flag_rate import FlagRate
+from bodl.core.join.clock import new_clock, observe
 from bodl.core.settings import AnswerSettings
 from bodl.errors import SettingsError
 from tests.core.helpers import (
@@ -20,12 +22,22 @@ PER_HOUR, HOUR_MS = 400, 3_600_000
 WEEK = 7 * 24 * PER_HOUR
 
 
+@numba.njit
+def by_the_clock(clock, times_ms):
+    now_ms = np.empty_like(times_ms)
+    for number, time_ms in enumerate(times_ms):
+        now_ms[number] = clock.state[0]["now_ms"]
+        observe(clock, time_ms, number)
+    return now_ms
+
+
 def flags(scores, times_ms, share=0.01, batch=5000):
+    times_ms = by_the_clock(new_clock(), times_ms)
     rate, found, at = FlagRate(share), [], 0
     while at < len(scores):
         count = rate.span(times_ms[at : at + batch])
         found.append(scores[at : at + count] >= np.float64(rate.threshold))
-        rate.add(scores[at : at + count], times_ms[at : at + count])
+        rate.add(scores[at : at + count])
         at += count
     return np.concatenate(found)
 

@@ -51,7 +51,7 @@ def take(join, records, first):
     inputs = Inputs(features, [width is not None for width in widths], ids, labels, {}, kinds)
     join.has_time_field = True
     plan = join.plan(inputs, times_ms, [], np.zeros(len(ids), np.int64), [], MAX_CLASSES)
-    in_slot = np.full(plan.slots, NONE)
+    in_slot = np.full(join.slots, NONE)
     if plan.recalled:
         in_slot[plan.recalled.slots] = to_structs(plan.recalled.parts["record"], np.dtype(np.int64))
     is_new = (plan.steps.rows != NONE) & (plan.steps.slots != NONE)
@@ -61,8 +61,7 @@ def take(join, records, first):
         pairs = zip(steps.rows, steps.slots, strict=True)
         return [in_slot[slot] if row == NONE else first + row for row, slot in pairs]
 
-    if len(plan.stored):
-        join.store(plan, {"record": from_structs(in_slot[plan.stored])})
+    join.store({"record": from_structs(in_slot[join.waiting_slots()])})
     learned = zip(first + plan.positions, events(plan.steps), plan.steps.labels, strict=True)
     noted = zip(events(plan.noted), plan.noted.labels, strict=True)
     results = Results.blank(np.zeros(len(plan.positions), np.int32), 0)

@@ -99,7 +99,7 @@ def test_an_export_holds_everything_and_an_import_can_take_it_all(rig, other_rig
     path = exported(rig, tmp_path / "all.bodl")
     with exported_task(path) as task:
         pending, entities = task.accounts.quality()["pending"], task.core.deriver.history.entities
-    assert pending > 1200 and BODL.load(path)._deriver.history.entities == entities > 500
+    assert pending > 1200 and BODL.load(path)._core.deriver.history.entities == entities > 500
 
     other_rig.create().state("import", path, "--with-waiting", "--yes")
     with exported_task(exported(other_rig, tmp_path / "again.bodl")) as task:

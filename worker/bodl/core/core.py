@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from bodl.core.decide.batch import BatchDecisions
 from bodl.core.decide.decider import Decider
 from bodl.core.features.deriver import DERIVE_SECTION, Deriver
 from bodl.core.join.answers import FirstAnswers
@@ -21,16 +20,20 @@ from bodl.core.placeholders import without_placeholders
 from bodl.core.processed import Processed
 from bodl.core.settings import StreamSettings
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
+from bodl.drift import Alert
+from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.steps import Results, Steps
 from bodl.read.batch import Features
 from bodl.read.input_reader import Arrived
+from bodl.read.inputs import Inputs
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import BLOCKS_SECTION, embedded, with_embedded
 from bodl.storage.row_log import RowLog
 
 _BLOCKS_FREED_AT_ONCE = 16
+_SPARE_SLOTS, _SLOTS_PER_EVENT, _MOST_SLOTS = 1024, 4, 2**18
 
 
 class Peeked(NamedTuple):
@@ -42,11 +45,15 @@ class Peeked(NamedTuple):
 class Core:
     """Its results depend on the inputs and their order alone, and not on how they are batched."""
 
+    # Storing costs much the same for one event as for a thousand. So a caller whose batches are
+    # single records has the events left in their slots, and stored many at a time.
+    stores_every_batch = True
+
     def __init__(
         self, learner: Learner, stream: StreamSettings, blocks: BlockStore, model_number: int = 0
     ) -> None:
         self.blocks, self.model_number = blocks, model_number
-        self.join, self.decider = LabelJoin(stream.join, blocks), Decider()
+        self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
         self.learner_seconds = 0.0
         self._waiting, self._history_log = WaitingEvents(self.join), RowLog(blocks)
         self.use_model(learner)
@@ -84,57 +91,83 @@ class Core:
         """
         inputs, times_ms, timestamps_ms, partitions = arrived
         learner, join = self.learner, self.join
-        if partitions is None:
-            partitions = np.full(len(inputs.ids), self.model_number)
-        real = without_placeholders(inputs, join.settings)
+        real, clock_ms = without_placeholders(inputs, join.settings), times_ms or timestamps_ms
         plan = join.plan(
-            real, times_ms, timestamps_ms, partitions, learner.classes, self._max_classes, lock
+            real, clock_ms, timestamps_ms, partitions, learner.classes, self._max_classes, lock
         )
         with lock:
             if plan.recalled:
                 self._waiting.load(plan.recalled, learner, self.deriver)
-            steps = plan.steps
-            if inputs.kinds is not None:
-                steps = steps._replace(features=self.deriver.enrich(plan.noted, inputs.kinds))
-            decisions = self.decider.begin(learner, steps, inputs.kinds, times_ms)
+            steps = self._derived(inputs, plan.steps, plan.noted)
+            decisions = self.decider.begin(learner, steps, inputs.kinds, plan.now_ms)
             if before_learning:
                 before_learning()
-            started = time.perf_counter()
-            results, alerts = learner.process(
-                steps,
-                frozen=self.stream.frozen,
-                watched=inputs.features,  # Alerts watch only the user's own features.
-                pauses=decisions if self.stream.answers.explain else None,
-                times_ms=times_ms,
-            )
-            self.learner_seconds += time.perf_counter() - started
-            results = decisions.finish(results)
+            results, alerts = self._learn(arrived, steps, decisions)
             repeats = join.answer(plan, results, learner.classes)
         if self.decider.flag_rates:
-            self._waiting.recall_emitted(steps, results, plan.slots)
-        if plan.slots:
-            self._waiting.store(plan, learner, self.deriver)
-            if join.log.dropped_blocks >= _BLOCKS_FREED_AT_ONCE:
-                self.free_blocks()
-        rejected, reasons = dict(sorted(plan.rejected.items())), decisions.reasons
-        made = plan.steps, results, alerts, plan.positions, rejected, reasons, steps.features
-        return Processed(inputs, *made, plan.scored, repeats)
+            self._waiting.recall_emitted(steps, results)
+        most = min(_SPARE_SLOTS + _SLOTS_PER_EVENT * join.pending, _MOST_SLOTS)
+        if self.stores_every_batch or join.slots > most:
+            self._store()
+        rejected = dict(sorted(plan.rejected.items()))
+        made = results, alerts, plan.positions, rejected, decisions.reasons if decisions else {}
+        return Processed(inputs, plan.steps, *made, steps.features, plan.scored, repeats)
 
-    def peek(self, arrived: Arrived) -> Peeked:
+    @property
+    def needs_every_event(self) -> bool:
+        """Otherwise the join has nothing to decide about a record with no id."""
+        return self.stream.join.timeout_label is not None or bool(self.decider.flag_rates)
+
+    def step_unjoined(self, arrived: Arrived) -> tuple[Results, list[Alert]]:
+        """A quicker `step` for events with no id, unless the core `needs_every_event`."""
+        inputs = arrived.inputs
+        steps = Steps.in_order(inputs.features, inputs.labels, inputs.weights)
+        return self._learn(arrived, self._derived(inputs, steps, steps), None)
+
+    def _derived(self, inputs: Inputs, steps: Steps, noted: Steps) -> Steps:
+        if inputs.kinds is None:
+            return steps
+        return steps._replace(features=self.deriver.enrich(noted, inputs.kinds))
+
+    def _learn(
+        self, arrived: Arrived, steps: Steps, decisions: BatchDecisions | None
+    ) -> tuple[Results, list[Alert]]:
+        learner, started = self.learner, time.perf_counter()
+        results, alerts = learner.process(
+            steps,
+            frozen=self.stream.frozen,
+            watched=arrived.inputs.features,  # Alerts watch only the user's own features.
+            pauses=decisions if self.stream.answers.explain else None,
+            times_ms=arrived.times_ms,
+        )
+        self.learner_seconds += time.perf_counter() - started
+        if decisions:
+            return decisions.finish(results), alerts
+        return decided(results, learner.classes, learner.settings), alerts
+
+    def _store(self) -> None:
+        if self.join.slots:
+            self._waiting.store(self.learner, self.deriver)
+            if self.join.log.dropped_blocks >= _BLOCKS_FREED_AT_ONCE:
+                self.free_blocks()
+
+    def peek(self, inputs: Inputs) -> Peeked:
         """What each record would get as the next event. Nothing changes, and no label is read."""
-        inputs, learner = arrived.inputs, self.learner
-        features = inputs.features
+        features, learner, thresholds = inputs.features, self.learner, None
         if inputs.kinds is not None:
             features = self.deriver.peek(features, inputs.kinds)
         if features.rows == 1:
             results = learner.predict_one(features)
         else:
             results = learner.predict(Steps.in_order(features, [None] * features.rows))
-        results = self.decider.peek(learner, results, arrived.times_ms)
+        if self.decider.flag_rates:
+            thresholds = self.thresholds | self.decider.thresholds_at(self.join.now_ms)
+        results = decided(results, learner.classes, learner.settings, thresholds)
         return Peeked(features, results, self.join.first_answers(inputs))
 
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
         """It stands alone or, `by_change`, refers to `block_names` and costs what has changed."""
+        self._store()
         sections = self.learner.state() | {
             "join": save_join(self.join, by_change=by_change),
             DERIVE_SECTION: self.deriver.state(self._history_log if by_change else None),

@@ -46,10 +46,10 @@ class Requests:
     def answers(self, events: Records, reason_count: int) -> list[Answer | Rejection]:
         """A repeat gets its first answer, and the present model's reasons for that."""
         batch = Batch(events, np.zeros(len(events.values), np.bool_))
-        arrived, learner = self._reader.read(batch, plainly=True), self._core.learner
-        inputs, classes = arrived.inputs, learner.classes
+        inputs, learner = self._reader.read(batch, plainly=True).inputs, self._core.learner
+        classes = learner.classes
         unknown = self._unknown_fields.find(inputs.features, learner)
-        features, results, repeats = self._core.peek(arrived)
+        features, results, repeats = self._core.peek(inputs)
         firsts = {
             row: (it.results, step, it.classes)
             for it in repeats

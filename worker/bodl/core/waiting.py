@@ -9,7 +9,7 @@ import numpy as np
 from bodl.core.features.deriver import Deriver
 from bodl.core.features.history.waiting import as_bytes, from_bytes
 from bodl.core.join.label_join import LabelJoin
-from bodl.core.join.plan import Plan, Recalled
+from bodl.core.join.plan import Recalled
 from bodl.learner import pending_bytes
 from bodl.learner.learner import Learner
 from bodl.learner.steps import NONE, Results, Steps
@@ -45,29 +45,35 @@ class WaitingEvents:
                 events[name][other_history] = 0  # This history has not counted them.
             history.load_waiting(slots, events)
         pending = pending_bytes.with_records(learner.model.pending, slots, parts, other_model)
-        learner.model = learner.model._replace(pending=pending)
+        if pending is not learner.model.pending:  # A new model must be bound again.
+            learner.model = learner.model._replace(pending=pending)
         if parts[_EMITTED_PART].lengths.any():
-            self._emitted = grown(self._emitted, int(slots.max()) + 1)
+            self._make_space()
             self._emitted[slots] = (
                 to_structs(parts[_EMITTED_PART], self._emitted.dtype) * ~other_model
             )
 
-    def recall_emitted(self, steps: Steps, results: Results, slots: int) -> None:
+    def recall_emitted(self, steps: Steps, results: Results) -> None:
         """Under a moving threshold, a late label is scored against the class that was emitted."""
-        self._emitted, self._keeps_emitted = grown(self._emitted, slots), True
+        self._keeps_emitted = True
+        self._make_space()
         _recall_emitted(steps.rows, steps.slots, results.predicted, self._emitted)
 
-    def store(self, plan: Plan, learner: Learner, deriver: Deriver) -> None:
+    def _make_space(self) -> None:
+        if self._join.slots > len(self._emitted):
+            self._emitted = grown(self._emitted, 2 * self._join.slots)
+
+    def store(self, learner: Learner, deriver: Deriver) -> None:
         """Log the events that still wait, and empty the slots."""
-        slots, parts = plan.stored, {}
+        count, slots, parts = self._join.slots, self._join.waiting_slots(), {}
         if deriver.history:
             parts[HISTORY_PART] = as_bytes(deriver.history.export_waiting(slots))
         parts |= pending_bytes.export_records(learner.model.pending, slots)
         if self._keeps_emitted:
             parts[_EMITTED_PART] = from_structs(self._emitted[slots])
-        self._join.store(plan, parts)
-        deriver.release(np.arange(plan.slots))
-        pending_bytes.clear(learner.model.pending, plan.slots)
+        self._join.store(parts)
+        deriver.release(np.arange(count))
+        pending_bytes.clear(learner.model.pending, count)
         self._emitted, self._keeps_emitted = self._emitted[:0], False
 
 

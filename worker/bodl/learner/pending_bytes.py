@@ -1,6 +1,7 @@
 """Pending records as bytes and back, so that a task can keep them outside the learner."""
 
 from collections.abc import Mapping
+from operator import is_
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def with_records(
         rows.end[0] += ends[-1]
         copy_rows(part.starts, lengths * size, part.data, bytes_of(rows.items), starts * size)
         filled.append(rows)
-    return Pending(pending.predictions, *filled)
+    return pending if all(map(is_, filled, pending[1:])) else Pending(pending.predictions, *filled)
 
 
 def clear(pending: Pending, slots: int) -> None:

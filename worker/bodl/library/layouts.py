@@ -17,14 +17,15 @@ Signature = tuple[Any, ...]
 
 class KeyOrder(NamedTuple):
     template: Features  # Its values are never read.
-    all_numbers: bool
+    names: list[str] | None  # Of the fields that are features. None if all are, and are numbers.
     texts: int
 
     def features(self, record: dict[Any, Any]) -> Features:
         """Raises OverflowError for an integer that no float can hold."""
-        values = list(record.values())
-        if not self.all_numbers:
-            values = [1.0 if type(it) is str else it for it in values if it is not None]
+        if self.names is None:
+            values = list(record.values())
+        else:
+            values = [1.0 if type(it) is str else it for it in map(record.get, self.names)]
         starts, keys, _, spans, text = self.template
         return Features(starts, keys, np.array(values, np.float64), spans, text)
 
@@ -42,17 +43,18 @@ class Layouts:
         self.get = self._layouts.get
 
     def add(self, record: dict[Any, Any], fields: dict[str, Any], features: Features) -> None:
-        """Keep a record's layout, if reading it gave its own fields back as they were."""
+        """Keep a record's layout, if reading it gave its features back as they were."""
         types = list(map(type, record.values()))
         if not _FLAT.issuperset(types) or {*map(type, record)} != {str} or ENVELOPE in record:
             return
-        # Reading drops or renames some fields, and some text stands for another value.
-        if list(fields.items()) != list(record.items()):
+        # Reading renames some fields, and some text stands for another value.
+        if not all(name in record and record[name] == value for name, value in fields.items()):
             return
         size = _BYTES_PER_LAYOUT + _BYTES_PER_FIELD * len(record) + 2 * len(features.text)
         if self._bytes + size > MOST_BYTES:
             self._layouts.clear()
             self._bytes = 0
         self._bytes += size
-        layout = KeyOrder(features, _NUMBERS.issuperset(types), types.count(str))
+        is_whole = len(fields) == len(record) and _NUMBERS.issuperset(types)
+        layout = KeyOrder(features, None if is_whole else list(fields), types.count(str))
         self._layouts[signature_of(record)] = layout

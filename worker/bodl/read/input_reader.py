@@ -38,8 +38,8 @@ class Arrived(NamedTuple):
     """Inputs, with when and where each came."""
 
     inputs: Inputs
-    times_ms: Sequence[int]  # Event time.
-    timestamps_ms: Sequence[int]  # The messages' own.
+    times_ms: Sequence[int]  # Event time. Empty if the source has no clock.
+    timestamps_ms: Sequence[int]  # The messages' own, or what stands in for them.
     partitions: Int64s | None = None  # None if all have the model's number.
 
 

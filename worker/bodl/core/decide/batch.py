@@ -39,17 +39,17 @@ class BatchDecisions:
         learner: Learner,
         steps: Steps,
         columns: KindColumns | None,
-        times_ms: Int64s,
+        now_ms: Int64s,
         flag_rates: Mapping[str, FlagRate],
         class_counts: Counter[str],
         reason_count: int,
     ) -> None:
-        """`times_ms` is by row. The flag rates and the counts are brought up to date in place."""
+        """`now_ms` is the clock by row. The flag rates and the counts are updated in place."""
         self.reasons: dict[int, list[Reason]] = {}  # By step.
         self._learner, self._steps, self._columns = learner, steps, columns
         self._rates, self._counts, self._reason_count = flag_rates, class_counts, reason_count
         self._events = np.flatnonzero(steps.rows != NONE)
-        self._times_ms = times_ms[steps.rows[self._events]] if flag_rates else times_ms
+        self._now_ms = now_ms[steps.rows[self._events]]
         self._predicted: Int32s = np.empty(len(steps.rows), np.int32)
         self._settings = learner.settings
         self._start = self._end = 0  # Of the steps that share their thresholds.
@@ -89,7 +89,7 @@ class BatchDecisions:
         first = self._events.searchsorted(self._start)
         if first < len(self._events):
             for rate in self._rates.values():
-                last = first + rate.span(self._times_ms[first:])
+                last = first + rate.span(self._now_ms[first:])
                 if last < len(self._events):
                     self._end = min(self._end, int(self._events[last]))
         if self._rates:
@@ -133,7 +133,7 @@ class BatchDecisions:
             if name in classes:
                 label = classes.index(name)
                 scores = results.probabilities[events[results.known_classes[events] > label], label]
-            rate.add(scores, self._times_ms[first:last])
+            rate.add(scores)
         if self._counts_classes:
             # Predictions count too, as there may be no labels yet, or labels of one class only.
             seen = np.concatenate((predicted[events - part.start], stretch.labels))

@@ -1,16 +1,15 @@
 """What deciding keeps from batch to batch. Fixed thresholds and class weights are the model's."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
 from bodl.core.decide.batch import BatchDecisions, usable_threshold
 from bodl.core.decide.flag_rate import FlagRate
 from bodl.core.settings import AnswerSettings
-from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
-from bodl.learner.steps import Results, Steps
+from bodl.learner.steps import Steps
+from bodl.native.arrays import Int64s
 from bodl.read.kinds import KindColumns
 from bodl.sections import Section
 
@@ -28,28 +27,19 @@ class Decider:
         }
 
     def begin(
-        self, learner: Learner, steps: Steps, columns: KindColumns | None, times_ms: Sequence[int]
-    ) -> BatchDecisions:
-        times = np.array(times_ms if self.flag_rates else (), np.int64)
+        self, learner: Learner, steps: Steps, columns: KindColumns | None, now_ms: Int64s
+    ) -> BatchDecisions | None:
+        """None if every event is decided alike, and none is explained."""
+        if not (self.flag_rates or self._reason_count):
+            return None
         return BatchDecisions(
-            learner, steps, columns, times, self.flag_rates, self._class_counts, self._reason_count
+            learner, steps, columns, now_ms, self.flag_rates, self._class_counts, self._reason_count
         )
 
-    def peek(self, learner: Learner, results: Results, times_ms: Sequence[int]) -> Results:
-        """An event may begin a flag rate's next period, so its threshold depends on its time."""
-        settings, rates = learner.settings, self.flag_rates
-        if not rates:
-            return decided(results, learner.classes, settings)
-        by_time = {
-            time_ms: tuple(usable_threshold(it.threshold_at(time_ms)) for it in rates.values())
-            for time_ms in set(times_ms)
-        }
-        chosen = {}
-        for moving in set(by_time.values()):
-            thresholds = {**settings.thresholds, **dict(zip(rates, moving, strict=True))}
-            chosen[moving] = decided(results, learner.classes, settings, thresholds).predicted
-        predicted = [chosen[by_time[time_ms]][row] for row, time_ms in enumerate(times_ms)]
-        return results._replace(predicted=np.array(predicted, np.int32))
+    def thresholds_at(self, now_ms: int) -> dict[str, float]:
+        """Those of the flag rates, for the next event."""
+        rates = self.flag_rates.items()
+        return {name: usable_threshold(rate.threshold_at(now_ms)) for name, rate in rates}
 
     def state(self) -> Section:
         rates = {name: rate.state() for name, rate in self.flag_rates.items()}

@@ -1,8 +1,8 @@
 """The threshold that a given share of events reaches, from a fading histogram of their scores.
 
-It is set once an hour of event time, and leaves out the latest full hour. So a burst is flagged in
-full for at least an hour, and is paid for over the following day. A young stream has no hours to
-go by, and sets it after every block of events.
+It is set once an hour by the join's clock, and leaves out the latest full hour. So a burst is
+flagged in full for at least an hour, and is paid for over the following day. A young stream has no
+hours to go by, and sets it after every block of events.
 """
 
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 from bodl.native.arrays import Doubles, Floats, Int64s
 
 _HOUR_MS = 3_600_000
-_WITNESSES = 32  # The time is read once in this many events, as their median.
 _HOURS_REMEMBERED = 24
 _FLAGS_REMEMBERED = 100  # At least, however many days they take. Fewer would make it jumpy.
 _FLAGS_PER_BLOCK = 20  # At most. The first blocks are smaller.
@@ -35,16 +34,14 @@ class FlagRate:
         self._surplus = 0.0  # Flags beyond the share, which scores that keep rising would cause.
         self._events = self._block_start = self._hours = 0
         self._hour_start_ms = -1
-        self._unread_ms: list[int] = []  # The events' times since the last reading.
 
-    def span(self, times_ms: Int64s) -> int:
-        """How many of these coming events share a threshold, which this brings up to date."""
-        places, readings_ms = self._readings(times_ms)
-        if len(places) and places[0] == 0:
-            self._set_time(int(readings_ms[0]))
-        is_outside = (readings_ms - self._hour_start_ms) // _HOUR_MS != 0
-        changes = places[is_outside | (self._hour_start_ms < 0)]
-        count = int(changes[0]) if len(changes) else len(times_ms)
+    def span(self, now_ms: Int64s) -> int:
+        """How many of the events that come at these times share a threshold, which this sets."""
+        if now_ms[0] >= 0:
+            self._set_time(int(now_ms[0]))
+        is_outside = ((now_ms - self._hour_start_ms) // _HOUR_MS != 0) | (self._hour_start_ms < 0)
+        changes = np.flatnonzero(is_outside & (now_ms >= 0))
+        count = int(changes[0]) if len(changes) else len(now_ms)
         if not self._is_young():
             return count
         if self._events >= self._block_end():
@@ -52,31 +49,18 @@ class FlagRate:
             self._counts[_NOW], self._block_start = 0, self._events
         return min(count, self._block_end() - self._events)
 
-    def threshold_at(self, time_ms: int) -> float:
-        """That which an event of this time would get if it came next. Nothing changes."""
-        is_reading = len(self._unread_ms) == _WITNESSES - 1
-        if not is_reading and not (self._is_young() and self._events >= self._block_end()):
-            return self.threshold
+    def threshold_at(self, now_ms: int) -> float:
+        """That which the next event would get. Nothing changes."""
         twin = FlagRate.from_state(*self.state())
-        twin.span(np.array([time_ms]))
+        twin.span(np.array([now_ms]))
         return twin.threshold
 
-    def add(self, probabilities: Floats, times_ms: Int64s) -> None:
-        """The scores of those events at which the model knew the class, and the times of all."""
+    def add(self, probabilities: Floats) -> None:
+        """The scores of those events at which the model knew the class."""
         bins = _EDGES[1:-1].searchsorted(probabilities, "right")
         self._counts[_NOW] += np.bincount(bins, minlength=len(_EDGES))
         self._counts[_NOW, -1] += np.count_nonzero(probabilities >= np.float64(self.threshold))
         self._events += len(bins)
-        unread_ms = self._unread_ms + times_ms[times_ms >= 0].tolist()
-        self._unread_ms = unread_ms[len(unread_ms) // _WITNESSES * _WITNESSES :]
-
-    def _readings(self, times_ms: Int64s) -> tuple[Int64s, Int64s]:
-        """At which of these coming events the time is read, and what it is there."""
-        timed = np.flatnonzero(times_ms >= 0)
-        places = timed[_WITNESSES - 1 - len(self._unread_ms) :: _WITNESSES]
-        unread_ms = np.concatenate((np.array(self._unread_ms, np.int64), times_ms[timed]))
-        groups = unread_ms[: len(places) * _WITNESSES].reshape(-1, _WITNESSES)
-        return places, np.sort(groups)[:, _WITNESSES // 2]
 
     def _set_time(self, now_ms: int) -> None:
         """A time before the hour began starts it again, so that wrong times cannot hold it up."""
@@ -128,6 +112,5 @@ class FlagRate:
             facts["hours"],
         )
         rate._events, rate._block_start = facts["events"], facts["block_start"]
-        rate._hour_start_ms, rate._unread_ms = facts["hour_start_ms"], facts["unread_ms"]
-        rate._surplus = facts["surplus"]
+        rate._hour_start_ms, rate._surplus = facts["hour_start_ms"], facts["surplus"]
         return rate

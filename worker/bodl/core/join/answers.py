@@ -239,12 +239,14 @@ class AnswerLog:
 
     def _with_space(self, records: int, needed: int, most: int) -> Answers:
         state, index, words, *_ = self.answers
-        start, end, base = state[["start", "end", "base"]].item()
+        start, end, base, *_ = state.item()
         if end - base + needed > len(words):
             words = np.zeros((end - start) * 5 // 4 + 2 * needed, np.uint64)
             words[: end - start] = self._between(start, end)
             state["base"] = start
-        self.answers = _with_words(state, tables.with_space(index, records, most), words)
+        index = tables.with_space(index, records, most)
+        if index is not self.answers.table or words is not self.answers.words:
+            self.answers = _with_words(state, index, words)
         return self.answers
 
     def fill(self, places: Int64s, results: Results, classes: Sequence[str]) -> None:
@@ -256,8 +258,8 @@ class AnswerLog:
 
     def read(self, places: Int64s) -> list[FirstAnswers]:
         """`places` is by position, and NONE for a record that is no repeat."""
-        positions = np.flatnonzero((places != NONE) & (places < self._filled))
-        if not len(positions):
+        positions = (places != NONE).nonzero()[0]
+        if not len(positions) or not len(positions := positions[places[positions] < self._filled]):
             return []
         models, found = np.searchsorted(self._firsts, places[positions], "right") - 1, []
         for model in np.unique(models).tolist():

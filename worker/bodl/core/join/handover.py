@@ -8,12 +8,12 @@ from bodl.core.join import tables
 from bodl.core.join.answers import AnswerLog
 from bodl.core.join.clock import EventClock
 from bodl.core.join.cohorts import MOST_COHORTS, cohorts_at, cohorts_of, live_cohorts
-from bodl.core.join.label_join import ORIGIN, OWN_PART, LabelJoin
+from bodl.core.join.label_join import LabelJoin
 from bodl.core.join.layout import Join
 from bodl.core.join.same_id import keys_before
 from bodl.core.join.tables import LEARNED, KeyedTable, find_rows, in_order
 from bodl.native.arrays import Int64s, Keys, Structs
-from bodl.native.byte_rows import ByteRows, to_structs
+from bodl.native.byte_rows import ByteRows
 from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import kernel
 from bodl.read.batch import NO_TIME
@@ -56,7 +56,7 @@ def take_waiting(
     own.join.totals["share"] = min(own.share, other.share)
     for first in range(0, len(taken), _EVENTS_AT_ONCE):
         parts = _read(other, taken[first : first + _EVENTS_AT_ONCE])
-        origins = to_structs(parts[OWN_PART], ORIGIN)
+        origins = other.origins_in(parts)
         origins["history"] = np.where(origins["history"] == other.history, own.history, _FOREIGN)
         origins["model"] = _FOREIGN
         translate(parts)
@@ -100,7 +100,7 @@ def _link_again(own: LabelJoin, older: Int64s, newer: Int64s, ids: Keys) -> None
         np.subtract.at(own.log.live, events.rows["block"][rows], 1)
         events.rows["block"][rows] = 0
         _change_keys(events, rows, keys[some])
-        own.append(rows, to_structs(parts[OWN_PART], ORIGIN), parts)
+        own.append(rows, own.origins_in(parts), parts)
 
 
 def _waiting(table: LabelJoin) -> Structs:
@@ -119,7 +119,7 @@ def _is_from(table: LabelJoin, rows: Structs, partitions: Int64s | None) -> Int6
     chosen = np.ones(len(rows), np.bool_)
     for first in range(0, len(rows) if partitions is not None else 0, _EVENTS_AT_ONCE):
         some = slice(first, first + _EVENTS_AT_ONCE)
-        origins = to_structs(_read(table, rows[some])[OWN_PART], ORIGIN)
+        origins = table.origins_in(_read(table, rows[some]))
         chosen[some] = np.isin(origins["partition"], partitions)  # type: ignore[arg-type]
     return np.flatnonzero(chosen)
 

@@ -1,9 +1,10 @@
 """The label join: from records in order of arrival to the learner's steps.
 
 Memory holds only an index of the waiting events. What the core keeps for each is in the event log.
-A batch recalls the events that it needs into slots, and afterwards stores those that still wait.
+A batch recalls the events that it needs into slots. `store` logs those that still wait.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -13,6 +14,7 @@ import numpy as np
 
 from bodl.core.join import clock, cohorts, coverage, tables
 from bodl.core.join.answers import AnswerLog, FirstAnswers
+from bodl.core.join.clock import FARTHEST_MS
 from bodl.core.join.closing import BURST_BYTES, CLOSED_PER_RECORD, tally_from
 from bodl.core.join.event_log import EventLog
 from bodl.core.join.fingerprints import fingerprints_of
@@ -37,9 +39,10 @@ from bodl.core.join.walk import walk
 from bodl.core.join.windows import Windows, windows_of
 from bodl.core.settings import JoinSettings
 from bodl.learner.steps import NONE, Results, Steps
-from bodl.native.arrays import Int64s, Keys, Structs, grown
+from bodl.native.arrays import Floats, Int64s, Keys, Structs, grown
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.index import NO_ROW
+from bodl.native.jit import kernel
 from bodl.read.batch import NO_TIME
 from bodl.read.inputs import Inputs, Rejection, RejectionCause
 from bodl.storage.blocks import BlockStore
@@ -51,6 +54,7 @@ OWN_PART = "join"
 ORIGIN = np.dtype(
     [("partition", np.int32), ("weight", np.float32), ("model", np.int32), ("history", np.int32)]
 )
+OWN_PARTITION = -1  # As stored: that which has the model's number.
 NO_LOCK = nullcontext()
 _FOR_EVER_S = 1e12
 _MOST_CLASSES = 60_000  # A row holds a class in 16 bits.
@@ -63,8 +67,8 @@ def _milliseconds(seconds: float) -> int:
 
 
 class LabelJoin:
-    def __init__(self, settings: JoinSettings, blocks: BlockStore) -> None:
-        self.settings = settings
+    def __init__(self, settings: JoinSettings, blocks: BlockStore, model_number: int = 0) -> None:
+        self.settings, self.model_number = settings, model_number
         self.texts = LabelTexts()
         self.log = EventLog(blocks)
         self.index_log = RowLog(blocks)
@@ -111,6 +115,21 @@ class LabelJoin:
         return float(self.join.totals[0]["share"])
 
     @property
+    def now_ms(self) -> int:
+        return int(self.join.clock.state[0]["now_ms"])
+
+    @property
+    def slots(self) -> int:
+        """How many are in use."""
+        return int(self.join.totals[0]["slots"])
+
+    def holds(self, identifier: str) -> bool:
+        """Whether a label with this id would find its event."""
+        rows = np.empty(1, np.int64)
+        tables.find_rows(self.join.events, id_keys([identifier]), rows)
+        return bool(rows[0] != NO_ROW)
+
+    @property
     def windows(self) -> Windows:
         join, totals = self.join, self.join.totals[0]
         oldest = int(join.events.rows[totals["first_waiting"]]["number"]) if self.pending else None
@@ -126,12 +145,12 @@ class LabelJoin:
         inputs: Inputs,
         times_ms: Sequence[int],
         timestamps_ms: Sequence[int],
-        partitions: Int64s,
+        partitions: Int64s | None,
         classes: Sequence[str],
         max_classes: int,
         lock: AbstractContextManager[Any] = NO_LOCK,
     ) -> Plan:
-        """Take the records in, and say what must be done about them. `store` must follow.
+        """Take the records in, and say what must be done about them. `answer` must follow.
 
         `classes` are the learner's. `max_classes` is 0 where a label adds no class.
         `lock` is held while anything changes that `first_answers` reads.
@@ -139,37 +158,37 @@ class LabelJoin:
         if len(classes) > self._known_classes:
             self.add_classes(classes[self._known_classes :])
             self._known_classes = len(classes)
-        rules = self._rules(max_classes)
+        if partitions is None:
+            partitions = _filled(len(inputs.ids), self.model_number)
+        rules, first_slot = self._rules(max_classes), self.slots
         batch = self._arrivals(inputs, times_ms, timestamps_ms, partitions, rules)
         work = self._make_space(len(inputs.ids), rules)
         with lock:
             most_classes = min(len(self.texts), len(self.join.classes))
             answers = self.answer_log.make_space(len(inputs.ids), most_classes)
-            self.join = self.join._replace(answers=answers)
+            if answers is not self.join.answers:
+                self.join = self.join._replace(answers=answers)
             walk(self.join, rules, batch, work)
 
-        totals = self.join.totals[0]
-        steps, slots = work.steps[: totals["steps"]], work.slots[: totals["slots"]]
-        recalled = self._recall(slots, partitions) if len(slots) else None
+        steps, recalled = work.steps[: self.join.totals[0]["steps"]], None
+        if (end := self.slots) > first_slot:
+            recalled = self._recall(slice(first_slot, end), partitions)
         rejected = inputs.rejected | {
             position: _too_many_classes(inputs.labels[position] or "", rules.max_classes)
-            for position in np.flatnonzero(work.refused).tolist()
+            for position in work.refused.nonzero()[0].tolist()
         }
         noted = learned = self._steps(inputs, steps, "noted")
-        if rules.timeout_class or not np.array_equal(steps["noted"], steps["learned"]):
+        if rules.timeout_class or steps["noted"].tobytes() != steps["learned"].tobytes():
             steps = steps[(steps["row"] != NONE) | (steps["learned"] != 0)]
             learned = self._steps(inputs, steps, "learned")
-        scored = ~steps["is_repeat"]
+        scored, positions = ~steps["is_repeat"], steps["position"].copy()
         if recalled and recalled.other_model.any():
             scored &= ~np.isin(steps["slot"], recalled.slots[recalled.other_model])
         self._forget_texts()
-        stored = np.flatnonzero(slots["row"] != NO_ROW)
-        positions = steps["position"].copy()
-        places = np.where(steps["row"] == NONE, NONE, work.new_answers[positions])
-        slot_plan = len(slots), recalled, stored
-        return Plan(
-            learned, positions, scored, noted, rejected, *slot_plan, places, work.first_answers
-        )
+        places = work.new_answers[positions]
+        places[learned.rows == NONE] = NONE
+        answers_plan = work.now_ms, places, work.first_answers
+        return Plan(learned, positions, scored, noted, rejected, recalled, *answers_plan)
 
     def answer(self, plan: Plan, results: Results, classes: Sequence[str]) -> list[FirstAnswers]:
         """Keep the answers that the plan's events got, and give those for its repeats."""
@@ -185,10 +204,22 @@ class LabelJoin:
         find_first_answers(self.answer_log.answers, fingerprints, places)
         return self.answer_log.read(places)
 
-    def store(self, plan: Plan, parts: Mapping[str, ByteRows]) -> None:
-        """Log what the core keeps for the plan's `stored` slots."""
-        rows = self._work.slots["row"][plan.stored]
-        self.append(rows, self._origins[plan.stored], parts)
+    def waiting_slots(self) -> Int64s:
+        """Those of the events that must go (back) to the log."""
+        return np.flatnonzero(self._work.slots["row"][: self.slots] != NO_ROW)
+
+    def store(self, parts: Mapping[str, ByteRows]) -> None:
+        """Log what the core keeps for the `waiting_slots`. Then no slot is in use."""
+        chosen = self.waiting_slots()
+        slots, origins = self._work.slots[chosen], self._origins[chosen]
+        origins["weight"] = np.where(np.isnan(slots["weight"]), origins["weight"], slots["weight"])
+        origins["history"], self.join.totals["slots"] = self.history, 0
+        self.append(np.ascontiguousarray(slots["row"]), origins, parts)
+
+    def origins_in(self, parts: Mapping[str, ByteRows]) -> Structs:
+        origins = to_structs(parts[OWN_PART], ORIGIN)
+        origins["partition"][origins["partition"] == OWN_PARTITION] = self.model_number
+        return origins
 
     def append(self, rows: Int64s, origins: Structs, parts: Mapping[str, ByteRows]) -> None:
         self.parts += [name for name in parts if name not in self.parts]
@@ -249,27 +280,26 @@ class LabelJoin:
         is_event, nothing = np.array(inputs.has_features, np.bool_), np.zeros(count, np.int64)
         knows_ids = self.join.events.sizes[0]["count"] or self.join.settled.sizes[0]["count"]
         holds = rules.timeout_class or rules.corrections or knows_ids
-        needs_ids = holds or not (is_event.all() and labels.all())
-        times = np.array(times_ms, np.int64)
-        derived_bytes = nothing
+        needs_ids = holds or not all(inputs.has_features) or None in inputs.labels
+        derived_bytes, starts = nothing, inputs.features.starts
         if kinds := inputs.kinds:
             characters = np.append(0, np.cumsum(kinds.texts.spans[:, 3] - kinds.texts.spans[:, 2]))
             derived_bytes = np.diff(characters[kinds.texts.starts]) * _BYTES_PER_CHARACTER
             derived_bytes += np.count_nonzero(kinds.entity_keys, axis=1) * _HISTORY_BYTES
-        weights = np.full(count, np.nan) if inputs.weights is None else inputs.weights
+        weights = _filled(count, np.nan, np.float32) if inputs.weights is None else inputs.weights
         return Arrivals(
             keys=id_keys(inputs.ids) if needs_ids else nothing.view(np.uint64),
             labels=labels,
             is_event=is_event,
-            widths=np.diff(inputs.features.starts),
+            widths=starts[1:] - starts[:-1],
             id_lengths=lengths_of(inputs.ids) if needs_ids else nothing,
             label_lengths=lengths_of(inputs.labels) if needs_ids else nothing,
             derived_bytes=derived_bytes,
-            times_ms=np.where(times == NO_TIME, NO_TIME, _within_reach(times)),
+            times_ms=_within_reach(np.array(times_ms, np.int64)),
             timestamps_ms=_within_reach(
                 np.array(timestamps_ms if self.has_time_field else (), np.int64)
             ),
-            weights=weights.astype(np.float32),
+            weights=weights.astype(np.float32, copy=False),
             partitions=partitions,
             fingerprints=fingerprints_of(inputs, self.has_time_field),
         )
@@ -278,49 +308,47 @@ class LabelJoin:
         join, classes = self.join, self.join.classes
         if len(classes) < rules.max_classes:
             classes = grown(classes, rules.max_classes)
-        self.join = join._replace(
-            events=tables.with_space(join.events, records, rules.max_events),
-            early=tables.with_space(join.early, records, rules.max_early),
-            settled=tables.with_space(join.settled, SETTLED_IDS, SETTLED_IDS),
-            classes=classes,
-            block_events=self.log.live,
+        self.join = Join(
+            *join[:4],
+            tables.with_space(join.events, records, rules.max_events),
+            tables.with_space(join.early, records, rules.max_early),
+            tables.with_space(join.settled, SETTLED_IDS, SETTLED_IDS),
+            classes,
+            self.log.live,
+            join.answers,
         )
         # A refill is less than twice an event's least size.
         closing = 2 * CLOSED_PER_RECORD * records + BURST_BYTES // ENTRY_BYTES
         most = 2 * records + min(closing, self.pending + records)
         steps, slots = self._work[:2]
         if most > len(steps):
-            steps, slots = np.zeros(2 * most, STEP), np.zeros(2 * most, SLOT)
+            steps = np.zeros(2 * most, STEP)
+        if (most := most + self.slots) > len(slots):
+            slots, self._origins = grown(slots, 2 * most), grown(self._origins, 2 * most)
         self._work = _new_work(steps, slots, records)
         return self._work
 
-    def _recall(self, slots: Structs, partitions: Int64s) -> Recalled | None:
-        origins = self._origins = np.empty(len(slots), ORIGIN)
+    def _recall(self, new: slice, partitions: Int64s) -> Recalled | None:
+        slots, origins = self._work.slots[new], self._origins[new]
         origins["partition"], origins["model"] = partitions[slots["position"]], self.model
-        origins["weight"], recalled = np.nan, None
-        if len(chosen := np.flatnonzero(slots["block"])):
-            parts = self.read(*(slots[name][chosen] for name in ("key", "block", "word")))
-            stored = origins[chosen] = to_structs(parts[OWN_PART], ORIGIN)
-            others = stored["model"] != self.model, stored["history"] != self.history
-            recalled = Recalled(chosen, parts, *others)
-        steps = self._work.steps[: self.join.totals[0]["steps"]]
-        if (is_weighted := ~np.isnan(steps["weight"])).any():
-            held = steps[is_weighted & (steps["row"] != NONE) & (steps["slot"] != NONE)]
-            origins["weight"][held["slot"]] = held["weight"]
-        if not np.isnan(origins["weight"]).all():  # The event's own, or an earlier label's.
-            lacking = (steps["row"] == NONE) & ~is_weighted
-            steps["weight"][lacking] = origins["weight"][steps["slot"][lacking]]
-        origins["weight"] = np.where(np.isnan(slots["weight"]), origins["weight"], slots["weight"])
-        origins["history"] = self.history
-        return recalled
+        origins["weight"] = np.nan
+        if not len(chosen := slots["block"].nonzero()[0]):
+            return None
+        parts = self.read(*(slots[name][chosen] for name in ("key", "block", "word")))
+        stored = origins[chosen] = self.origins_in(parts)
+        others = stored["model"] != self.model, stored["history"] != self.history
+        return Recalled(new.start + chosen, parts, *others)
 
     def _steps(self, inputs: Inputs, steps: Structs, label: str) -> Steps:
         rows, slots, weights = steps["row"].copy(), steps["slot"].copy(), steps["weight"].copy()
+        has_weights = _carry_weights(rows, slots, weights, self._origins)
         labels = self.texts.texts(steps[label])
-        return Steps(inputs.features, rows, labels, slots, weights, keeps_slots=True)
+        given = weights if has_weights else None
+        return Steps(inputs.features, rows, labels, slots, given, keeps_slots=True)
 
     def _forget_texts(self) -> None:
-        if len(self.texts) > 2 * (self.unmatched + self.join.totals[0]["classes"]) + _SPARE_TEXTS:
+        count = len(self.texts) - _SPARE_TEXTS
+        if count > 0 and count > 2 * (self.unmatched + self.join.totals[0]["classes"]):
             early = self.join.early.rows
             used = early["label"][early["key"] != 0].tolist() + self.join.classes.tolist()
             self.texts.keep_only(used)
@@ -363,13 +391,41 @@ class LabelJoin:
         self.join.totals["early_bytes"] = rows["size"].sum()
 
 
+@kernel
+def _carry_weights(rows: Int64s, slots: Int64s, weights: Floats, origins: Structs) -> bool:
+    """A label with no weight gets its event's. Says whether any step has one."""
+    has_weights = False
+    for step, slot in enumerate(slots):
+        if slot != NONE and rows[step] != NONE:
+            origins[slot]["weight"] = weights[step]
+        elif slot != NONE and math.isnan(weights[step]):
+            weights[step] = origins[slot]["weight"]
+        has_weights |= not math.isnan(weights[step])
+    return has_weights
+
+
+@kernel
+def _bring_within_reach(times_ms: Int64s) -> None:
+    for at, time_ms in enumerate(times_ms):
+        if time_ms != NO_TIME:
+            times_ms[at] = min(max(time_ms, -FARTHEST_MS), FARTHEST_MS)
+
+
 def _within_reach(times_ms: Int64s) -> Int64s:
-    return times_ms.clip(-clock.FARTHEST_MS, clock.FARTHEST_MS)
+    _bring_within_reach(times_ms)
+    return times_ms
+
+
+def _filled(count: int, value: float, kind: Any = np.int64) -> Any:
+    """Half the cost of `np.full`, which counts in a batch of one."""
+    array = np.empty(count, kind)
+    array.fill(value)
+    return array
 
 
 def _new_work(steps: Structs, slots: Structs, records: int) -> Work:
-    places = np.full(records, NONE), np.full(records, NONE)
-    return Work(steps, slots, np.zeros(records, np.bool_), *places)
+    places = _filled(records, NONE), _filled(records, NONE)
+    return Work(steps, slots, np.empty(records, np.int64), np.zeros(records, np.bool_), *places)
 
 
 def _parts_or_empty(count: int, parts: dict[str, ByteRows]) -> dict[str, Any]:

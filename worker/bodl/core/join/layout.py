@@ -57,9 +57,8 @@ TOTALS = np.dtype(
         ("first_waiting", np.int64),  # A row.
         ("classes", np.int64),
         ("class_end", np.int64),  # Places before it may be free.
-        # Of the batch.
-        ("steps", np.int64),
-        ("slots", np.int64),
+        ("steps", np.int64),  # Of the batch.
+        ("slots", np.int64),  # Made since the events were last stored.
     ]
 )
 STEP = np.dtype(
@@ -133,6 +132,7 @@ class Arrivals(NamedTuple):
 class Work(NamedTuple):
     steps: Structs
     slots: Structs
+    now_ms: Int64s  # By record: the clock, as the record found it.
     refused: Flags  # By record: its label would be one class too many.
     new_answers: Int64s  # By record: the place for its answer, or NONE.
     first_answers: Int64s  # By record: the place of the answer that it repeats, or NONE.

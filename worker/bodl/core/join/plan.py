@@ -19,15 +19,14 @@ class Recalled(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Slots count from 0 in each batch, and each serves one event."""
+    """Slots count from 0 after each `store`, and each serves one event."""
 
     steps: Steps  # The learner's.
     positions: Int64s  # Of the record behind each of those.
     scored: Flags  # Whether a step's label is the first to judge a prediction of this model.
     noted: Steps  # History's, which takes a label even if the learner must wait for it.
     rejected: dict[int, Rejection]
-    slots: int
     recalled: Recalled | None
-    stored: Int64s  # The slots of the events that go (back) to the log afterwards.
+    now_ms: Int64s  # By position: the join's clock, as the record found it.
     new_answers: Int64s  # By step: the place in the log of answers for its own, or NONE.
     first_answers: Int64s  # By position: the place of the answer that a repeat gets, or NONE.

@@ -1,7 +1,6 @@
 """Which events wait for their labels when not all of them can: those whose id has a low hash.
 
-The share that waits falls when the bound is reached, and creeps up while there is room. The task's
-join and the library both follow these rules.
+The share that waits falls when the bound is reached, and creeps up while there is room.
 """
 
 import hashlib

@@ -1,17 +1,15 @@
 """The join as a snapshot section and back. The names here are part of the format."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from bodl.core.join.clock import WITNESS, new_clock
 from bodl.core.join.cohorts import COHORT, cohorts_of, live_cohorts
-from bodl.core.join.label_join import ORIGIN, LabelJoin
+from bodl.core.join.label_join import OWN_PARTITION, LabelJoin
 from bodl.core.join.layout import STORED_TOTALS
 from bodl.core.join.tables import EARLY_LABEL, EVENT, SETTLED_ID, in_order, table_of
-from bodl.native.arrays import Arrays, Int64s, Structs, copied
-from bodl.native.byte_rows import ByteRows
+from bodl.native.arrays import Arrays, Structs, copied
 from bodl.native.texts import pack_texts, unpack_texts
 from bodl.sections import Section
 
@@ -76,6 +74,7 @@ def load_join(table: LabelJoin, section: Section) -> None:
     table.set_classes(table.texts.keys(facts["classes"]))
     early = _rows(arrays, "early", EARLY_LABEL)
     early["label"] = table.texts.keys(unpack_texts(arrays["early_texts"]))
+    early["partition"][early["partition"] == OWN_PARTITION] = table.model_number
     table.set_early_labels(early)
     if facts["index"] is None:
         events = _rows(arrays, "events", EVENT)
@@ -97,17 +96,3 @@ def load_join(table: LabelJoin, section: Section) -> None:
     table.answer_log.restore(facts["answers"], arrays)
     table.count_events()
     table.log.restore(facts, arrays, table.join.events)
-
-
-def log_slots(
-    table: LabelJoin,
-    slots: Int64s,
-    partition: int,
-    export: Callable[[Int64s], Mapping[str, ByteRows]],
-) -> None:
-    """Format version 1 has each waiting event in one of the learner's slots, and no partitions."""
-    origins = np.zeros(len(slots), ORIGIN)
-    origins["partition"], origins["weight"] = partition, np.nan
-    table.join.early.rows["partition"] = partition
-    if len(slots):
-        table.append(np.arange(len(slots)), origins, export(slots))

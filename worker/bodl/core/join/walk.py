@@ -315,9 +315,10 @@ def _take_named_event(
 def walk(join: Join, rules: Rules, batch: Arrivals, work: Work) -> None:
     """The caller has made room in every table, and in `work`."""
     totals = join.totals[0]
-    totals["steps"] = totals["slots"] = 0
+    totals["steps"] = 0
     for position in range(len(batch.keys)):
         key, label = batch.keys[position], batch.labels[position]
+        work.now_ms[position] = join.clock.state[0]["now_ms"]
         if not (label or batch.is_event[position]):
             continue
         if label and not has_room_for(join, rules, label):

@@ -13,9 +13,7 @@ def upgrade(sections: dict[str, Section]) -> None:
         _add_live_quality(sections)
         join.upgrade(sections)
     if "library" in sections:
-        facts = sections["library"].facts
-        ages = list(range(len(facts["pending"])))[::-1]
-        facts |= {"share": 1.0, "misses": 0, "pending_ages": ages}
+        sections["library"].facts["share"] = 1.0
     _keep_literal_reading(sections)
     _add_field_kinds(sections)
     sections["learner"].facts["sorts_features"] = False  # It takes them as a record has them.

@@ -1,4 +1,4 @@
-"""The join's section, from format version 1 to 2. Its events stay in the learner's slots."""
+"""The join's section, from format version 1 to 2."""
 
 import hashlib
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bodl.migrations.version_1.event_log import OWN_PARTITION, log_slots
 from bodl.sections import Section
 
 _NEW_COUNTERS = ("corrected_labels", "unsampled_labels", "assumed_events")
 _FARTHEST_MS = 2**61
-_NO_CLOCK: dict[str, Any] = {
+NO_CLOCK: dict[str, Any] = {
     "now_ms": None,
     "ahead": None,
     "elsewhere": None,
@@ -27,7 +28,6 @@ def upgrade(sections: dict[str, Section]) -> None:
     settled = np.sort(len(digests) - 1 - np.unique(digests[::-1], return_index=True)[1])
     early = zip(early_ids, _texts(old["early_labels"]), strict=True)
     arrays: dict[str, NDArray[Any]] = {
-        "slots": slots.copy(),
         "events.key": _keys(ids),
         "events.number": numbers,
         "events.size": sizes,
@@ -36,15 +36,11 @@ def upgrade(sections: dict[str, Section]) -> None:
         "early.number": old["early_arrivals"],
         "early.weight": np.full(len(early_ids), np.nan, np.float32),
         "early.size": np.array([320 + len(id) + len(label) for id, label in early], np.uint32),
-        "early.partition": np.zeros(len(early_ids), np.int32),
+        "early.partition": np.full(len(early_ids), OWN_PARTITION, np.int32),
         "early_texts": old["early_labels"],
         "settled.key": digests[settled],
         "settled.number": settled + 1,
         "settled.outcome": old["settled_labelled"][settled].astype(np.uint8),
-        "blocks.name": np.zeros((2, 16), np.uint8),
-        "blocks.records": np.zeros(2, np.int32),
-        "blocks.longest": np.zeros(2, np.int32),
-        "open_block": np.zeros(0, np.uint8),
     }
     totals = {"arrivals": facts["arrivals"], "settled": len(digests), "burst_bytes": 32 << 20}
     new_facts = {
@@ -52,15 +48,14 @@ def upgrade(sections: dict[str, Section]) -> None:
         "totals": facts["counters"] | dict.fromkeys(_NEW_COUNTERS, 0) | totals,
         "share": 1.0,
         "clock": _clock(facts["clock"], facts["arrivals"]),
-        "kept_clock": _NO_CLOCK,
+        "kept_clock": NO_CLOCK,
         "classes": [],
-        "parts": ["join"],
         "model": 0,
         "history": 0,
         "index": None,
-        "open_block": 1,
     }
     sections["join"] = Section(new_facts, arrays)
+    log_slots(sections, slots)
 
 
 def _texts(packed: NDArray[Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bodl.migrations.version_2 import clock, history, learner, readings
+from bodl.migrations.version_2 import clock, history, learner, library, readings
 from bodl.sections import Section
 
 _TOTALS = ("repeated_events", "updated_events", "reused_id_events", "last_labelled", "longest_lag")
@@ -11,8 +11,7 @@ _TOTALS = ("repeated_events", "updated_events", "reused_id_events", "last_labell
 def upgrade(sections: dict[str, Section]) -> None:
     """Each part has a step of its own."""
     _note_no_labels_topic(sections)
-    _add_library_answers(sections)
-    _time_flag_rates_by_median(sections)
+    library.upgrade(sections)
     history.upgrade(sections)
     learner.upgrade(sections)
     _add_answers(sections)
@@ -23,20 +22,6 @@ def upgrade(sections: dict[str, Section]) -> None:
 def _note_no_labels_topic(sections: dict[str, Section]) -> None:
     """Version 2 keeps no such fact. A worker puts the truth here once its replay is over."""
     sections["extract"].facts["has_labels_topic"] = False
-
-
-def _add_library_answers(sections: dict[str, Section]) -> None:
-    """In version 2 the library's waiting ids keep no answer."""
-    if "library" in sections:
-        facts = sections["library"].facts
-        facts["pending_answers"] = [""] * len(facts["pending"])
-
-
-def _time_flag_rates_by_median(sections: dict[str, Section]) -> None:
-    """In version 2 a flag rate goes by the times of the last two events."""
-    for rate in sections["decide"].facts["flag_rates"].values() if "decide" in sections else ():
-        del rate["last_ms"]
-        rate["unread_ms"] = []
 
 
 def _add_answers(sections: dict[str, Section]) -> None:
