@@ -174,11 +174,12 @@ def test_quality_scores_the_prediction_that_was_emitted():
     task = new_task()
     emitted = predictions(task.process(messages(delayed(events, 200))))
     pairs = [(p, event["label"]) for p, event in zip(emitted, events, strict=True)]
+    pairs = [pair for pair in pairs if pair[0]["prediction"] is not None]
     hits = sum(p["prediction"] == truth for p, truth in pairs)
     losses = [-math.log(max(p["probabilities"].get(truth, 0), 1e-7)) for p, truth in pairs]
-    assert 200 < hits < 400  # The first 200 were predicted before any label had come.
-    assert (task.counters["correct"], task.accounts.quality()["accuracy"]) == (hits, hits / 600)
-    assert task.accounts.quality()["log_loss"] == pytest.approx(sum(losses) / 600)
+    assert 200 < hits < len(pairs) == 399  # The others were predicted before any label had come.
+    assert (task.counters["correct"], task.accounts.quality()["accuracy"]) == (hits, hits / 399)
+    assert task.accounts.quality()["log_loss"] == pytest.approx(sum(losses) / 399)
 
 
 def test_rolling_accuracy_is_of_the_last_thousand_labels():

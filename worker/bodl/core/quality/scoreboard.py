@@ -20,12 +20,12 @@ _SCORED, _CORRECT, _SCORED_BY_THIS_MODEL, _DIGEST = range(len(_TOTALS))
 def _score(results: Results, totals: Int64s, hits: Flags, likelihoods: Floats) -> None:
     for step in range(len(results.labels)):
         label = results.labels[step]
-        if label != NONE:
+        totals[_SCORED] += label != NONE
+        if label != NONE and results.predicted[step] != NONE:  # A null one is not wrong.
             place = totals[_SCORED_BY_THIS_MODEL] % WINDOW
             hits[place] = results.predicted[step] == label
             known = label < results.known_classes[step]
             likelihoods[place] = results.probabilities[step, label] if known else 0.0
-            totals[_SCORED] += 1
             totals[_SCORED_BY_THIS_MODEL] += 1
             totals[_CORRECT] += hits[place]
 
