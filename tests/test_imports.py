@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "bodl.write": {*BELOW_CORE, "bodl.core"},
     "bodl.task": BELOW_TASK,
     "bodl.administration": {*BELOW_TASK, "bodl.task"},
-    "bodl.library": {*BELOW_CORE, "bodl.core"},
+    "bodl.library": {"bodl", "bodl.native", "bodl.read"},
     "bodl.model": {*BELOW_CORE, "bodl.core", "bodl.library"},
     "bodl.broker": {"bodl"},
     "bodl.kafka": BELOW_KAFKA,
@@ -87,6 +87,20 @@ def test_imports_point_one_way():
     assert {part(module) for module in sources} >= {*MAY_IMPORT["bodl.cli"], "bodl_schemas"}
     checked = sorted(sources.keys() - ENTRY_POINTS)
     assert [fault for module in checked for fault in violations(module, sources[module])] == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "package", "allowed"),
+    [
+        ("drift", "bodl.learner.", "bodl.learner.steps."),
+        ("core/join", "bodl.learner.", "bodl.learner.steps."),
+        ("core/join", "bodl.core.", ("bodl.core.join", "bodl.core.settings.")),
+    ],
+)
+def test_a_part_knows_little_of_its_neighbour(folder, package, allowed):
+    sources = sources_under(f"worker/bodl/{folder}").values()
+    names = [name for source in sources for name in imports(source) if name.startswith(package)]
+    assert names and [name for name in names if not name.startswith(allowed)] == []
 
 
 def sources_under(*folders):
