@@ -15,7 +15,7 @@ from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Cancelled, Retry
 from bodl.kafka.follow.follower import ROUND_S, Follower
 from bodl.kafka.follow.replica import Replaying
-from bodl.kafka.recovery.replay import with_registry
+from bodl.kafka.recovery.loader import with_registry
 from bodl.kafka.runtime.batch_limits import MOST_RECORDS, BatchLimits
 from bodl.kafka.runtime.task_factory import TaskFactory, read_model_file
 from bodl.kafka.settings import WorkerSettings

@@ -11,7 +11,7 @@ from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
 from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.follow.blocks import CopiedBlocks, CopyFolders
-from bodl.kafka.recovery.replay import batches_to_replay, replay_batch
+from bodl.kafka.recovery.loader import batches_to_replay, replay_batch
 from bodl.kafka.runtime.batch_limits import BatchLimits
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.state.block_catalog import BlockCatalog

@@ -20,8 +20,8 @@ from bodl.kafka.client.retry import Retry
 from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.recovery import checks
 from bodl.kafka.recovery.checks import ModelOffsets, fetch_offsets
+from bodl.kafka.recovery.loader import replay
 from bodl.kafka.recovery.prefetch import prefetching
-from bodl.kafka.recovery.replay import replay
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state.app_settings import SettingsInForce

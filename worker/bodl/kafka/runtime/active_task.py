@@ -7,7 +7,7 @@ import structlog
 from bodl.core.quality.label_warnings import FIRST_WINDOW, TOO_MANY_LOADED_LABELS
 from bodl.errors import BodlError, SnapshotError
 from bodl.kafka.clock import Clock
-from bodl.kafka.recovery.replay import REGISTRY_RETRY_S
+from bodl.kafka.recovery.loader import REGISTRY_RETRY_S
 from bodl.kafka.recovery.restore import Recovered
 from bodl.kafka.runtime.batch_limits import BATCH_S
 from bodl.kafka.runtime.batch_thread import BatchThread
