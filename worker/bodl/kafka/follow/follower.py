@@ -25,8 +25,8 @@ from bodl.kafka.client.retry import Retry
 from bodl.kafka.clock import SYSTEM_CLOCK, Clock
 from bodl.kafka.commit.transactions import CommitFailed
 from bodl.kafka.follow.blocks import CopyFolders
-from bodl.kafka.follow.prefetch import prefetching
 from bodl.kafka.follow.replica import Replaying, Replica
+from bodl.kafka.recovery.prefetch import prefetching_news
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state.progress import Progress, decode_progress, in_service
@@ -165,7 +165,7 @@ class Follower:
             if replica and start is not None and end - start <= _MOST_UNREAD_OFFSETS:
                 copies.append(replica.progress)
                 unread[number] = range(start, end)
-        return prefetching(self._reader, self._names, copies, unread, self._retry)
+        return prefetching_news(self._reader, self._names, copies, unread, self._retry)
 
     def _advance(self, number: int, end: int, began: float) -> None:
         model = self._models[number]

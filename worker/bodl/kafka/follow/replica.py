@@ -5,33 +5,33 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import structlog
-
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
-from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.follow.blocks import CopiedBlocks, CopyFolders
-from bodl.kafka.recovery.loader import batches_to_replay, replay_batch
-from bodl.kafka.runtime.batch_limits import BatchLimits
+from bodl.kafka.recovery.loader import (
+    ReplayBatch,
+    input_starts,
+    load_snapshot,
+    replay,
+    replay_batch,
+    warn_of_mismatch,
+)
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.state.block_catalog import BlockCatalog
 from bodl.kafka.state.block_reader import BlockReader
 from bodl.kafka.state.progress import Journal, Progress, journal_from
 from bodl.kafka.state.state_topic import StateLog
-from bodl.kafka.topics.layout import model_fields
-from bodl.read.merge import Batch, InputPartition
+from bodl.read.merge import InputPartition
 from bodl.snapshot import unpack
 from bodl.task import ModelTask
 
 _LOAD_MARGIN_S = 1.0  # What loading a snapshot must save before it is preferred to a replay.
 
-log = structlog.get_logger()
-
 
 class Replaying(NamedTuple):
     """How batches are given to a task. The default leaves it just as its owner's is."""
 
-    replay: Callable[[ModelTask, Batch, BatchLimits, Retry], None] = replay_batch
+    replay: ReplayBatch = replay_batch
     prepare: Callable[[ModelTask], object] = id  # For each task that has been loaded.
     may_take_over: bool = True  # It must then know which blocks the state topic holds.
 
@@ -64,22 +64,21 @@ class Replica:
         replaying: Replaying,
         retry: Retry,
     ) -> None:
-        """Load the snapshot and replay the journal, as recovery does."""
-        assert progress.snapshot
-        clock, model, began = retry.clock, progress.model, retry.clock.now()
-        sections = unpack(state.snapshot(progress.snapshot, retry))
-        catalog = BlockCatalog.of(sections, progress.snapshot)
-        topic = BlockReader(state.reader, state.names, model)
-        self.blocks = CopiedBlocks(folders, nearby, topic, catalog, retry)
-        self.task = factory.restored(model, state.names, sections, blocks=self.blocks)
-        self.journaled = JournaledTask(model, self.task, [progress.journal[0]], progress, clock)
+        began, topic = retry.clock.now(), BlockReader(state.reader, state.names, progress.model)
+
+        def open_blocks(catalog: BlockCatalog) -> CopiedBlocks:
+            self.blocks = CopiedBlocks(folders, nearby, topic, catalog, retry)
+            return self.blocks
+
+        self.journaled = load_snapshot(progress, state, factory, open_blocks, retry)
+        self.task = self.journaled.task
         self.progress = progress
         self.is_interrupted = False  # Part-way through a replay, at no known position.
         self.differs = False  # Whether a replay has given other predictions than were committed.
         self.bytes_apart = 0  # What a takeover would have to write again of the owner's blocks.
-        self._replaying, self._cost = replaying, _Cost(clock.now() - began)
+        self._replaying, self._cost = replaying, _Cost(retry.clock.now() - began)
         replaying.prepare(self.task)
-        starts = _starts(progress, state.reader, retry)
+        starts = input_starts(progress, {}, state.reader, retry)
         self._replay(progress, progress.journal, starts, state.reader, retry)
 
     @property
@@ -127,31 +126,10 @@ class Replica:
         reader: LogReader,
         retry: Retry,
     ) -> None:
-        self.is_interrupted, seconds = True, 0.0
-        for batch in batches_to_replay(progress, journal, starts, reader, retry):
-            began = retry.clock.now()
-            self._replaying.replay(self.task, batch, self.journaled.limits, retry)
-            seconds += retry.clock.now() - began
+        self.is_interrupted, process = True, self._replaying.replay
+        seconds = replay(self.journaled, progress, journal, starts, reader, retry, process)
         self._cost.add(seconds, sum(journal[-1]) - sum(journal[0]))
-        self.journaled.follow(progress, seconds)
         self.progress, self.is_interrupted = progress, False
         if self.task.digest != progress.digest and not self.differs:
             self.differs = True
-            log.warning(
-                "the copy gave other predictions than were committed; "
-                "it will be replaced by the next snapshot",
-                problem="replay-mismatch",
-                **model_fields(progress.model),
-                likely_cause="another engine, release or processor",
-            )
-
-
-def _starts(progress: Progress, reader: LogReader, retry: Retry) -> dict[InputPartition, int]:
-    """Where the inputs begin that the journal reads."""
-    places = {
-        source: (progress.inputs[source.side].topic, source.partition)
-        for source, first in zip(progress.sources, progress.journal[0], strict=True)
-        if first < progress.offsets[source]
-    }
-    starts = reader.starts(list(places.values()), retry) if places else {}
-    return {source: starts[place] for source, place in places.items()}
+            warn_of_mismatch(progress.model, "the next snapshot will replace this copy")

@@ -1,55 +1,106 @@
-"""Repeating, silently, the batches that a journal records."""
+"""Loads a committed model, for recovery and for followers: a snapshot, then a silent replay."""
 
 import bisect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+import structlog
+
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
+from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.runtime.batch_limits import BatchLimits
 from bodl.kafka.runtime.columns import to_records
+from bodl.kafka.runtime.task_factory import TaskFactory
+from bodl.kafka.state.block_cache import CachedBlocks
+from bodl.kafka.state.block_catalog import BlockCatalog
 from bodl.kafka.state.progress import Position, Progress, moved
+from bodl.kafka.state.state_topic import StateLog
+from bodl.kafka.topics.layout import model_fields
 from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.read.merge import Batch, InputPartition, Run, merge_runs
 from bodl.read.records import Outputs
+from bodl.snapshot import unpack
 from bodl.task import ModelTask
 
 REGISTRY_RETRY_S = 1.0
 _OFFSETS_AT_ONCE = 50_000
 _Result = TypeVar("_Result")
+ReplayBatch = Callable[[ModelTask, Batch, BatchLimits, Retry], None]
+
+log = structlog.get_logger()
 
 
-def replay(
-    task: ModelTask,
+def load_snapshot(
     progress: Progress,
-    starts: Mapping[InputPartition, int],
-    reader: LogReader,
+    state: StateLog,
+    factory: TaskFactory,
+    open_blocks: Callable[[BlockCatalog], CachedBlocks],
     retry: Retry,
-) -> None:
-    """Bring a task from its snapshot to the committed position. Input before `starts` is gone."""
-    limits = BatchLimits()
-    for batch in batches_to_replay(progress, progress.journal, starts, reader, retry):
-        replay_batch(task, batch, limits, retry)
+) -> JournaledTask:
+    """The model at the start of its journal."""
+    assert progress.snapshot
+    sections = unpack(state.snapshot(progress.snapshot, retry))
+    blocks = open_blocks(BlockCatalog.of(sections, progress.snapshot))
+    task = factory.restored(progress.model, state.names, sections, blocks=blocks)
+    return JournaledTask(progress.model, task, [progress.journal[0]], progress, retry.clock)
+
+
+def input_starts(
+    progress: Progress, known: Mapping[InputPartition, int], reader: LogReader, retry: Retry
+) -> dict[InputPartition, int]:
+    """Where each source of the journal begins. Only those that it reads are looked up."""
+    places = {
+        source: (progress.inputs[source.side].topic, source.partition)
+        for source, first in zip(progress.sources, progress.journal[0], strict=True)
+        if source not in known and first < progress.offsets[source]
+    }
+    found = reader.starts(list(places.values()), retry) if places else {}
+    return {
+        source: found[places[source]] if source in places else known.get(source, last)
+        for source, last in progress.offsets.items()
+    }
 
 
 def replay_batch(task: ModelTask, batch: Batch, limits: BatchLimits, retry: Retry) -> None:
     """In parts: the order is settled, so where they end does not matter."""
+
+    def process(part: Batch) -> Outputs:
+        return with_registry(lambda: task.process_batch(part), retry)
+
     while len(batch.is_label):
         part, batch = limits.split(batch)
-        limits.measure(lambda it: _process(task, it, retry), part, retry.clock)
+        limits.measure(process, part, retry.clock)
 
 
-def batches_to_replay(
+def replay(
+    journaled: JournaledTask,
     progress: Progress,
     journal: Sequence[Position],
     starts: Mapping[InputPartition, int],
     reader: LogReader,
     retry: Retry,
-) -> Iterator[Batch]:
-    firsts = [starts.get(source, 0) for source in progress.sources]
+    process: ReplayBatch = replay_batch,
+) -> float:
+    """Bring a task to `progress`, and give the seconds of work. Input before `starts` is gone."""
+    firsts, seconds = [starts.get(source, 0) for source in progress.sources], 0.0
     for stretch in _stretches([tuple(map(max, position, firsts)) for position in journal]):
-        yield from journal_batches(progress, stretch, reader, retry)
+        for batch in _batches(progress, stretch, reader, retry):
+            began = retry.clock.now()
+            process(journaled.task, batch, journaled.limits, retry)
+            seconds += retry.clock.now() - began
+    journaled.follow(progress, seconds)
+    return seconds
+
+
+def warn_of_mismatch(model: int, outcome: str) -> None:
+    log.warning(
+        f"the replay gave other outputs than were committed; {outcome}",
+        problem="replay-mismatch",
+        **model_fields(model),
+        likely_cause="another engine, release or processor",
+    )
 
 
 def _stretches(journal: Sequence[Position]) -> Iterator[Sequence[Position]]:
@@ -61,7 +112,7 @@ def _stretches(journal: Sequence[Position]) -> Iterator[Sequence[Position]]:
         first = last
 
 
-def journal_batches(
+def _batches(
     progress: Progress, journal: Sequence[Position], reader: LogReader, retry: Retry
 ) -> Iterator[Batch]:
     """The batches that lead from the first of these positions of the model to the last."""
@@ -85,10 +136,6 @@ def journal_batches(
             start, end = (bisect.bisect_left(offsets, it[index]) for it in (before, after))
             runs.append(Run(sources[index], records[index].cut(start, end)))
         yield merge_runs(runs)
-
-
-def _process(task: ModelTask, batch: Batch, retry: Retry) -> Outputs:
-    return with_registry(lambda: task.process_batch(batch), retry)
 
 
 def with_registry(process: Callable[[], _Result], retry: Retry) -> _Result:

@@ -9,6 +9,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import structlog
@@ -20,8 +21,8 @@ from bodl.kafka.client.retry import Retry
 from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.recovery import checks
 from bodl.kafka.recovery.checks import ModelOffsets, fetch_offsets
-from bodl.kafka.recovery.loader import replay
-from bodl.kafka.recovery.prefetch import prefetching
+from bodl.kafka.recovery.loader import input_starts, load_snapshot, replay, warn_of_mismatch
+from bodl.kafka.recovery.prefetch import prefetching_snapshots
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state.app_settings import SettingsInForce
@@ -69,7 +70,9 @@ class Recovery:
     ) -> Iterator[Recovered]:
         """`suspended` tasks were in step with the state topic when they were last ours."""
         offsets = fetch_offsets(self.reader, self.layout, models, self.retry)
-        prefetched = prefetching(self.reader, self.layout.names, offsets, suspended, self.retry)
+        prefetched = prefetching_snapshots(
+            self.reader, self.layout.names, offsets, suspended, self.retry
+        )
         with contextlib.closing(prefetched):
             for found in prefetched:
                 recovered = self._recover_when_stable(found, suspended.get(found.model))
@@ -161,7 +164,7 @@ class Recovery:
     ) -> Recovered:
         unchanged = suspended is not None and suspended.stored == progress and not suspended.changed
         needed = progress.position if unchanged else progress.journal[0]
-        starts = self.starts_of(progress, found)
+        starts = input_starts(progress, found.starts, self.reader, self.retry)
         skipped = 0
         for ((side, partition), start), offset in zip(starts.items(), needed, strict=True):
             if offset < start and self.settings.on_gap == "stop":
@@ -174,12 +177,7 @@ class Recovery:
             journaled = self.load(progress, found)
         differed = origin == "snapshot" and not skipped and journaled.task.digest != progress.digest
         if differed:
-            log.warning(
-                "the replay gave other outputs than were committed; those stand",
-                problem="replay-mismatch",
-                **model_fields(found.model),
-                likely_cause="another engine, release or processor",
-            )
+            warn_of_mismatch(found.model, "those stand")
             journaled.require_snapshot()
         if skipped:
             log.warning(
@@ -191,33 +189,16 @@ class Recovery:
             journaled.require_snapshot(tuple(map(max, progress.position, starts.values())))
         return Recovered(journaled, found.ends, origin, differed, skipped)
 
-    def starts_of(self, progress: Progress, found: ModelOffsets) -> dict[InputPartition, int]:
-        """Where the sources that the journal speaks of begin. They may be more than ours."""
-        starts = {}
-        for source, first, last in zip(
-            progress.sources, progress.journal[0], progress.position, strict=True
-        ):
-            if source in found.starts or first == last:
-                starts[source] = found.starts.get(source, last)
-            else:
-                place = (progress.inputs[source.side].topic, source.partition)
-                starts[source] = self.reader.starts([place], self.retry)[place]
-        return starts
-
     def load(self, progress: Progress, found: ModelOffsets) -> JournaledTask:
         """The snapshot, and on top of it as much of the journal as the input still holds."""
         names, model, clock = self.layout.names, found.model, self.retry.clock
         if progress.snapshot is None:
             task = self.factory.new(model, names, self.open_blocks(found, progress))
             return JournaledTask(model, task, [progress.position], progress, clock)
-        snapshot = found.state_log(self.reader, names).snapshot(progress.snapshot, self.retry)
-        sections = unpack(snapshot)
-        blocks = self._cache(model, BlockCatalog.of(sections, progress.snapshot))
-        task = self.factory.restored(model, names, sections, blocks=blocks)
-        journaled = JournaledTask(model, task, list(progress.journal), progress, clock)
-        began = clock.now()
-        replay(task, progress, self.starts_of(progress, found), self.reader, self.retry)
-        journaled.replay_s = clock.now() - began if journaled.ahead_of_snapshot else 0.0
+        reader, retry, state = self.reader, self.retry, found.state_log(self.reader, names)
+        journaled = load_snapshot(progress, state, self.factory, partial(self._cache, model), retry)
+        starts = input_starts(progress, found.starts, reader, retry)
+        replay(journaled, progress, progress.journal, starts, reader, retry)
         return journaled
 
     def open_blocks(self, found: ModelOffsets, progress: Progress | None) -> CachedBlocks:
