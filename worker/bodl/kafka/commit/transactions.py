@@ -19,11 +19,14 @@ from bodl.kafka.client.deadline import within
 from bodl.kafka.client.retry import REQUEST_TIMEOUT_S, Retry
 from bodl.kafka.clock import Clock
 from bodl.kafka.commit.refusals import DeliveryReports, lasting_refusal
+from bodl.kafka.settings import OutputTimestamp
+from bodl.kafka.state.app_settings import SettingsInForce
 from bodl.kafka.state.block_catalog import BLOCKS_PER_TRANSACTION, BlockChanges
 from bodl.kafka.state.progress import Progress, SnapshotRef, encode_progress
 from bodl.kafka.state.state_topic import block_key, chunk_key, progress_key, split_chunks
 from bodl.kafka.state.sweep import block_keys
 from bodl.kafka.topics.layout import Layout
+from bodl.kafka.topics.old_timestamps import with_lasting_timestamps
 from bodl.read.records import Outgoing, Outputs
 
 _BLOCK_BYTES_AT_ONCE = 16 << 20  # More than this goes ahead, in transactions of its own.
@@ -61,10 +64,18 @@ class CommitFailed(Exception):
 class Transactions:
     """One thread at a time."""
 
-    def __init__(self, connection: Connection, layout: Layout, owner: str, clock: Clock) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        layout: Layout,
+        owner: str,
+        clock: Clock,
+        timestamp: OutputTimestamp = "input",
+        in_force: SettingsInForce | None = None,
+    ) -> None:
         self.layout = layout
         self.owner = owner  # The instance id.
-        self.stamps_outputs = False  # With the present time, in place of their input's.
+        self._timestamp, self._in_force = timestamp, in_force
         self._reports = DeliveryReports(layout.names)
         self._reported_commits_left = 0
         self._connection = connection
@@ -120,7 +131,7 @@ class Transactions:
         The `retired` models' progress records are deleted, with their unused keys.
         """
         try:
-            checkpoints = self._with_blocks_ahead(checkpoints)
+            checkpoints = self._with_blocks_ahead(list(map(self._stamped, checkpoints)))
             records = self._send_records(checkpoints, retired)
             if not self._trusted:
                 # It may now wait in vain for a former coordinator. Nothing is committed yet, so a
@@ -159,6 +170,16 @@ class Transactions:
             self._producer.purge(blocking=False)
             _poll_errors(self._producer)
         self._producer, self._trusted = None, False
+
+    def _stamped(self, checkpoint: Checkpoint) -> Checkpoint:
+        """No task's result depends on what is added here."""
+        progress, outputs = checkpoint.progress, checkpoint.outputs
+        if self._in_force:
+            progress = replace(progress, settings=self._in_force.settings)
+        if self._timestamp == "auto":
+            now_ms = self._clock.unix_ms()
+            outputs = [with_lasting_timestamps(it, self.layout, now_ms) for it in outputs]
+        return checkpoint._replace(progress=progress, outputs=outputs)
 
     def _with_blocks_ahead(self, checkpoints: Sequence[Checkpoint]) -> Sequence[Checkpoint]:
         """Commit the new blocks first if they are many. Nothing refers to them yet."""
@@ -221,7 +242,7 @@ class Transactions:
             count = self.layout.topics[topic].partitions
             for outputs in checkpoint.outputs:
                 outgoing = outputs[kind]
-                if self.stamps_outputs:  # The client reads 0 as the present.
+                if self._timestamp == "now":  # The client reads 0 as the present.
                     outgoing = outgoing._replace(timestamps=[0] * len(outgoing.values))
                 _send(producer, topic, count, checkpoint.progress.model, outgoing)
 

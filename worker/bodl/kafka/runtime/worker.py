@@ -24,7 +24,6 @@ from bodl.kafka.runtime.loop import Loop
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.runtime.roll_call import RollCall
 from bodl.kafka.runtime.settings_watch import watching_settings
-from bodl.kafka.runtime.stamps import StampingTransactions
 from bodl.kafka.runtime.stats import WorkerReport
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import WorkerSettings
@@ -98,10 +97,10 @@ class Worker:
                 check_model_count(progress, layout)
 
         def open_transactions() -> Transactions:
-            transactions = StampingTransactions(connection, prepared.result(), instance_id, clock)
-            transactions.in_force = self.in_force
-            transactions.renews_old_timestamps = settings.output_timestamp == "auto"
-            transactions.stamps_outputs = settings.output_timestamp == "now"
+            layout, timestamp = prepared.result(), settings.output_timestamp
+            transactions = Transactions(
+                connection, layout, instance_id, clock, timestamp, self.in_force
+            )
             stack.callback(transactions.close)
             transactions.open(self._retry)
             return transactions
