@@ -36,6 +36,12 @@ def output_config(inputs: Sequence[Mapping[str, str]]) -> Config:
     return config
 
 
+def durability(events: Mapping[str, str], replicas: int) -> Config:
+    """What a commit writes must outlive the loss of a broker whenever its input does."""
+    key = "min.insync.replicas"
+    return {key: str(min(int(events[key]), replicas))} if key in events else {}
+
+
 def retention_ms(config: Mapping[str, str]) -> float:
     """How old a timestamp from the producer may get before its record is deleted."""
     kept_ms = int(config.get("retention.ms") or -1)

@@ -252,7 +252,10 @@ class TopicManager:
             raise TopicError(f"Topics are missing, and --no-manage-topics is set. {advice}.")
         inputs = [self._configs(name, retry, defaults=False) for name in self._names.inputs]
         of_outputs, state = configs.output_config(inputs), self._names.state
-        wanted = {it: configs.STATE_CONFIG if it == state else of_outputs for it in missing}
+        durable = configs.durability(inputs[0], events.replicas)
+        wanted = {
+            n: (configs.STATE_CONFIG if n == state else of_outputs) | durable for n in missing
+        }
 
         def attempt() -> bool | None:
             topics = [NewTopic(n, missing[n], events.replicas, config=wanted[n]) for n in wanted]
