@@ -174,6 +174,7 @@ def test_a_file_saved_on_windows_reads_the_same(settings, encoding):
         ({"env": {"BODL_CONFIG": "absent.toml"}}, "Cannot read absent.toml"),
         ({"env": {"BODL_PRESSET": "paper"}}, "Did you mean BODL_PRESET?"),
         ({"env": {"BODL_BOOTSTRAP_SERVERS": "a"}}, "Did you mean BODL_BOOTSTRAP?"),
+        ({"env": {"BODL_TOKENS": "a"}}, "Did you mean BODL_TOKEN?"),
         ({"env": {"BODL_SEED": "x"}}, "comes from BODL_SEED"),
         ({"env": {"BODL_FROZEN": "perhaps"}}, "comes from BODL_FROZEN"),
         ({"env": {"BODL_PRESET": "best"}}, "no preset 'best'"),
@@ -191,11 +192,6 @@ def test_foreign_variables_do_not_stop_a_command(settings):
     env = {"BODL_SERVICE_HOST": "a", "BODL_WORKER_PORT_9464_TCP": "a", "BODL_ZEBRA": "1"}
     [line] = settings(env=env)["log"].splitlines()
     assert json.loads(line)["variable"] == "BODL_ZEBRA"
-
-
-@pytest.mark.parametrize(("name", "nearest"), [("MODEL", "MODELS"), ("TOKENS", "TOKEN")])
-def test_a_later_option_does_not_make_a_variable_fatal(settings, name, nearest):
-    assert f"Did you mean BODL_{nearest}?" in settings(env={f"BODL_{name}": "a"})["log"]
 
 
 @pytest.mark.parametrize("command", ["evaluate", "replay", "demo"])

@@ -83,9 +83,8 @@ def _start(
     ] = "auto",
 ) -> None:
     logs.configure(log_level, log_format)
-    strangers = config.check_variables(catalogue(context.find_root().command), os.environ)
-    for name, hint in strangers.items():
-        log.warning(f"This variable means nothing to bodl{hint}", variable=name)
+    for name in config.check_variables(catalogue(context.find_root().command), os.environ):
+        log.warning("This variable means nothing to bodl", variable=name)
 
 
 def _as_command(function: Callable[..., Any], call: Caller) -> Callable[..., None]:

@@ -23,21 +23,6 @@ CommandPath = tuple[str, ...]
 OTHER_VARIABLES = ("BODL_CACHE_DIR", "BODL_DATA_DIR", "BODL_TEST_BOOTSTRAP")
 PROPERTY_OPTION = "kafka_property"  # The one option whose sources add up.
 PROPERTY_PREFIX = "BODL_X_"
-# Those of release 0.1.0, whose misspellings are errors. Add none: a program may have a variable of
-# its own that resembles a later option, as BODL_MODEL does, and an upgrade must not stop it.
-_GUARDED = """
-    ACCEPT_PARTITIONS ALERTS_TOPIC APP AS_PUBLISHED AVRO_SCHEMA BEFORE BOOTSTRAP CACHE_DIR
-    CLASS_WEIGHT COMMIT_INTERVAL_MS CONFIG DATA_DIR DEAD_LETTERS_TOPIC DECIMAL_MARK DEMO_BOOTSTRAP
-    DEVICE DIR DURATION_S ENGINE EVENTS_TOPIC FEATURES FORMAT FROM_BEGINNING FROZEN GROUP HEADER
-    ID_FIELD IGNORE INIT INPUT INSTANCE_ID JARS JSON KAFKA_CONFIG KAFKA_PROPERTY KEEP_MODEL
-    LABELS_TOPIC LABEL_DELAY LABEL_FIELD LABEL_TIMEOUT_S LEARNING_RATE LIMIT LOG_FORMAT LOG_LEVEL
-    MANAGE_TOPICS MAX_CLASSES MAX_DEPTH MAX_FEATURES MAX_INPUTS MAX_PENDING MAX_PENDING_BYTES
-    MAX_RECORD_BYTES METRICS_HOST METRICS_PORT NUMERIC ON_GAP OUTPUT_FORMAT PARTITION PARTITIONS
-    PORT PREDICTIONS_TOPIC PRESET RATE REGISTRY_ID_IN_HEADER REGISTRY_PROPERTY REGISTRY_URL REPORT
-    SAVE SEED SHUFFLE SNAPSHOT SNAPSHOTS_KEPT SNAPSHOT_INTERVAL_S SNAPSHOT_SPACING_S STATE_TOPIC
-    STOP_AT_END TEST_BOOTSTRAP THRESHOLD TO UNLABELLED WEBHOOK WEBHOOK_ATTEMPTS WEBHOOK_FORMAT
-    WEBHOOK_HEADER YES
-"""
 _KUBERNETES_LINK = re.compile(r"\w*_SERVICE_(HOST|PORT\w*)=|\w*_PORT_\d+_|\w*_PORT=(tcp|udp)://")
 
 
@@ -91,21 +76,20 @@ def gather(
     return found
 
 
-def check_variables(catalogue: Catalogue, environment: Mapping[str, str]) -> dict[str, str]:
-    """Refuse a misspelt BODL_* variable. Return the other unknown ones, each with a hint or ""."""
+def check_variables(catalogue: Catalogue, environment: Mapping[str, str]) -> list[str]:
+    """Refuse a misspelt BODL_* variable. Return the other unknown ones."""
     known = {setting.variable for settings in catalogue.values() for setting in settings}
     suffixes = {name.removeprefix("BODL_") for name in (*known, *OTHER_VARIABLES)}
-    strangers = {}
+    strangers = []
     for name, value in sorted(environment.items()):
         suffix = name.removeprefix("BODL_")
         if suffix == name or suffix in suffixes or name.startswith(PROPERTY_PREFIX):
             continue
         if _KUBERNETES_LINK.match(f"{name}={value}"):
             continue
-        nearest = _nearest(suffix.upper(), suffixes, 0.75)
-        strangers[name] = f". Did you mean BODL_{nearest}?" if nearest else ""
-        if _nearest(suffix.upper(), _GUARDED.split(), 0.75):
-            raise SettingsError(f"There is no variable {name}{strangers[name]}")
+        if nearest := _nearest(suffix.upper(), suffixes, 0.75):
+            raise SettingsError(f"There is no variable {name}. Did you mean BODL_{nearest}?")
+        strangers.append(name)
     return strangers
 
 
