@@ -71,5 +71,5 @@ def test_the_table_of_thresholds_is_exact():
     for row in scores.thresholds(1):
         flagged = positive.astype(float) >= row.threshold
         assert row[1:4] == (flagged.sum(), labels[flagged].sum(), labels[~flagged].sum())
-    assert scores.rates(1).calibration_ratio == pytest.approx(positive.sum() / labels.sum())
+    assert scores.by_class()[1].calibration_ratio == pytest.approx(positive.sum() / labels.sum())
     assert all(abs(one.confidence - one.accuracy) < 0.1 for one in scores.class_calibration(1))

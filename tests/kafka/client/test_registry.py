@@ -25,6 +25,7 @@ from bodl.kafka.client.registry import Registry, RegistrySettings
 from bodl.kafka.topics.names import TopicNames
 from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.read.merge import merge
+from bodl.read.records import concatenated
 from bodl_schemas import EVENT, LABEL, PREDICTION, decode_explanation, decode_prediction
 from bodl_schemas.framing import SCHEMA_ID_HEADER, registry_prefix
 from harness.processes import eventually
@@ -118,7 +119,7 @@ def test_a_schema_may_evolve_in_mid_stream(server, open_registry, in_header):
     first = serialized(server, payment_schema(), [old], in_header)
     second = serialized(server, payment_schema(country="string"), [new], in_header)
     before = server.requests
-    assert read(open_registry(), first.followed_by(second).followed_by(first), **MAPPING) == [
+    assert read(open_registry(), concatenated([first, second, first]), **MAPPING) == [
         ("1", {"amount": 2.5}, None),
         ("2", {"amount": 3.0, "country": "PT"}, "true"),
         ("1", {"amount": 2.5}, None),
@@ -152,13 +153,13 @@ def test_our_own_schemas_come_through_a_registry_too(server, open_registry, in_h
     """They give what single-object records give, and as quickly."""
     events = learnable(20)
     framed = serialized(server, EVENT.text, events, in_header)
-    framed = framed.followed_by(serialized(server, LABEL.text, [events[0]], in_header))
+    framed = concatenated([framed, serialized(server, LABEL.text, [events[0]], in_header)])
     plain = messages([*events, {"id": "0", "label": events[0]["label"]}])
     task, twin = new_task(open_registry()), new_task()
     task.process(framed)
     monkeypatch.setattr(task.reader._wire, "read", None)
     task.process(framed)
-    twin.process(plain.followed_by(plain))
+    twin.process(concatenated([plain, plain]))
     assert (task.digest, task.counters) == (twin.digest, twin.counters)
 
 
@@ -220,7 +221,7 @@ def test_an_outage_rejects_no_record(server, open_registry, failure):
     """The task is unchanged, and the same call succeeds once the registry is back."""
     task = new_task(open_registry(), **MAPPING)
     task.process(messages([{"amount": 1}]))
-    records, before = messages([{"amount": 2}]).followed_by(payments(server, 5)), saved(task)
+    records, before = concatenated([messages([{"amount": 2}]), payments(server, 5)]), saved(task)
     server.failure = failure
     with pytest.raises(RegistryUnavailable):
         task.process(records)

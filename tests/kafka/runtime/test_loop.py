@@ -82,7 +82,7 @@ class App:
         """Ends in the poll that is made while a large batch is being learned."""
         for offset, value in zip(offsets, events(len(offsets)), strict=True):
             self.consumer.deliver(EVENTS, partition, offset, value)
-        while not self._loop._batch_thread.is_busy:
+        while self._loop._batch_thread._job is None:
             assert self.consumer.messages
             yield
 

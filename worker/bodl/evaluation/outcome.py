@@ -112,7 +112,6 @@ class Evaluation:
         recall = fmean(score.recall for score in each)
         positive, is_rare = self.positive_class()
         own, thresholds = classes[positive], scores.thresholds(self.class_names[positive])
-        rates = {name: scores.rates(self.class_names[name])._asdict() for name in classes}
         return {
             "rows": self.rows,
             "scored": scores.scored,
@@ -123,7 +122,8 @@ class Evaluation:
             "average_precision": own.pr_auc,
             "precision": own.precision,
             "recall": own.recall,
-            **rates[positive],
+            "flagged_share": own.flagged_share,
+            "calibration_ratio": own.calibration_ratio,
             "thresholds": [row._asdict() for row in thresholds],
             "live_quality": msgspec.structs.asdict(self.live_quality),
             "accuracy": scores.accuracy,
@@ -136,7 +136,7 @@ class Evaluation:
             "pr_auc": each[1].pr_auc if len(each) == 2 else fmean(one.pr_auc for one in each),
             "log_loss": scores.log_loss,
             "calibration_error": scores.calibration_error,
-            "classes": {name: score._asdict() | rates[name] for name, score in classes.items()},
+            "classes": {name: score._asdict() for name, score in classes.items()},
             "alert_count": self.counters["alerts"],
             "alerts": self.alerts,
             "learner_seconds": sum(task.core.learner_seconds for task in self.tasks),

@@ -24,9 +24,6 @@ class ClassScore(NamedTuple):
     recall: float
     f1: float
     pr_auc: float
-
-
-class ClassRates(NamedTuple):
     flagged_share: float
     calibration_ratio: float  # The sum of its probabilities over its rows. 1 is right.
 
@@ -116,14 +113,12 @@ class Scores:
                 right / support,
                 2 * right / (support + predicted),
                 average_precision(*self._ranks[index]),
+                predicted / self.scored,
+                float(self._expected[index] / support),
             )
             for index, (support, predicted, right) in enumerate(self._counts.tolist())
             if support
         }
-
-    def rates(self, index: int) -> ClassRates:
-        ratio = self._expected[index] / max(self._counts[index, 0], 1)
-        return ClassRates(int(self._counts[index, 1]) / self.scored, float(ratio))
 
     def thresholds(self, index: int) -> list[Threshold]:
         flagged, caught = self._from_the_top(index)[:, _rank_bins(THRESHOLDS)].tolist()

@@ -39,9 +39,6 @@ class Records(_Columns):
         """Of the keys and values."""
         return sum(map(len, filter(None, self.values))) + sum(map(len, filter(None, self.keys)))
 
-    def followed_by(self, later: "Records") -> "Records":
-        return concatenated([self, later])
-
     def all_headers(self) -> Sequence[Headers | None]:
         return [None] * len(self.offsets) if self.headers is None else self.headers
 

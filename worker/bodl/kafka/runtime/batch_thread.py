@@ -23,10 +23,6 @@ class BatchThread:
         self._job: Future[None] | None = None
         self._batch_s = 0.0
 
-    @property
-    def is_busy(self) -> bool:
-        return self._job is not None
-
     def run(self, journaled: JournaledTask, call: TaskInput, meanwhile: Callable[[], None]) -> None:
         """Process `call`. `meanwhile` must `wait` before it uses the task, except to read ahead."""
         is_learning: Future[bool] = Future()

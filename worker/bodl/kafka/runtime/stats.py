@@ -16,10 +16,9 @@ class Timings:
 
     count: int = 0
     total_s: float = 0.0
-    last_s: float = 0.0
 
     def plus(self, seconds: float) -> "Timings":
-        return Timings(self.count + 1, self.total_s + seconds, seconds)
+        return Timings(self.count + 1, self.total_s + seconds)
 
 
 @dataclass(frozen=True, kw_only=True)
