@@ -1,6 +1,8 @@
 """Benchmarks by name: from a local copy, else from the cache, else downloaded."""
 
+import gzip
 import os
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -11,7 +13,6 @@ from bodl_producers.datasets.download import OnDownload, fetch
 from bodl_producers.errors import SourceError, Warn
 from bodl_producers.events import ColumnsRead, table_events
 from bodl_producers.formats.file import File
-from bodl_producers.formats.idx import read_idx
 from bodl_producers.formats.rows import TextTable
 from bodl_producers.options import SourceOptions
 from bodl_schemas import Event
@@ -127,3 +128,13 @@ def _images(paths: list[Path], names: list[str]) -> TextTable:
         [numerals[b] for b in image + label] for image, label in zip(images, labels, strict=True)
     )
     return TextTable(names, enumerate(rows, 1))
+
+
+def read_idx(path: Path) -> Iterator[bytes]:
+    """Each item (an image or a label) of a gzipped IDX file of unsigned bytes."""
+    with gzip.open(path) as file:
+        dimensions = file.read(4)[3]
+        count, *shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
+        size = shape[0] * shape[1] if shape else 1
+        for _ in range(count):
+            yield file.read(size)

@@ -22,9 +22,9 @@ from bodl.kafka.runtime.batch_thread import BatchThread
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.runtime.membership import Member, PositionLost
-from bodl.kafka.runtime.stalls import Stalls
 from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.settings import WorkerSettings
+from bodl.kafka.state.progress import Position
 from bodl.kafka.state.sweep import Sweep
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import PartitionsAdded
@@ -36,6 +36,8 @@ _LINGER_S = 0.02  # The longest wait for a batch to fill.
 _BRIEF_S, _IDLE_S = 0.002, 0.1
 _REPORT_S = _LONGEST_TURN_S = 0.25
 _YIELD_S, _YIELD_UNTIL_S = 0.2, 10.0  # A restore that takes longer is probably waiting.
+_LONGEST_STEP_S = 10.0  # Time in which a model is not served, as in an outage, counts this much.
+
 
 log = structlog.get_logger()
 
@@ -329,3 +331,23 @@ class Loop:
                 for number in self._assigned or ()
             ),
         )
+
+
+class Stalls:
+    """A model's count goes on across the restores that follow failed commits."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Position, float, float]] = {}  # Committed, when, and stalled.
+
+    def observe(self, model: int, committed: Position, now: float, *, has_work: bool) -> None:
+        before, seen_at, stalled_s = self._seen.get(model, (None, now, 0.0))
+        is_stalled = has_work and committed == before
+        stalled_s = stalled_s + min(now - seen_at, _LONGEST_STEP_S) if is_stalled else 0.0
+        self._seen[model] = (committed, now, stalled_s)
+
+    def keep_only(self, models: list[int]) -> None:
+        self._seen = {model: it for model, it in self._seen.items() if model in models}
+
+    @property
+    def longest_s(self) -> float:
+        return max((stalled_s for _, _, stalled_s in self._seen.values()), default=0.0)
