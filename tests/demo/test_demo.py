@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import signal
+from random import Random
 
 import pytest
 from rich.console import Console
@@ -61,6 +62,24 @@ def test_it_shows_no_score_for_history_whose_labels_come_at_once(no_kafka):
     assert done.code == 0, done.err
     assert re.search(r"Predictions +500 in", done.out) and "--label-delay" in done.out
     assert not re.search(r"(?i)accuracy.*%", done.out)
+
+
+def test_labels_come_when_the_options_say_and_their_times_are_no_feature(bootstrap, tmp_path):
+    """Whether a row has a label's time tells its class, and nothing else does."""
+    chance, path = Random(0), tmp_path / "data.csv"
+    rows = ((1_700_000_000 + 60 * row, chance.random() < 0.5) for row in range(600))
+    lines = (f"{at},{chance.random()},{at + 90 if bad else ''},{int(bad)}" for at, bad in rows)
+    path.write_text("at,x,seen,label\n" + "\n".join(lines))
+    timing = ("--label-time-field", "seen", "--timeout-label", 0, "--label-timeout-s", 100)
+    done = bodl("demo", path, "--time-field", "at", *timing, "--bootstrap", bootstrap)
+    assert done.code == 0, done.err
+    assert 40 < float(re.search(r"Accuracy +([\d.]+)%", done.out)[1]) < 60
+
+
+def test_a_label_delay_gives_history_a_score(bootstrap):
+    kinds = ("--time-field", "time", "--entity", "terminal")
+    done = bodl("demo", "payments:rows=500", *kinds, "--label-delay", 50, "--bootstrap", bootstrap)
+    assert re.search(r"Accuracy +[\d.]+%", done.out), done.err
 
 
 def test_a_file_that_cannot_be_read_is_explained(bootstrap, tmp_path):

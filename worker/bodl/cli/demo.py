@@ -8,7 +8,9 @@ from rich.console import Console
 from typer import Argument, Option
 
 from bodl.cli.options import ConnectionOptions, ModelOptions
-from bodl.cli.source_options import SOURCE_HELP, ReadingOptions
+from bodl.cli.source_options import SOURCE_HELP, ReadingOptions, ScheduleOptions
+from bodl.cli.stream_options import JoinOptions
+from bodl.core.settings import StreamSettings
 from bodl.demo.scenario import (
     FRAUD_PARTITIONS,
     FRAUD_SOURCE,
@@ -17,6 +19,7 @@ from bodl.demo.scenario import (
     as_fraud_demo,
     next_steps,
 )
+from bodl.read.settings import FieldMapping
 from bodl_producers import open_source
 
 log = structlog.get_logger()
@@ -57,7 +60,9 @@ def demo(
     ] = None,
     connection: ConnectionOptions,
     reading: ReadingOptions,
+    schedule: ScheduleOptions,
     model: ModelOptions,
+    join: JoinOptions,
 ) -> None:
     """Watch a worker learn: a broker, a replay and an alert subscriber, all started for you."""
     from bodl.demo.board import Board
@@ -72,6 +77,8 @@ def demo(
         rate=rate,
         duration_s=duration_s,
         cluster=connection if bootstrap else None,
+        stream=StreamSettings(fields=FieldMapping(weight_field=reading.weight_field), join=join),
+        schedule=schedule,
     )
     board = Board(open_source(source or FRAUD_SOURCE, reading, warn=log.warning))
     if source is None:

@@ -48,7 +48,7 @@ class Show:
         self._board = board
         self._view = view
         self._settings = settings
-        is_at_once = not (settings.schedule.label_delay or settings.schedule.is_timed)
+        is_at_once = settings.schedule.label_delay is None and not settings.schedule.is_timed
         board.flatters_history = is_at_once and bool(settings.model.kinds.entities)
         app = f"bodl-demo-{secrets.token_hex(4)}"
         names = TopicNames.of(app, labels=f"{app}.labels" if settings.schedule.is_timed else None)

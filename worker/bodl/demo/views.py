@@ -205,7 +205,7 @@ def summary(board: Board) -> RenderableType:
         table.add_row("Flagged", f"{report.explanations:,} payments, each with its reasons")
         table.add_row("Lately", _on_fraud(board))
     elif board.flatters_history:
-        remedy = "with --entity it depends on when labels come: see bodl evaluate --label-delay"
+        remedy = "with --entity it depends on when labels come: give --label-delay"
         table.add_row("Accuracy", remedy)
     elif scored:
         accuracy = board.total("correct") / scored
