@@ -5,9 +5,13 @@ import itertools
 import time
 
 import pytest
+from confluent_kafka.admin import ConfigResource, ConfigSource, ResourceType
 
+from bodl.kafka.client.retry import Retry
+from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.topics import configs
 from bodl.kafka.topics.layout import Layout
+from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
 from bodl.kafka.topics.old_timestamps import with_lasting_timestamps
 from bodl.read.records import Outgoing, Outputs
@@ -30,6 +34,17 @@ def test_outputs_inherit_retention_whole_and_no_limit_that_they_would_break(rig)
         assert retention.items() <= config.items()
         assert int(config["max.message.bytes"]) > 1 << 20
         assert int(config["message.timestamp.before.max.ms"]) > 2**62
+
+
+def test_new_topics_need_as_many_replicas_in_sync_as_the_events(rig):
+    """One broker can have no more than one, so its default stands apart by not being set."""
+    rig.create(config={"min.insync.replicas": "2"})
+    TopicManager(rig.connection, rig.names, WorkerSettings()).prepare(Retry(60), wait=True)
+    for topic in (*rig.names.outputs, rig.names.state):
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        entry = rig.admin.describe_configs([resource])[resource].result()["min.insync.replicas"]
+        assert (entry.value, entry.source) == ("1", ConfigSource.DYNAMIC_TOPIC_CONFIG.value)
+    assert configs.durability({"min.insync.replicas": "2"}, 3) == {"min.insync.replicas": "2"}
 
 
 def test_outputs_take_what_the_labels_topic_allows():
