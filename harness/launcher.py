@@ -41,6 +41,7 @@ def wired_producer(tripwire, batch_log):
                     signal.raise_signal(tripwire.signal)
                 while tripwire.signal == HANG:
                     time.sleep(0.01)
+                recovery.log.info("past-tripwire")
 
         def begin_transaction(self):
             super().begin_transaction()

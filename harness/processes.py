@@ -109,6 +109,15 @@ class WorkerProcess:
 
         return eventually(seen, f"{count} of {event!r} in {self._log_path}", timeout_s)
 
+    def await_waiting(self, *texts):
+        """Until it has been kept waiting for something that one of these texts is part of."""
+
+        def is_waiting():
+            assert self.alive and not self.logged("serving"), f"It did not wait:\n{self.text}"
+            return any(t in it["waiting_for"] for it in self.logged("still waiting") for t in texts)
+
+        eventually(is_waiting, f"a wait for {texts} in {self._log_path}")
+
     def await_trip(self):
         eventually(lambda: not self.tripwire.armed, f"the tripwire; see {self._log_path}")
 

@@ -1,6 +1,5 @@
 """A worker that is killed or frozen at any point loses nothing and repeats nothing."""
 
-import time
 from dataclasses import replace
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
@@ -75,8 +74,7 @@ def test_a_successor_waits_for_a_frozen_owner_that_may_yet_commit(rig, step):
         assert frozen.key().endswith(b"/progress")
         successor = rig.spawn(name="0-first-in-line")
         successor.await_log("assigned")
-        time.sleep(0.5)
-        assert not successor.logged("serving")
+        successor.await_waiting(rig.names.state, "offsets to be settled")
         owner.signal(SIGCONT)
         successor.await_log("serving")
         owner.await_log("assigned", 2)
@@ -115,7 +113,7 @@ def test_a_call_that_the_client_never_answers_is_left_behind(rig):
         assert "sending the offsets" in worker.await_log("commit-failed")[0]["cause"]
         rig.await_end()
         worker.tripwire.release()
-        time.sleep(0.2)
+        worker.await_log("past-tripwire")
         worker.trip("after-offsets", HANG)
         worker.await_log("commit-failed", 2)
     rig.finish(worker)

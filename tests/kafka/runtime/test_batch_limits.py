@@ -12,6 +12,7 @@ from bodl.kafka.runtime import batch_limits
 from bodl.read.records import Outgoing, Outputs, Records
 from bodl.task import ModelTask
 from harness.cleanup import open_consumer
+from harness.processes import eventually
 
 
 @pytest.fixture
@@ -93,5 +94,4 @@ def test_one_fetch_unpacks_only_a_part_of_a_compressible_backlog(rig):
     with open_consumer(rig.connection.consumer_config(once)) as consumer:
         consumer.assign([TopicPartition(rig.names.events, 0, 0)])
         assert consumer.poll(30).offset() == 0
-        time.sleep(0.5)
-        assert 0 < len(consumer.consume(2000, 0)) < 600
+        assert len(eventually(lambda: consumer.consume(2000, 0), "the rest of the fetch")) < 600

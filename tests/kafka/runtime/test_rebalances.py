@@ -1,6 +1,6 @@
 """Partitions move between workers under load, and the outputs are those of one unbroken run."""
 
-import time
+import re
 from signal import SIGCONT, SIGSTOP
 
 import pytest
@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from harness.logs import logged
 from harness.processes import eventually
+from tests.helpers import get
 
 
 def holding(rig):
@@ -52,11 +53,16 @@ def test_a_rolling_restart_causes_no_exit_and_no_cascade(rig):
 def test_revoking_an_idle_partition_commits_the_busy_one_whole(rig):
     """Its held outputs go with their offsets, although no commit was due (KAFKA-18943)."""
     rig.create(2).feed(100).run()
-    a = rig.spawn("--commit-interval-ms", 60_000)
+    a = rig.spawn("--commit-interval-ms", 60_000, "--metrics-port", 0)
     a.await_log("serving", 2)
+
+    def learned():
+        page = get(a.await_log("Serving metrics")[0]["port"], "/metrics")[1]
+        return max(map(float, re.findall(r"bodl_model_step\{.*\} (.*)", page)), default=0)
+
     with rig.load(partitions=[0]):
         before = eventually(lambda: max(rig.committed()[rig.names.events][0] - 100, 0), "a commit")
-        time.sleep(0.5)
+        eventually(lambda: learned() > 100 + before, "outputs to be held")
         assert rig.committed()[rig.names.events] == [100 + before, 100]
         b = rig.spawn(name="b")
         b.await_log("serving")
@@ -120,9 +126,10 @@ def test_stop_at_end_waits_for_the_other_workers_partitions(rig):
     stuck = rig.spawn(slow_restore_s=60)
     stuck.await_log("assigned")
     finisher = rig.spawn("--stop-at-end", name="b")
-    finisher.await_log("serving")
-    time.sleep(0.7)
-    assert finisher.alive
+    [ours] = finisher.await_log("serving") and finisher.models
+    for _ in range(3):  # It reaches the end of its share each time, and yet goes on.
+        end = rig.feed(10, [ours]).offsets(rig.names.events)[ours]
+        eventually(lambda end=end: rig.committed()[rig.names.events][ours] == end, "a commit")
     stuck.stop()
     assert finisher.wait() == 0
     rig.assert_exactly_once()

@@ -77,11 +77,18 @@ def test_an_idle_worker_snapshots_what_is_left_and_then_writes_nothing(rig):
     rig.create(2).feed(100, [0])
     worker = rig.spawn("--snapshot-interval-s", 0.3)
     rig.await_end()
-    rig.feed(100, [0]).await_end()
-    eventually(lambda: rig.progress()[0].journal == ((200,),), "the timer's snapshot")
+
+    def snapshot_by_timer(model, end):
+        rig.feed(100, [model]).await_end()
+        eventually(lambda: rig.progress()[model].journal == ((end,),), "the timer's snapshot")
+
+    snapshot_by_timer(0, 200)
     ours = (*rig.names.outputs, rig.names.state)
+    idle = [rig.offsets(topic)[0] for topic in ours]
+    for end in (100, 200, 300):  # The other model's snapshots show that the timer has come round.
+        snapshot_by_timer(1, end)
     written = [rig.offsets(topic) for topic in ours]
-    time.sleep(1)
+    assert [ends[0] for ends in written] == idle
     worker.stop()
     rig.run()
     assert [rig.offsets(topic) for topic in ours] == written

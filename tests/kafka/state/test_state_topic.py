@@ -25,8 +25,7 @@ def test_progress_behind_an_open_transaction_is_waited_for(rig):
     worker.stop()
     worker = rig.feed(200).spawn()
     worker.await_log("assigned")
-    time.sleep(0.5)
-    assert not worker.logged("serving")
+    worker.await_waiting(rig.names.state)
     zombie.abort_transaction(10)
     assert worker.await_log("serving")[0]["offset"] == 400
     rig.finish(worker)
