@@ -114,7 +114,7 @@ class WorkerProcess:
 
         def is_waiting():
             assert self.alive and not self.logged("serving"), f"It did not wait:\n{self.text}"
-            return any(t in it["waiting_for"] for it in self.logged("still waiting") for t in texts)
+            return any(t in it["waiting_for"] for it in self.logged("still-waiting") for t in texts)
 
         eventually(is_waiting, f"a wait for {texts} in {self._log_path}")
 

@@ -57,12 +57,13 @@ def test_revoking_an_idle_partition_commits_the_busy_one_whole(rig):
     a.await_log("serving", 2)
 
     def learned():
-        page = get(a.await_log("Serving metrics")[0]["port"], "/metrics")[1]
+        page = get(re.search(r'"port": (\d+)', a.text)[1], "/metrics")[1]
         return max(map(float, re.findall(r"bodl_model_step\{.*\} (.*)", page)), default=0)
 
     with rig.load(partitions=[0]):
         before = eventually(lambda: max(rig.committed()[rig.names.events][0] - 100, 0), "a commit")
-        eventually(lambda: learned() > 100 + before, "outputs to be held")
+        step = rig.progress()[0].model_step
+        eventually(lambda: learned() > step, "outputs to be held")
         assert rig.committed()[rig.names.events] == [100 + before, 100]
         b = rig.spawn(name="b")
         b.await_log("serving")

@@ -107,6 +107,12 @@ class Retry:
                     "Check the cluster's health, and try again."
                 )
             if waited_s > report_at_s:
-                log.warning("still waiting", waiting_for=what, seconds=round(waited_s), **cause)
+                log.warning(
+                    "still waiting",
+                    problem="still-waiting",
+                    waiting_for=what,
+                    seconds=round(waited_s),
+                    **cause,
+                )
                 report_at_s = waited_s + _REPORT_EVERY_S
         raise Cancelled
