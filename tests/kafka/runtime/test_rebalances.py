@@ -60,14 +60,13 @@ def test_revoking_an_idle_partition_commits_the_busy_one_whole(rig):
         page = get(re.search(r'"port": (\d+)', a.text)[1], "/metrics")[1]
         return max(map(float, re.findall(r"bodl_model_step\{.*\} (.*)", page)), default=0)
 
+    step = rig.progress()[0].model_step
     with rig.load(partitions=[0]):
-        before = eventually(lambda: max(rig.committed()[rig.names.events][0] - 100, 0), "a commit")
-        step = rig.progress()[0].model_step
         eventually(lambda: learned() > step, "outputs to be held")
-        assert rig.committed()[rig.names.events] == [100 + before, 100]
+        assert rig.committed()[rig.names.events] == [100, 100]
         b = rig.spawn(name="b")
         b.await_log("serving")
-        assert rig.committed()[rig.names.events][0] > 100 + before
+        assert rig.committed()[rig.names.events][0] > 100
     a.stop()
     rig.finish(b)
 
