@@ -51,7 +51,8 @@ class Show:
         is_at_once = settings.schedule.label_delay is None and not settings.schedule.is_timed
         board.flatters_history = is_at_once and bool(settings.model.kinds.entities)
         app = f"bodl-demo-{secrets.token_hex(4)}"
-        names = TopicNames.of(app, labels=f"{app}.labels" if settings.schedule.is_timed else None)
+        # A source's labels share its topic, which keeps their order however fast its time runs.
+        names = TopicNames.of(app, labels=f"{app}.labels" if board.story else None)
         self._names = replace(names, explains=bool(settings.stream.answers.explain))
         self._stop = threading.Event()
         self._failure: BaseException | None = None
