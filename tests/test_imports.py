@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "bodl.write": {*BELOW_CORE, "bodl.core"},
     "bodl.task": BELOW_TASK,
     "bodl.administration": {*BELOW_TASK, "bodl.task"},
-    "bodl.library": {"bodl", "bodl.native", "bodl.read"},
+    "bodl.library": {"bodl", "bodl.native", "bodl.read", "bodl_producers"},
     "bodl.model": {*BELOW_CORE, "bodl.core", "bodl.library"},
     "bodl.broker": {"bodl"},
     "bodl.kafka": BELOW_KAFKA,

@@ -17,6 +17,7 @@ from bodl_producers.cells.reading import Reading
 from bodl_producers.cells.values import composed
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.connect import without_envelopes
+from bodl_producers.formats.records import selected, without_wrappers
 from bodl_producers.formats.rows import Chunk, Objects, Record, TextTable, Unreadable
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.columns import Columns
@@ -25,6 +26,7 @@ from bodl_producers.profile.file_roles import (
     find_roles,
     given_roles,
     is_guess,
+    is_named,
     mention_guess,
 )
 from bodl_producers.profile.first_rows import take_sample
@@ -44,11 +46,19 @@ class ColumnsRead:
     def __init__(self) -> None:
         self.columns: dict[str, Column] = {}
         self.is_table = False
+        self.codes: set[str] = set()  # Typed columns whose numbers are categories.
+        self.skipped_rows = 0  # By --where.
+
+    def skip(self) -> None:
+        self.skipped_rows += 1
 
     def readings(self) -> dict[str, Reading]:
         found = {name: column.reading() for name, column in self.columns.items()}
         return {
-            name: reading._replace(spells_numbers=self.is_table and reading.kind == "categories")
+            name: reading._replace(
+                spells_numbers=(self.is_table or name in self.codes)
+                and reading.kind == "categories"
+            )
             for name, reading in found.items()
         }
 
@@ -74,7 +84,7 @@ def table_events(
     cells_of = list(zip(*(cells for _, cells in sample), strict=True))
     kinds = Columns({name: cells_of[at] for name, at in places.items()}, options, warn)
     columns = [kinds.column(name, table.declared.get(names[at])) for name, at in places.items()]
-    read.columns, read.is_table = dict(zip(features, columns, strict=True)), True
+    read.columns = dict(zip(features, columns, strict=True))
     quick = [column.quick for column in columns]
     is_number = [isinstance(column, Numbers) for column in columns]
     labels = None
@@ -135,7 +145,8 @@ def table_events(
 def object_events(
     objects: Objects, options: SourceOptions, warn: Warn, read: ColumnsRead
 ) -> Iterator[Event]:
-    objects = without_envelopes(objects, warn)
+    objects = without_wrappers(without_envelopes(objects, warn), options)
+    objects = selected(objects, options, read.skip)
     unit, given = objects.unit, given_roles(options)
 
     sample = take_sample(objects.rows, _size)
@@ -155,8 +166,9 @@ def object_events(
     else:
         has_ids = options.id_field is not None or "id" in paths
         is_awaited = options.label_field == "label" and (has_ids or has_events)
-    if is_awaited and "label" not in map(folded, paths):
-        paths.append("label")
+    label_field = options.label_field or "label"
+    if (is_awaited or options.labels) and folded(label_field) not in map(folded, paths):
+        paths.append(label_field)
     roles = find_roles(paths, options)
 
     def split(record: dict[str, Any]) -> tuple[Any, dict[str, Any] | None, Any]:
@@ -174,7 +186,9 @@ def object_events(
             # A typed number shows that its column is numeric, and nothing of its decimal mark.
             cells_of[name].append(_whole(value) if type(value) in (int, float) else _text(value))
     kinds = Columns(cells_of, options, warn)
-    columns = {name: kinds.column(name) for name in cells_of}
+    quantities = (*options.numeric, *options.times)
+    read.codes = {name for name in objects.codes if not is_named(quantities, name)}
+    columns = {it: kinds.column(it, "category" if it in read.codes else None) for it in cells_of}
     if len(columns) <= _MOST_READINGS:  # Else only those that turn out to hold text.
         read.columns |= columns
     late_column = lru_cache(maxsize=1 << 16)(kinds.column)
@@ -217,12 +231,16 @@ def object_events(
                     read.columns[name] = column
             elif type(column) is Dates and type(value) in (int, float):
                 value = column.read_number(value)
-            elif type(column) is Text:
+            elif type(column) is Text or name in read.codes:
                 value = _exact_text(value) or None
             features[column.name] = finite(value) if type(value) in (int, float) else value
         label = labels.read(_text(label), unit, number) if labels else None
-        # An id and a label alone are a late label, as on the events topic.
-        is_late_label = found is None and label is not None and identifier is not None
+        # An id and a label, alone or with a time, are a late label, as on the events topic.
+        is_time_alone = len(columns) > 1 and len(features) == 1 and ENVELOPE not in record
+        is_time_alone = is_time_alone and is_named([options.time_field or "."], *features)
+        is_late_label = (
+            (found is None or is_time_alone) and label is not None and identifier is not None
+        )
         yield {
             "id": (_exact_text(identifier) or f"row-{count}") if roles.id_field else str(count),
             "features": None if is_late_label else features,

@@ -4,16 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bodl_producers.errors import SourceError
+from bodl_schemas.layout import InputLayout
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
     label_field: str | None = None  # None takes `label`, `class` or `target`, else the last.
     id_field: str | None = None  # None takes `id`, else the row number.
+    label_id_field: str | None = None  # A row with a label and a value here labels that event.
+    label_value: str | None = None  # The class of every such row.
+    where: tuple[str, ...] = ()  # PATH=VALUE. Other rows are no events.
     features: tuple[str, ...] = ()  # Names or patterns. Empty takes all other columns.
     ignore: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()  # Columns whose digits are numbers even with a leading zero.
     as_text: tuple[str, ...] = ()  # Features left as exact text: no digit is lost, none is a date.
+    codes: tuple[str, ...] = ()  # Those of them in which an array is a set.
     time_field: str | None = None  # It is a feature, whatever `features` says. So are `as_text`.
     label_time_field: str | None = None  # Read likewise, for a replay to take out again.
     weight_field: str | None = None  # Read likewise, for the worker to take out again.
@@ -35,6 +40,22 @@ class SourceOptions:
     data_dir: Path | None = None  # Local copies of benchmarks. None takes `BODL_DATA_DIR`.
 
     @property
+    def events(self) -> InputLayout:
+        return InputLayout(where=self.where, ignore=self.ignore)
+
+    @property
+    def labels(self) -> InputLayout | None:
+        """None where a label names its event as the event names itself."""
+        if self.label_id_field is None:
+            return None
+        return InputLayout(
+            id_field=self.label_id_field,
+            label_field=self.label_field or "label",
+            label_value=self.label_value,
+            ignore=self.ignore,
+        )
+
+    @property
     def wanted(self) -> tuple[str, ...]:
         return (*self.as_text, *self.times, *filter(None, [self.weight_field]))
 
@@ -53,5 +74,9 @@ class SourceOptions:
             raise SourceError(
                 f"There is no encoding {self.encoding!r}. Give one such as utf-8 or cp1251."
             ) from None
+        try:
+            _ = self.events.conditions
+        except ValueError as error:
+            raise SourceError(str(error)) from None
         if self.unlabelled and self.label_field is not None:
             raise SourceError("--unlabelled and --label-field contradict each other. Drop one.")

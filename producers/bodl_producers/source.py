@@ -36,6 +36,11 @@ class Source:
         self.rows_read = 0
         self.change_points: Sequence[int] = ()  # Known only for a generator in its own order.
         self._options = options
+        if options.label_value is not None and options.label_id_field is None:
+            raise SourceError(
+                "--label-value is the class of the rows that are labels, and nothing tells those "
+                "from events. Name the column in which they name an event with --label-id-field."
+            )
         self._report = warn
         self._warnings = 0
         self._seed = options.shuffle
@@ -50,6 +55,11 @@ class Source:
     def readings(self) -> dict[str, Reading]:
         """How each feature's column has been read, by its name."""
         return self._columns_read.readings()
+
+    @property
+    def skipped_rows(self) -> int:
+        """Those that `where` has passed over so far."""
+        return self._columns_read.skipped_rows
 
     def share_done(self) -> float | None:
         """How far the iteration has come, from 0 to 1, if that can be known."""
@@ -130,6 +140,8 @@ def _narrowed(events: Iterator[Event], options: SourceOptions) -> Iterator[Event
         raise SourceError(
             "a generator's label and id are fixed. Drop --label-field and --id-field."
         )
+    if options.where or options.labels:
+        raise SourceError("a generator's rows are all events. Drop --where and --label-id-field.")
     if not (options.features or options.ignore or options.unlabelled):
         yield from events
     roles = None

@@ -3,8 +3,10 @@
 import math
 import numbers
 import re
+from collections.abc import Iterable
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+_TRUTHS = {"0": False, "false": False, "1": True, "true": True}
 
 
 def canonical_class(label: object) -> str:
@@ -32,3 +34,17 @@ def canonical_class(label: object) -> str:
 def canonical_id(identifier: object) -> str:
     """Text as it is, and a number as `canonical_class` spells it, so that 7 joins with "7"."""
     return identifier if isinstance(identifier, str) else canonical_class(identifier)
+
+
+class BooleanSpellings:
+    """`1`, `true` and `True` are one class, under the spelling that came first. So for `0`."""
+
+    def __init__(self, classes: Iterable[str | None] = ()) -> None:
+        self.names: dict[bool, str] = {}
+        for name in classes:
+            self.of(name)
+
+    def of(self, name: str | None) -> str | None:
+        if name is None or (truth := _TRUTHS.get(name.lower())) is None:
+            return name
+        return self.names.setdefault(truth, name)

@@ -8,6 +8,7 @@ from bodl_schemas.decimals import (
     decimal_in_json,
     variable_scale_in_json,
 )
+from bodl_schemas.times import Ticks
 
 SCHEMA, PAYLOAD = "schema", "payload"
 FIELDS = {SCHEMA, PAYLOAD}
@@ -25,14 +26,16 @@ def is_envelope(record: Any) -> bool:
 
 
 def payload_of(envelope: dict[str, Any]) -> Any:
-    """The payload, with its decimals as numbers. Raises BadDecimal."""
+    """The payload, with its decimals as numbers and its times' units. Raises BadDecimal."""
     return _with_numbers(envelope[PAYLOAD], envelope["schema"])
 
 
 def _with_numbers(value: Any, schema: Any) -> Any:
-    if not isinstance(value, str | dict | list) or not isinstance(schema, dict):
+    if not isinstance(value, int | str | dict | list) or not isinstance(schema, dict):
         return value
     name = schema.get("name")
+    if isinstance(value, int):
+        return Ticks.of(value, name)
     if name == CONNECT_DECIMAL:
         parameters = schema.get("parameters")
         return decimal_in_json(value, parameters.get("scale") if type(parameters) is dict else None)

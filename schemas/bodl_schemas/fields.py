@@ -7,10 +7,13 @@ import functools
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
 from bodl_schemas.rejection import Rejection, RejectionCause
+from bodl_schemas.shapes import MOST_LAYERS, UNAVAILABLE, Place, is_unavailable, opened
+from bodl_schemas.times import Ticks
 
 ENVELOPE = "features"  # Our own events keep their features in this field.
 INSIDE = ENVELOPE + "."
@@ -21,7 +24,6 @@ WORDS: dict[str, bool | None] = {"true": True, "false": False} | dict.fromkeys(
     r",?,n/a,n.a.,nan,null,<na>,\n,#n/a,#div/0!,#value!,#ref!,#name?,#num!,#null!".split(",")  # noqa: SIM905
 )
 
-_NESTED = (dict, list)
 OUR_FIELDS = frozenset({"id", ENVELOPE, "label"})
 ROW_INDEX = ("", "unnamed:_0")  # What pandas and R call the row numbers that they write.
 MAX_PATH_LENGTH = 1024  # Unbounded, one long parent would be copied for each child.
@@ -68,6 +70,10 @@ class FieldRoles:
     features: Sequence[str]
     ignore: Sequence[str]
     wanted: Sequence[str] = ()  # Those with a kind, which are features whatever else is chosen.
+    time_field: str | None = None  # These two are among the wanted.
+    codes: Sequence[str] = ()
+    mentioned: Sequence[str] = ()  # The paths in any other options.
+    verbatim: bool = False  # No value stands for another, as in format version 2.
     max_depth: int
     max_features: int
     max_path_length: int = MAX_PATH_LENGTH
@@ -89,6 +95,7 @@ class FieldRoles:
             enveloped: functools.lru_cache(1 << 15)(functools.partial(self._find_role, enveloped))
             for enveloped in (False, True)
         }
+        self.place_of = functools.lru_cache(1 << 15)(self._find_place)
 
     def flatten(self, record: Mapping[Any, Any]) -> dict[str, Any]:
         """The record's values by path. Raises Rejection."""
@@ -98,9 +105,11 @@ class FieldRoles:
             leaves.pop(ENVELOPE, None)  # A label alone has no features, not one that is null.
         return leaves
 
-    def split(self, record: Mapping[Any, Any]) -> tuple[Any, dict[str, Any] | None, Any]:
+    def split(
+        self, record: Mapping[Any, Any], leaves: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any] | None, Any]:
         """The id, the features (None if no field is one) and the label. Raises Rejection."""
-        leaves = self.flatten(record)
+        leaves = self.flatten(record) if leaves is None else dict(leaves)
         enveloped = ENVELOPE in record and not self.chooses_fields and self.is_ours(record)
         if enveloped and ENVELOPE in leaves:
             raise Rejection(
@@ -189,13 +198,54 @@ class FieldRoles:
                     RejectionCause.TOO_LARGE,
                     f"A field's path is over {MAX_PATH_LENGTH} characters long. Shorten it.",
                 )
-            if type(value) in SCALARS:
+            kind = type(value)
+            if kind in SCALARS and not (
+                kind is str and (value[:1] in "{[" or value in UNAVAILABLE)
+            ):
                 leaves[path] = value
-            elif isinstance(value, dict | list) or type(value := self.convert(value)) in _NESTED:
+            elif isinstance(value := self._plain(value, self.place_of(path)), dict | list):
                 room = self._flatten(value, path + ".", depth + 1, leaves, room)
             else:
                 leaves[path] = value
         return room
+
+    def _plain(self, value: Any, place: Place | None) -> Any:
+        is_time = place is not None and place.is_time
+        for _ in range(MOST_LAYERS):
+            if isinstance(value, Ticks):
+                return value.as_text() if is_time else int(value)
+            if is_time and isinstance(value, datetime) and value.tzinfo:
+                return value.isoformat()  # Its offset gives the local hour.
+            if type(value) not in SCALARS and not isinstance(value, dict | list):
+                value = self.convert(value)
+            if is_unavailable(value):
+                return None
+            if place is None or (inner := opened(value, place)) is value:
+                break
+            value = inner
+        return value
+
+    def _find_place(self, path: str) -> Place | None:
+        """None where a value is taken as it stands."""
+        name, named = path.removeprefix(INSIDE), [*filter(None, (self.label_field, self.id_field))]
+        spellings = {folded(it) for it in (path, name, INSIDE + name)}
+        used = [*map(folded, (*named, *self.wanted, *self.mentioned))]
+        inner = frozenset(
+            option.removeprefix(start + ".").partition(".")[0]
+            for option in (*used, *map(folded, (*self.features, *self.ignore)))
+            for start in spellings
+            if option.startswith(start + ".")
+        )
+        is_ignored = matches(self.ignore, path, name) and not inner and spellings.isdisjoint(used)
+        if self.verbatim or self.literal or (is_ignored and not self.in_file):
+            return None
+        is_code, is_time = (
+            matches(self.codes, path, name),
+            folded(self.time_field or ".") in spellings,
+        )
+        is_whole = matches(self.wanted, path, name) and not (is_code or is_time)
+        is_whole |= path in ("id", "label") or not spellings.isdisjoint(map(folded, named))
+        return Place(inner, is_whole, is_code, is_time, is_container=path == ENVELOPE)
 
     def _is_too_long(self, path: str) -> bool:
         """A file's columns are sent inside `features`, which is no part of their names."""

@@ -19,15 +19,15 @@ def lines(*records):
 @pytest.mark.parametrize(
     ("record", "options", "features", "is_reported"),
     [
-        (TAGS, {}, {"price": 2, "0": "wifi"}, False),
+        (TAGS, {}, {"price": 2, "wifi": 1}, False),
         (TAGS, {"ignore": ("features",)}, {"price": 2}, False),
-        (TAGS, {"features": ("features",)}, {"0": "wifi"}, False),
+        (TAGS, {"features": ("features",)}, {"wifi": 1}, False),
         (TAGS | {"features": []}, {}, {"price": 2}, False),
         (TAGS | {"features": None}, {}, {"price": 2}, False),
         (TAGS | {"features": "wifi"}, {}, {"price": 2, "features": "wifi"}, False),
         (TAGS | {"features": [{"kg": 3}]}, {}, {"price": 2, "0.kg": 3}, False),
         (TAGS | {"features": [3, "a"]}, {}, {"0": 3, "1": "a"}, True),
-        ({"features": ["wifi"], "label": 1}, {}, {"0": "wifi"}, False),
+        ({"features": ["wifi"], "label": 1}, {}, {"wifi": 1}, False),
         (MAP, {}, {"w": 1}, True),
         (MAP, {"label_field": "label"}, {"w": 1}, True),
         (MAP, {"ignore": ("price",)}, {"w": 1}, False),

@@ -164,7 +164,7 @@ def test_times_as_text_get_a_warning():
 
 @pytest.mark.parametrize(
     ("key", "identifier"),
-    [(b"k-1", "k-1"), ((7).to_bytes(8), "0000000000000007"), (b"\xff", "ff"), (None, "")],
+    [(b"k-1", "k-1"), ((7).to_bytes(8), "7"), (b"\xff", "ff"), (None, "")],
 )
 def test_the_key_can_be_the_id(key, identifier):
     """A binary key is spelt in hexadecimal. A field called id still is no feature."""

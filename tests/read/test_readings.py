@@ -193,7 +193,7 @@ def test_a_model_of_version_2_reads_text_as_the_numbers_that_it_learned(tmp_path
 
 
 def test_a_field_of_version_2_that_has_had_digits_as_categories_keeps_them():
-    task = new_task()
+    task = new_task(readings=Readings(verbatim_values=True))
     values = [(5411, 1.5), ("5812", "unknown")] * 100
     answers(task, [{"code": code, "amount": amount, "label": "a"} for code, amount in values])
     version_2_readings.upgrade(sections := task.state())

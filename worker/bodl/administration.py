@@ -21,9 +21,10 @@ def adopt_model(
     core, before, deriver = task.core, task.learner, task.core.deriver
     learner = Learner.from_state(model_alone(sections), engine=before.engine, device=task.device)
     core.use_model(learner)
-    task.read_as_trained(sections)
     fits = before.settings.kinds == learner.settings.kinds
-    if fits and not with_history and deriver.history and deriver.history.entities:
+    keeps_history = fits and not with_history and deriver.history and deriver.history.entities
+    task.read_as_trained(sections, keeps_ids=bool(keeps_history or (fits and core.join.pending)))
+    if keeps_history and deriver.history:
         deriver.history.allow(learner.settings.max_entities)
         core.deriver = deriver
     else:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from dataclasses import replace
 from itertools import accumulate, zip_longest
 from numbers import Integral, Real
 from pathlib import Path
@@ -24,20 +25,21 @@ from bodl.learner.settings import ModelSettings
 from bodl.learner.steps import NONE, Results
 from bodl.learner.storage import PENDING_SECTION
 from bodl.library.labels import Label, class_name, listed_labels
-from bodl.library.records import ValueReader
+from bodl.library.records import ValueReader, category_columns
 from bodl.library.values import warn_caller
 from bodl.library.weights import read_weights
 from bodl.native.arrays import Floats, Int32s
-from bodl.read.batch import FeatureRow, Features
+from bodl.read.batch import FeatureRow, Features, features_from_rows
 from bodl.read.input_reader import Arrived
 from bodl.read.inputs import Inputs
-from bodl.read.readings import Readings
+from bodl.read.readings import Reading, Readings
 from bodl.read.settings import FieldKinds, Limits
 from bodl.sections import Section
 from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore
 from bodl.storage.model_file import read_model
 from bodl_schemas import Reason, canonical_id
+from bodl_schemas.fields import matches
 
 if TYPE_CHECKING:
     import torch
@@ -200,7 +202,7 @@ class BODL(_Classifier):
         """Learn a label, with the weight `w`. If its id waits, that record is used, and not `x`."""
         weights = None if w is None else read_weights([w], 1)
         with self._lock:
-            key = "" if id is None else _id_text(id)
+            key = "" if id is None else self._join_id(id)
             if key and self._takes_late_label(key, x, y, None if weights is None else weights[0]):
                 return
             core, inputs, name = self._core, self._read(x), self._class_name(y)
@@ -209,7 +211,11 @@ class BODL(_Classifier):
             if key or inputs.kinds or w is not None or core.needs_every_event:
                 self._learn(inputs._replace(ids=[key], labels=[name], weights=weights))
             else:
-                self._alerts.extend(core.learner.learn_one(inputs.features, name))
+                features = core.settled(inputs, learns=True).features
+                self._alerts.extend(core.learner.learn_one(features, name))
+
+    def _join_id(self, id: Hashable) -> str:
+        return self._behind.join_ids([_id_text(id)])[0]
 
     def _takes_late_label(self, id: str, x: FeatureRow, y: Label, weight: float | None) -> bool:
         if id in self._due or len(self._due) >= _MOST_DUE:
@@ -353,6 +359,8 @@ class BODL(_Classifier):
             model._labels, model._events = own["labels"], own["events"]
         else:  # Any events in the file wait for labels on a worker's topics.
             model._core.replace_history(sections)
+            model._core.take_habits(sections)
+        model._core.configure(model._core.stream)
         return model
 
     def _predict(self, x: FeatureRow, id: Hashable | None) -> Results:
@@ -360,7 +368,7 @@ class BODL(_Classifier):
         if id is None:
             return self._core.peek(self._read(x)).results
         inputs = self._checked(self._reader.read_after(len(self._due), x))
-        processed = self._step_after_due(inputs, [_id_text(id)])
+        processed = self._step_after_due(inputs, [self._join_id(id)])
         if processed.repeats:
             return processed.repeats[0].results
         self._latest_held = processed
@@ -419,10 +427,28 @@ class BODL(_Classifier):
         return inputs
 
     def _batches(self, X: Any) -> list[Inputs]:
+        self._note_categories(category_columns(X))
         batches = self._reader.batches(X)
         if batches:
             self._check_known(batches[0].features)
         return batches
+
+    def _note_categories(self, columns: list[str]) -> None:
+        """Their numbers are codes from now on, also in single records and on a topic."""
+        core = self._core
+        stream, kinds, readings = core.stream, core.learner.settings.kinds, core.stream.readings
+        new = [
+            name
+            for name in columns
+            if name not in readings.by_field
+            and not matches((*kinds.paths, *readings.numeric), name)
+            and not core.learner.knows_any(features_from_rows([{name: 0.0}]))
+        ]
+        if new:
+            codes = dict.fromkeys(new, Reading("categories", spells_numbers=True))
+            readings = replace(readings, by_field={**readings.by_field, **codes})
+            core.configure(replace(stream, readings=readings))
+            self._reader = ValueReader(kinds, stream.fields, readings)
 
     def _check_known(self, features: Features) -> None:
         """A model that has learned from names and is given an array would only guess."""
@@ -451,6 +477,7 @@ class BODL(_Classifier):
 
     def _class_names(self, labels: list[Label]) -> list[str | None]:
         names = [None if self._reader.is_no_label(it) else class_name(it) for it in labels]
+        names = list(map(self._behind.habits.booleans.of, names))
         known = {
             *self._core.learner.classes,
             *(self._labels if self.timeout_label is not None else ()),

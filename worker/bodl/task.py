@@ -22,6 +22,7 @@ from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
 from bodl.learner.storage import PENDING_SECTION
 from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.habits import HABITS_SECTION
 from bodl.read.input_reader import InputReader
 from bodl.read.inputs import Rejection
 from bodl.read.merge import Batch, merge
@@ -69,7 +70,7 @@ class ModelTask:
         # Called in each batch once it has been read. From then on `reader.read_ahead` is safe.
         self.before_learning: Callable[[], None] | None = None
         self._is_given_labels_topic = topics[1] is not None
-        self._read_facts = {"boolean_classes": False, "has_labels_topic": topics[1] is not None}
+        self._read_facts = {"has_labels_topic": topics[1] is not None}
         self._configure(stream)
 
     def _configure(self, stream: StreamSettings) -> None:
@@ -77,7 +78,7 @@ class ModelTask:
         self._requests: Requests | None = None
         self.core.configure(stream)
         self.writer.configure(stream)
-        self.watch.watch_fields(self.reader.extractor)
+        self.watch.watch_fields(self.reader, self._read_facts["has_labels_topic"])
 
     def retune(self, model: ModelSettings, stream: StreamSettings) -> bool:
         """Go on with other settings, and say whether any differ. The caller checks `misfits`."""
@@ -89,12 +90,19 @@ class ModelTask:
             self._configure(stream)
         return differs or self.learner.settings != before
 
-    def read_as_trained(self, sections: Mapping[str, Section]) -> None:
-        """The core has just been given the model in these sections, which was trained elsewhere."""
-        classes, kinds = self.learner.classes, self.learner.settings.kinds
-        self._read_facts["boolean_classes"] = bool(classes) and set(classes) <= {"true", "false"}
+    def read_as_trained(self, sections: Mapping[str, Section], *, keeps_ids: bool = False) -> None:
+        """The core has just been given the model in these sections, which was trained elsewhere.
+
+        It `keeps_ids` if it must still find its own entities or waiting events.
+        """
+        kinds = self.learner.settings.kinds
+        self.core.take_habits(sections)
         stream = replace(self.stream, fields=kinds.freed_from(self.stream.fields))
-        self._configure(stream.reading_like(StreamSettings.of_model(sections)))
+        stream = stream.reading_like(StreamSettings.of_model(sections))
+        verbatim_ids = (self.stream if keeps_ids else stream).readings.verbatim_ids
+        self._configure(
+            replace(stream, readings=replace(stream.readings, verbatim_ids=verbatim_ids))
+        )
 
     @property
     def learner(self) -> Learner:
@@ -126,7 +134,7 @@ class ModelTask:
         """Predict and learn as `process` does, but encode nothing. `lock` is the core's."""
         processed = self.core.step(self.reader.read(batch), lock, self.before_learning)
         self.accounts.record(processed)
-        self.watch.look_at(processed, batch.records.keys)
+        self.watch.look_at(processed, batch)
         return processed.with_steps_for_repeats()
 
     def peek(self, events: Records, reason_count: int = 0) -> list[Answer | Rejection]:
@@ -145,6 +153,7 @@ class ModelTask:
     def model_state(self) -> dict[str, Section]:
         """What a model file holds: the learner and its history, without the waiting events."""
         sections = self.learner.state() | {"derive": self.core.deriver.state()}
+        sections[HABITS_SECTION] = self.core.habits.state()
         del sections[PENDING_SECTION]
         return self._with_settings(sections | {"extract": Section(dict(self._read_facts), {})})
 
@@ -218,10 +227,14 @@ def _reader(
     facts: Mapping[str, Any],
     schemas: SchemaSource | None,
 ) -> InputReader:
-    reader = InputReader(model.kinds, stream.fields, stream.limits, stream.readings, schemas)
-    reader.boolean_classes = facts["boolean_classes"]
-    # With corrections, the labels topic may be there only to correct the events' own.
-    reader.labels_come_later = facts["has_labels_topic"] and not stream.join.corrections
+    settings, has_labels_topic = (stream.fields, stream.limits), facts["has_labels_topic"]
+    reader = InputReader(
+        model.kinds, *settings, stream.readings, schemas, has_labels_topic=has_labels_topic
+    )
+    # An older model may have learned a whole class from them. With corrections, its labels topic
+    # may be there only to correct the events' own.
+    has_own_labels = stream.join.corrections or not has_labels_topic
+    reader.trusts_default_labels = stream.readings.verbatim_values and has_own_labels
     return reader
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from bodl_producers.cells.dates import DateReader, from_serial, may_be_serial
+from bodl_producers.cells.dates import DateReader, from_serial, may_be_serial, with_offset
 from bodl_producers.cells.numerals import is_missing, read_numeral
 from bodl_producers.cells.reading import Reading
 from bodl_producers.cells.values import composed
@@ -122,12 +122,19 @@ class Dates(Parsed):
     def __init__(
         self, name: str, warn: Warn, read: DateReader | None, *, any_number: bool = False
     ) -> None:
-        self._read, self._any_number = read, any_number
+        self._read, self._any_number, self._keeps_offset = read, any_number, False
         super().__init__(name, warn, "dates", read or self._read_serial)
 
     def reading(self) -> Reading:
         form = vars(self._read) if self._read else {}
-        return Reading("dates", **form, any_number=self._any_number)
+        return Reading(
+            "dates", **form, any_number=self._any_number, keeps_offset=self._keeps_offset
+        )
+
+    def keep_offset(self) -> None:
+        if read := self._read:
+            self._keeps_offset = True
+            self._parse = lambda cell: None if (it := read(cell)) is None else with_offset(cell, it)
 
     def read_number(self, number: float) -> float:
         is_serial = may_be_serial(number) or (self._any_number and abs(number) < LAST_SERIAL)
@@ -231,7 +238,10 @@ def _column_of(reading: Reading) -> Column:
 def _dates_of(reading: Reading) -> Dates:
     read = DateReader(reading.day_first, reading.pattern)
     has_text = read != DateReader()
-    return Dates("", _no_warning, read if has_text else None, any_number=reading.any_number)
+    dates = Dates("", _no_warning, read if has_text else None, any_number=reading.any_number)
+    if reading.keeps_offset:
+        dates.keep_offset()
+    return dates
 
 
 def _no_warning(sentence: str) -> None:

@@ -1,8 +1,9 @@
 """Dates and times, which become seconds since 1970. One without a zone is taken as UTC."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 
 from dateutil import parser
@@ -85,3 +86,18 @@ def _read(day_first: bool, cell: str) -> float | None:
         return seconds(day) + seconds(_parse(time)) - 3600 * east
     except (ValueError, OverflowError, KeyError):
         return None
+
+
+def with_offset(cell: str, time_s: float) -> float | str:
+    """The cell's time in ISO 8601, if it is written in a zone other than UTC."""
+    try:
+        offset = datetime.fromisoformat(cell).utcoffset()
+    except ValueError:
+        match, offset = DATE_SHAPE.fullmatch(cell), None
+        if match and match["offset"]:
+            offset = _parse(f"1970-01-01 00:00{match['offset']}").utcoffset()
+        elif match and match["zone"]:
+            offset = timedelta(hours=_ZONES.get(match["zone"].upper(), 0))
+    with suppress(ValueError, OverflowError):
+        return datetime.fromtimestamp(time_s, timezone(offset)).isoformat() if offset else time_s
+    return time_s

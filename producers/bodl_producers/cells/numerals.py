@@ -5,9 +5,11 @@ import unicodedata
 from typing import NamedTuple
 
 from bodl_schemas.fields import WORDS
+from bodl_schemas.shapes import PLACEHOLDER
 
 # Among numbers, words that are elsewhere categories are missing values too.
 _MISSING = {word for word in WORDS if WORDS[word] is None} | {"-", "--", ".", "na", "nil", "none"}
+_MISSING.add(PLACEHOLDER.decode())
 PADDED = re.compile(r"0[0-9]+")
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 _CURRENCY = "$€£¥₹"

@@ -19,3 +19,4 @@ class Reading(NamedTuple):
     any_number: bool = False  # Counts days, and not only one that gives a usual year.
     words: tuple[str, ...] = ()  # These stay categories.
     spells_numbers: bool = False  # A table has no types, so its code 7 is the text "7".
+    keeps_offset: bool = False  # The event's time gives the local hour.

@@ -6,6 +6,7 @@ from bodl_producers.errors import Warn
 from bodl_producers.formats.rows import Objects, Record
 from bodl_schemas import connect
 from bodl_schemas.decimals import BadDecimal
+from bodl_schemas.shapes import from_json_text
 
 
 def without_envelopes(objects: Objects, warn: Warn) -> Objects:
@@ -19,7 +20,7 @@ def without_envelopes(objects: Objects, warn: Warn) -> Objects:
             except BadDecimal as error:
                 warn(f"{objects.unit} {number} is left out, as {error}.")
                 continue
-            if isinstance(payload, dict):
+            if isinstance(payload := from_json_text(payload), dict):
                 yield number, payload
             else:
                 warn(f"{objects.unit} {number} is left out, as its payload is not an object.")

@@ -25,6 +25,7 @@ from bodl_producers.formats.json_lines import read_json
 from bodl_producers.formats.layout import LAYOUT_LINES
 from bodl_producers.formats.libsvm import is_libsvm, read_libsvm
 from bodl_producers.formats.parquet import read_parquet
+from bodl_producers.formats.records import as_needed
 from bodl_producers.formats.rows import Line, Objects, TextTable
 from bodl_producers.formats.text import TextFile, decompressed, whole_lines
 from bodl_producers.formats.workbook import read_workbook
@@ -32,7 +33,7 @@ from bodl_producers.options import SourceOptions
 from bodl_producers.profile.first_rows import take_sample
 from bodl_schemas import Event
 
-_JSON = re.compile(r"""\s*(\[\s*)?\{\s*(["'}]|$)|\s*\[[^]]*\]\s*$""")
+_JSON = re.compile(r"""\s*(\[\s*)?\{\s*(["'}]|$)|\s*\[[^]]*\]\s*$|\s*(\[\s*)?"\{(\s|\\n)*\\""")
 _COMMENTS = ("%", "#", "//", "```")
 _MOST_COMMENT_LINES = 10_000
 _MOST_LAYERS = 4
@@ -81,11 +82,13 @@ class File:
         try:
             with ExitStack() as stack:
                 rows = self._open(stack)
+                if isinstance(rows, TextTable):
+                    rows = rows._replace(names=names, declared={}) if names else rows
+                    rows, self._read.is_table = as_needed(rows, self._options), True
                 if isinstance(rows, Objects):
                     yield from object_events(rows, self._options, self._warn, self._read)
                 else:
-                    table = rows._replace(names=names, declared={}) if names else rows
-                    yield from table_events(table, self._options, self._warn, self._read)
+                    yield from table_events(rows, self._options, self._warn, self._read)
         except _DAMAGE as error:
             if isinstance(error, OSError) and error.strerror:
                 raise SourceError(f"it cannot be read ({error.strerror}).") from error

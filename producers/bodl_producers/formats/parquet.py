@@ -10,10 +10,11 @@ _CELLS_PER_BATCH = 100_000
 
 
 def read_parquet(file: IO[bytes]) -> Objects:
-    return Objects(enumerate(_records(file), 1), unit="row")
+    codes: set[str] = set()
+    return Objects(enumerate(_records(file, codes), 1), "row", codes)
 
 
-def _records(file: IO[bytes]) -> Iterator[dict[str, Any]]:
+def _records(file: IO[bytes], codes: set[str]) -> Iterator[dict[str, Any]]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -25,6 +26,8 @@ def _records(file: IO[bytes]) -> Iterator[dict[str, Any]]:
         table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
         # pandas stores its row index as a column.
         names = [name for name in table.schema_arrow.names if not name.startswith("__index_level_")]
+        columns = (table.schema_arrow.pandas_metadata or {}).get("columns", ())
+        codes.update(it["name"] for it in columns if it["pandas_type"] == "categorical")
         rows = min(1024, 1 + _CELLS_PER_BATCH // max(1, len(names)))
         for batch in table.iter_batches(rows, columns=names, use_threads=False):
             yield from arrow_records(batch)

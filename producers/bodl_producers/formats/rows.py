@@ -1,6 +1,6 @@
 """The two shapes in which readers give rows. Each row comes with its line number."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -39,3 +39,4 @@ class Objects(NamedTuple):
 
     rows: Iterator[Record]
     unit: str = "line"  # What the numbers count.
+    codes: Collection[str] = ()  # Columns that the file calls categories. Known by the first row.

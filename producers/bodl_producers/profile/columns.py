@@ -59,6 +59,12 @@ class Columns:
         )
 
     def column(self, name: str, declared: Declaration | None = None) -> Column:
+        column, time_field = self._column(name, declared), self._options.time_field
+        if isinstance(column, Dates) and time_field and is_named([time_field], name):
+            column.keep_offset()
+        return column
+
+    def _column(self, name: str, declared: Declaration | None) -> Column:
         if is_named(self._options.as_text, name):
             return Text(name, self._warn)
         if is_named(self._options.excel_dates, name):

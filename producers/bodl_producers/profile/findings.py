@@ -27,6 +27,10 @@ _PROBLEMS = {
         "The whole numbers in {} look like ids or codes, but are read as quantities. Name ids that "
         "recur with --entity, codes with --categorical, and true quantities with --numeric."
     ),
+    "codes-by-position": (
+        "The arrays in {} vary in length and hold whole numbers, which are read by position. If "
+        "they are sets of codes, such as tags, name them with --categorical."
+    ),
     "row-id-as-feature": (
         "Nearly every record has its own value in {}, as with a record's id, so there is nothing "
         "to learn from it. Name it with --id-field, or --ignore it."
@@ -60,7 +64,12 @@ class Finding(NamedTuple):
         kind, values = self.kind, self.column.values
         if kind is GuessedKind.BASE64_DECIMAL:
             return "base64-decimals"
-        if self.is_text and kind in (GuessedKind.NUMBER, GuessedKind.TIME, GuessedKind.DATE):
+        if self.is_text and kind in (
+            GuessedKind.NUMBER,
+            GuessedKind.TIME,
+            GuessedKind.DATE,
+            GuessedKind.TIME_OF_DAY,
+        ):
             return "numbers-as-text" if len(set(values)) >= _FEWEST_DISTINCT else None
         if kind is GuessedKind.TEXT:
             return "free-text"
@@ -105,5 +114,21 @@ def warnings_of(findings: Sequence[Finding], settled: Sequence[str] = ()) -> dic
             sentences[problem] = about_base64_decimals(name[:100], examples) or ""
         elif problem:
             names.setdefault(problem, []).append(name)
+    if sets := [it for it in _arrays_of_codes(findings) if not matches(settled, it, INSIDE + it)]:
+        names["codes-by-position"] = sets
     sentences |= {code: _PROBLEMS[code].format(listed(found)) for code, found in names.items()}
     return {code: sentence for code, sentence in sentences.items() if sentence}
+
+
+def _arrays_of_codes(findings: Sequence[Finding]) -> list[str]:
+    items: dict[str, list[FieldSample]] = {}
+    for finding in findings:
+        array, _, index = finding.name.rpartition(".")
+        if array and index.isdigit():
+            items.setdefault(array, []).append(finding.column)
+    return [
+        array
+        for array, columns in items.items()
+        if len(columns[0].values) >= max(FEWEST_VALUES, 2 * len(columns[-1].values))
+        and all(not isinstance(it, str) and it % 1 == 0 for it in columns[0].values)
+    ]

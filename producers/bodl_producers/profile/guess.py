@@ -15,7 +15,7 @@ from bodl_producers.profile import integers
 from bodl_producers.profile.names import Hint, hint_of
 from bodl_producers.profile.sample import FieldSample
 from bodl_schemas.decimals import about_base64_decimals
-from bodl_schemas.times import epoch_ms
+from bodl_schemas.times import epoch_ms, rescaled, seconds_of_day, small_unit
 
 
 class GuessedKind(StrEnum):
@@ -28,6 +28,7 @@ class GuessedKind(StrEnum):
     ROW_ID = "row id"
     TIME = "time"  # One that moves on with the stream, and so can be its clock.
     DATE = "date"  # Any other time, such as a date of birth.
+    TIME_OF_DAY = "time of day"  # With no date.
     TEXT = "text"
     BASE64_DECIMAL = "base64 decimal"
     UNREPEATED = "unrepeated"  # A category that hardly ever repeats, for no cause that is known.
@@ -83,6 +84,8 @@ def _as_time(hint: Hint, numbers: Sequence[float]) -> GuessedKind | None:
     if hint in (Hint.ID, Hint.ENTITY, Hint.CODE):
         return None
     probes = [epoch_ms(number) or 0 for number in numbers[:: max(len(numbers) // 200, 1)]]
+    if (unit := small_unit(probes[0])) == "digits" or (hint is Hint.TIME and _moves_on(numbers)):
+        probes = [rescaled(time, unit) for time in probes]
     times_ms = [time for time in probes if _EARLIEST_MS <= time < _LATEST_MS]
     if len(times_ms) < _NEARLY_ALL * len(probes):
         # Seconds since some start of the user's own serve as a clock too.
@@ -152,6 +155,8 @@ def _of_texts(name: str, texts: Sequence[str], labels: Sequence[str | None]) -> 
         return GuessedKind.TIME if _moves_on(times_ms) else GuessedKind.DATE
     if len(texts) < _FEWEST:
         return GuessedKind.CATEGORY
+    if _share(seconds_of_day(text) is not None for text in examined) >= _NEARLY_ALL:
+        return GuessedKind.TIME_OF_DAY
     if kind := _of_numerals(hint, texts, examined, labels):
         return kind
     if about_base64_decimals(name, examined[:200]):

@@ -9,7 +9,9 @@ from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.labels import Misfit, misfit_of
 from bodl_schemas import Event, canonical_class
+from bodl_schemas.classes import BooleanSpellings
 from bodl_schemas.fields import WORDS, folded
+from bodl_schemas.shapes import UNAVAILABLE
 
 _NO_LABEL = frozenset({"", "?"})
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][-+]\d\d")  # As numpy.savetxt writes every number.
@@ -40,6 +42,7 @@ class Labels:
             is_declared or _are_places(sample) if na_is_class is None else na_is_class
         )
         self._warn = warn
+        self._booleans = BooleanSpellings()
         self._classes: dict[str, str | None] = {}
         self._spellings: dict[str, str] = {}
         classes = [label for cell in sample if (label := self._class_of(cell)) is not None]
@@ -57,7 +60,11 @@ class Labels:
         return label
 
     def _class_of(self, cell: str) -> str | None:
-        cell = cell.strip()
+        return self._booleans.of(self._spelled(cell.strip()))
+
+    def _spelled(self, cell: str) -> str | None:
+        if cell in UNAVAILABLE:
+            return None
         if cell.lower() in WORDS or (cell.lower() == "na" and not self._na_is_class):
             meant = WORDS.get(cell.lower())
             return None if meant is None else canonical_class(meant)

@@ -1,21 +1,20 @@
 """Guesses a topic's label and id fields, where no option names them and the defaults are absent."""
 
-import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from bodl_producers.profile.join_ids import Records
 from bodl_producers.profile.names import Hint, hint_of
-from bodl_schemas.fields import SCALARS, FieldRoles, folded, matches
-from bodl_schemas.rejection import Rejection
+from bodl_schemas.fields import folded, matches
+from bodl_schemas.layout import is_beside_value
 
 _Values = dict[str, list[Any]]  # By path.
 
 _USUAL_LABEL = re.compile(r"(.*\.)?(class|target|y|(.*_)?label)")
 _LIKELY_LABEL = re.compile(r"(.*[._])?(class|target|y|label|outcome|result|verdict|is_.*)")
 _MOST_CLASSES = 30
-_MOST_VALUES = 200_000
 
 
 def guess_id(in_events: _Values, in_labels: _Values, taken: Sequence[str]) -> str | None:
@@ -39,19 +38,13 @@ def guess_label(in_events: _Values, in_labels: _Values, taken: Sequence[str]) ->
     return ranked[-1] if ranked else "label"
 
 
-def values_by_path(records: Iterable[Any], roles: FieldRoles) -> _Values:
-    """A record that is a bare value has the empty path."""
+def values_by_path(records: Records) -> _Values:
+    """Without keys and headers. A record that is a bare value has the empty path."""
     found: _Values = defaultdict(list)
-    left = _MOST_VALUES
-    for record in records:
-        with contextlib.suppress(Rejection):
-            bare = {"": record} if type(record) in SCALARS else {}
-            leaves = roles.flatten(record) if isinstance(record, dict) else bare
-            for path, value in leaves.items():
-                if value is not None:
-                    found[path].append(value)
-            if (left := left - len(leaves)) < 0:
-                break
+    for leaves in records:
+        for path, value in leaves.items():
+            if value is not None and not is_beside_value(path):
+                found[path].append(value)
     return found
 
 

@@ -3,7 +3,7 @@
 import heapq
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from bodl_producers.errors import SourceError, listed, quoted
 from bodl_schemas import Event, canonical_id
 from bodl_schemas.fields import INSIDE, folded
-from bodl_schemas.times import epoch_ms
+from bodl_schemas.times import epoch_ms, moment_of, rescaled, small_unit
 
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhd])")
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -84,8 +84,10 @@ def scheduled(
     key_name, time_name, arrival_name, events = _find_fields(events, schedule)
     held: list[tuple[float, int, Event, bytes | None]] = []  # A heap, by when each is due.
     now_ms = None
-    clocked = zip(events, repeat(None)) if time_name is None else _with_clock(events, time_name)
-    for row, (event, now_ms) in enumerate(clocked):
+    clocked, time_in = _clocked(events, time_name, is_timed)
+    for row, (event, time_ms) in enumerate(clocked):
+        # Kafka has no timestamp before 1970, and to its clients 0 means the time of sending.
+        now_ms = None if time_ms is None else max(1, time_ms)
         features, label = event.get("features"), event.get("label")
         identifier = None if key_name else event.get("id")
         if type(identifier) is str and identifier.isascii():
@@ -103,12 +105,12 @@ def scheduled(
             continue
         due: float | None
         if is_timed:
-            assert now_ms is not None
-            while held and held[0][0] <= now_ms:
+            assert time_ms is not None
+            while held and held[0][0] <= time_ms:
                 yield _released(held, now_ms)
-            due = epoch_ms(_value(features, arrival_name)) if arrival_name else None
+            due = time_in(_value(features, arrival_name)) if arrival_name else None
             if due is None and delay_ms is not None:
-                due = now_ms + delay_ms
+                due = time_ms + delay_ms
         else:
             due = row + (delay or 0)  # type: ignore[operator]
         if features is not None:
@@ -136,19 +138,39 @@ def _released(held: list[tuple[float, int, Event, bytes | None]], now_ms: int | 
     return _message((label, key, now_ms, None))
 
 
-def _with_clock(events: Iterable[Event], name: str) -> Iterator[tuple[Event, int | None]]:
-    """Each event, with a time that rises only as far as the next row and most later ones agree.
-
-    It falls only after so many rows lay ahead that it was carried off.
-    """
-    timed = ((event, epoch_ms(_value(event.get("features"), name))) for event in events)
-    rows = list(islice(timed, 2 * _ROWS_SAMPLED))
-    known = [time_ms for _, time_ms in rows if time_ms is not None]
-    if not known:
+def _clocked(
+    events: Iterable[Event], name: str | None, needs_dates: bool
+) -> tuple[Iterator[tuple[Event, int | None]], Callable[[Any], int | None]]:
+    """The events with their times, and how a time of this source is read."""
+    if name is None:
+        return zip(events, repeat(None)), epoch_ms
+    events = iter(events)
+    rows = list(islice(events, 2 * _ROWS_SAMPLED))
+    moments = [it for row in rows if (it := moment_of(_value(row.get("features"), name)))]
+    first_ms = next((it.ms for it in moments if it.ms is not None), None)
+    if first_ms is None and moments and not needs_dates:  # Times of day.
+        return zip(chain(rows, events), repeat(None)), epoch_ms
+    if first_ms is None:
         raise SourceError(
             f"None of the first {len(rows):,} rows has a time in {quoted(name)}. A time is a "
             "date, or a number of s, ms, µs or ns since 1970. Check --time-field."
         )
+    unit = small_unit(first_ms)
+
+    def time_in(value: Any) -> int | None:
+        return None if (time_ms := epoch_ms(value)) is None else rescaled(time_ms, unit)
+
+    timed = ((it, time_in(_value(it.get("features"), name))) for it in chain(rows, events))
+    return _with_clock(timed), time_in
+
+
+def _with_clock(timed: Iterator[tuple[Event, int | None]]) -> Iterator[tuple[Event, int | None]]:
+    """Each event, with a time that rises only as far as the next row and most later ones agree.
+
+    It falls only after so many rows lay ahead that it was carried off.
+    """
+    rows = list(islice(timed, 2 * _ROWS_SAMPLED))
+    known = [time_ms for _, time_ms in rows if time_ms is not None]
     now_ms = min(*known[:2], median_high(known))
     while rows:
         half = (len(rows) + 1) // 2
@@ -159,7 +181,7 @@ def _with_clock(events: Iterable[Event], name: str) -> Iterator[tuple[Event, int
         for (event, own), (_, following) in pairwise([*rows, (rows[0][0], math.inf)][: half + 1]):
             if own is not None and following is not None and min(own, following) <= most_ms:
                 now_ms = max(now_ms, int(min(own, following)))
-            yield event, max(1, now_ms)  # To Kafka's clients, 0 means the time of sending.
+            yield event, now_ms
         rows = [*rows[half:], *islice(timed, half)]
 
 

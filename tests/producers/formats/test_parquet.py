@@ -2,6 +2,7 @@
 
 import io
 
+import pandas
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -22,3 +23,8 @@ def test_nanoseconds_are_read_at_any_depth(tmp_path):
     [event], _ = read(tmp_path, file.getvalue())
     times = dict.fromkeys(("order.at", "visits.0", "seen.web"), 1_700_000_000)
     assert event["features"] == {"took": 1.5, "opens": "01:00:00", **times}
+
+
+def test_a_pandas_category_is_one_even_of_whole_numbers(tmp_path):
+    frame = pandas.DataFrame({"shop": pandas.Categorical([7, 8]), "label": ["a", "b"]})
+    assert read(tmp_path, frame.to_parquet())[0][0]["features"] == {"shop": "7"}

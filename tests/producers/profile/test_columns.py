@@ -145,7 +145,7 @@ def test_the_label_na_is_a_class_among_places(tmp_path, others, is_class, option
 
 def test_labels_are_canonical(tmp_path):
     cells = ["1", "1.0", " 1,0 ", "TRUE", "", "?", "None", "007"]
-    assert read_labels(tmp_path, cells) == (["1", "1", "1", "true", None, None, "None", "007"], [])
+    assert read_labels(tmp_path, cells) == (["1", "1", "1", "1", None, None, "None", "007"], [])
 
 
 def test_doubtful_labels_are_reported(tmp_path):

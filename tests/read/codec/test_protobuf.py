@@ -8,6 +8,7 @@ import pytest
 
 from bodl.errors import SettingsError
 from bodl.learner.settings import ModelSettings
+from bodl.read.readings import Readings
 from bodl.task import ModelTask
 from harness.commands import bodl
 from tests.core.helpers import decode, messages, new_task, predictions, restored, settings
@@ -69,7 +70,7 @@ def test_each_kind_of_field():
         "at": 1_700_000_000.5,
         "age": 0,
         "extra.size": 2,
-        "extra.tags.0": "a",
+        "extra.tags.a": 1,
         "rate": -0.125,
         "card": "visa",
         "raw": "ff",
@@ -112,6 +113,9 @@ message Payment {
 """
 
 
+OLDER = Readings(verbatim_values=True)
+
+
 def payment(**fields):
     return message_class(PAYMENT, "Payment")(amount=1, **fields).SerializeToString()
 
@@ -122,7 +126,7 @@ def payments_task(labels_topic, **more):
 
 
 @pytest.mark.parametrize(
-    ("path", "alone", "beside_a_labels_topic"),
+    ("path", "for_an_older_model", "label"),
     [
         ("label", "false", None),
         ("review.fraud", "0", None),
@@ -132,11 +136,22 @@ def payments_task(labels_topic, **more):
         ("id.inner", None, None),
     ],
 )
-def test_an_unsent_zero_is_no_label_where_labels_come_later(path, alone, beside_a_labels_topic):
+def test_a_zero_that_may_be_unsent_is_no_label(path, for_an_older_model, label):
+    """An older model that has no labels topic may have learned a whole class from such zeros."""
     event = messages([payment(id="7", review={}, checked=False)])
-    for topic, wanted in ((None, alone), ("labels", beside_a_labels_topic)):
-        [found] = predictions(payments_task(topic, label_field=path).process(event))
-        assert found["label"] == wanted
+    for topic, readings, wanted in (
+        (None, Readings(), label),
+        ("labels", OLDER, label),
+        (None, OLDER, for_an_older_model),
+    ):
+        task = payments_task(topic, label_field=path, readings=readings)
+        assert predictions(task.process(event))[0]["label"] == wanted
+
+
+def test_an_app_with_no_other_labels_is_told_of_those_zeros():
+    task = payments_task(None)
+    task.process(messages([payment(id=str(it)) for it in range(20)]))
+    assert "Declare the field optional" in task.watch.warnings()["label-may-be-unsent"]
 
 
 def test_events_and_labels_may_share_a_type_whose_label_is_not_optional():
@@ -147,7 +162,7 @@ def test_events_and_labels_may_share_a_type_whose_label_is_not_optional():
 
 
 def test_a_replay_reads_as_it_did_before_a_labels_topic_was_added():
-    task = restored(payments_task(None))  # Now with a labels topic.
+    task = restored(payments_task(None, readings=OLDER))  # Now with a labels topic.
     assert predictions(task.process(messages([payment(id="7")])))[0]["label"] == "false"
     assert task.retune(task.learner.settings, task.stream)
     assert predictions(task.process(messages([payment(id="8")])))[0]["label"] is None

@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from bodl.kafka.client.proto_files import protobuf_schema
+from bodl.read.codec.keys import key_as_id
 from tests.read.codec.helpers import message_class
 
 NESTED = """
@@ -48,3 +49,12 @@ def test_javas_text_for_a_map_and_googles_decimal_compile_with_no_temporary_fold
     order = message_class(AS_JAVA_PRINTS_IT, "Order")(scores={"a": 1}, price={"value": "12.50"})
     found = schema.read(b"\0" + order.SerializeToString(), None, 100)
     assert found == {"scores": {"a": 1}, "price": 12.5}
+
+
+def test_a_keys_id_outlasts_fields_that_its_schema_gains():
+    older = 'syntax = "proto3"; enum Kind { PLAIN = 0; } message Key { int64 id = 1; }'
+    newer = older.replace("{ int64", "{ int32 shard = 2; Kind kind = 3; int64")
+    for number in (0, 17):
+        data = b"\0" + message_class(older, "Key")(id=number).SerializeToString()
+        keys = [protobuf_schema(text, {}).read(data, None, 100) for text in (older, newer)]
+        assert [key_as_id(it, verbatim=False) for it in keys] == [b"%d" % number] * 2

@@ -106,8 +106,10 @@ def evaluate(
     if report:
         page = render_report(rows.name, outcome, rows.change_points)
         write_whole(report, page.encode(errors="backslashreplace"))
+    if rows.skipped_rows:
+        log.info(f"{rows.skipped_rows:,} rows are left out by --where.")
     if as_json:
-        print(json.dumps(outcome.summary(), allow_nan=False))
+        print(json.dumps(outcome.summary() | {"skipped": rows.skipped_rows}, allow_nan=False))
     else:
         Console(highlight=False).print(render_summary(rows.name, outcome.summary()))
 

@@ -18,13 +18,21 @@ from rich.progress import (
 from typer import Argument, Option
 
 from bodl.cli.groups import Group
-from bodl.cli.stream_options import KindOptions, TimeoutLabelOption, WeightFieldOption, split_commas
+from bodl.cli.stream_options import (
+    KindOptions,
+    LabelIdOption,
+    LabelValueOption,
+    TimeoutLabelOption,
+    WeightFieldOption,
+    WhereOption,
+    split_commas,
+)
 from bodl.core.settings import JoinSettings
 from bodl.errors import SettingsError
-from bodl.read.settings import KEY_AS_ID
 from bodl.text import printable
 from bodl_producers import Source, SourceError, SourceOptions, open_source
 from bodl_producers.replay.schedule import Schedule, parse_delay
+from bodl_schemas.layout import is_beside_value
 
 log = structlog.get_logger()
 
@@ -54,6 +62,9 @@ def source_options(
         str | None,
         Option(metavar="NAME", help="The id's column.", show_default="id, or the row number"),
     ] = None,
+    label_id_field: LabelIdOption = None,
+    label_value: LabelValueOption = None,
+    where: WhereOption = None,
     features: Annotated[
         list[str] | None, Option(metavar="NAMES", help="Use only these columns, with commas.")
     ] = None,
@@ -105,15 +116,21 @@ def source_options(
     *,
     kinds: KindOptions,
 ) -> SourceOptions:
+    if is_beside_value(label_id_field):  # A file has no keys or headers.
+        label_id_field = None
     with checking_settings():
         return SourceOptions(
             label_field=label_field,
-            id_field=None if id_field == KEY_AS_ID else id_field,  # A row's id becomes its key.
+            id_field=None if is_beside_value(id_field) else id_field,  # A row's id becomes its key.
+            label_id_field=label_id_field,
+            label_value=label_value,
+            where=tuple(where or ()),
             features=split_commas(features),
             ignore=split_commas(ignore),
             numeric=split_commas(numeric),
             time_field=kinds.time_field,
             as_text=(*kinds.entities, *kinds.categorical, *kinds.text),
+            codes=kinds.categorical,
             label_time_field=label_time_field,
             weight_field=weight_field,
             encoding=encoding,

@@ -67,6 +67,16 @@ ThresholdOption = Annotated[
 WeightFieldOption = Annotated[
     str | None, Option(metavar="PATH", help="How much the record counts. It is never a feature.")
 ]
+LabelIdOption = Annotated[
+    str | None,
+    Option(metavar="PATH", help="Where a label names its event.", show_default="--id-field"),
+]
+LabelValueOption = Annotated[
+    str | None, Option(metavar="CLASS", help="Every label means this class, whatever it holds.")
+]
+WhereOption = Annotated[
+    list[str] | None, Option(metavar="PATH=VALUE", help="Score only such records. Repeatable.")
+]
 
 
 def field_options(
@@ -74,8 +84,11 @@ def field_options(
         str, Option(metavar="PATH", help="The label's field, with dots if nested.")
     ] = FieldMapping.label_field,
     id_field: Annotated[
-        str, Option(metavar="PATH", help="The id's field, or @key for the message key.")
+        str, Option(metavar="PATH", help="The id's field, or @key or @header:NAME.")
     ] = FieldMapping.id_field,
+    label_id_field: LabelIdOption = None,
+    label_value: LabelValueOption = None,
+    where: WhereOption = None,
     features: Annotated[
         list[str] | None, Option(metavar="PATHS", help="Use only these fields, with commas.")
     ] = None,
@@ -104,6 +117,9 @@ def field_options(
     return FieldMapping(
         label_field=label_field,
         id_field=id_field,
+        label_id_field=label_id_field,
+        label_value=label_value,
+        where=tuple(where or ()),
         features=split_commas(features),
         ignore=split_commas(ignore),
         numeric=split_commas(numeric),

@@ -27,12 +27,14 @@ from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
 from bodl.read.codec.schema_source import SchemaSource
+from bodl.read.habits import HABITS_SECTION, Habits
 from bodl.read.input_reader import InputReader
 from bodl.read.merge import InputPartition, Run, merge_runs
 from bodl.read.records import Records
 from bodl.snapshot import unpack
 from bodl.task import stored_reader, stored_settings
 from bodl_schemas import DecodeError, decode_prediction
+from bodl_schemas.ids import folded_id, folded_ids
 
 log = structlog.get_logger()
 
@@ -42,6 +44,7 @@ class _App(NamedTuple):
     model: ModelSettings
     stream: StreamSettings
     reader: InputReader  # Reads the input as the app does.
+    habits: Habits
 
 
 def compare_apps(
@@ -102,7 +105,8 @@ def _open(connection: Connection, names: TopicNames, schemas: SchemaSource | Non
     newest = max(stored, key=lambda it: it.committed_at_ms)
     _, snapshot = fetch_snapshot(connection, names, newest.model)
     sections = unpack(snapshot)
-    return _App(newest, *stored_settings(sections), stored_reader(sections, schemas))
+    habits = Habits.from_state(sections[HABITS_SECTION])
+    return _App(newest, *stored_settings(sections), stored_reader(sections, schemas), habits)
 
 
 class _Topics:
@@ -157,7 +161,11 @@ def _answers(records: Records, topic: str) -> Iterator[Answered]:
                 "Check --predictions-topics, or start after it with --since."
             ) from error
         yield Answered(
-            it["partition"], it["offset"], it["id"] or "", it["prediction"], it["probabilities"]
+            it["partition"],
+            it["offset"],
+            folded_id(it["id"] or ""),
+            it["prediction"],
+            it["probabilities"],
         )
 
 
@@ -171,10 +179,14 @@ def _add_inputs(
             read, times_ms, *_ = app.reader.read(
                 merge_runs([Run(InputPartition(side, partition), records)])
             )
-            read = without_placeholders(read, app.stream.join)
+            if read.kinds and app.model.kinds.time_field and app.habits.time_unit:
+                times_ms = app.habits.with_dates(read.kinds, learns=False).times_ms.tolist()
+            read = without_placeholders(app.habits.with_classes(read), app.stream.join)
             model, events, labels = partition % app.progress.model_count, [], []
             weights = [math.nan] * len(read.ids) if read.weights is None else read.weights.tolist()
-            for row, (identifier, label) in enumerate(zip(read.ids, read.labels, strict=True)):
+            for row, (identifier, label) in enumerate(
+                zip(folded_ids(read.ids), read.labels, strict=True)
+            ):
                 sent_ms = records.timestamps[row]
                 weight = None if math.isnan(weights[row]) else weights[row]
                 if read.has_features[row] and sent_ms >= since_ms:

@@ -25,12 +25,14 @@ from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.steps import Results, Steps
 from bodl.read.batch import Features
+from bodl.read.habits import HABITS_SECTION, Habits
 from bodl.read.input_reader import Arrived
 from bodl.read.inputs import Inputs
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import BLOCKS_SECTION, embedded, with_embedded
 from bodl.storage.row_log import RowLog
+from bodl_schemas.ids import folded_ids
 
 _BLOCKS_FREED_AT_ONCE = 16
 _SPARE_SLOTS, _SLOTS_PER_EVENT, _MOST_SLOTS = 1024, 4, 2**18
@@ -54,7 +56,7 @@ class Core:
     ) -> None:
         self.blocks, self.model_number = blocks, model_number
         self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
-        self.learner_seconds = 0.0
+        self.learner_seconds, self.habits = 0.0, Habits()
         self._waiting, self._history_log = WaitingEvents(self.join), RowLog(blocks)
         self.use_model(learner)
         self.configure(stream)
@@ -69,9 +71,43 @@ class Core:
     def configure(self, stream: StreamSettings) -> None:
         self.stream, self.join.settings = stream, stream.join
         self.decider.configure(stream.answers)
+        model = self.learner.settings
+        named = stream.classes((*model.thresholds, *model.class_weights))
+        self.habits.know_classes((*self.learner.classes, *named))
         # A frozen model gains no class, but the join must know those of the labels that it keeps.
         keeps_labels = stream.join.corrections or stream.join.timeout_label is not None
         self._max_classes = stream.limits.max_classes if keeps_labels or not stream.frozen else 0
+
+    def take_habits(self, sections: Mapping[str, Section]) -> None:
+        """Those of the model in these sections. `configure` must follow."""
+        has_any = HABITS_SECTION in sections
+        self.habits = Habits.from_state(sections[HABITS_SECTION]) if has_any else Habits()
+
+    def settled(self, inputs: Inputs, *, learns: bool = False) -> Inputs:
+        """With each value in the one spelling that the model knows it by."""
+        if learns:
+            inputs = self.habits.with_classes(inputs)
+        if self.stream.fields.literal or self.stream.readings.verbatim_values:
+            return inputs
+        features, kinds = self.habits.with_numbers(inputs.features, learns=learns), inputs.kinds
+        if kinds and self.join.has_time_field:
+            kinds = self.habits.with_dates(kinds, learns=learns)
+        is_same = features is inputs.features and kinds is inputs.kinds
+        return inputs if is_same else inputs._replace(features=features, kinds=kinds)
+
+    def _taken_in(self, arrived: Arrived) -> Arrived:
+        inputs = self.settled(arrived.inputs, learns=True)
+        if inputs.kinds and inputs.kinds is not arrived.inputs.kinds:
+            arrived = arrived._replace(times_ms=inputs.kinds.times_ms.tolist())
+        return arrived if inputs is arrived.inputs else arrived._replace(inputs=inputs)
+
+    def join_ids(self, ids: list[str]) -> list[str]:
+        """As the join knows them. Outputs keep each id as it was sent."""
+        return ids if self.stream.readings.verbatim_ids else folded_ids(ids)
+
+    def _by_join_ids(self, inputs: Inputs) -> Inputs:
+        ids = self.join_ids(inputs.ids)
+        return inputs if ids is inputs.ids else inputs._replace(ids=ids)
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -89,9 +125,12 @@ class Core:
 
         `lock` is held while anything changes that `peek` reads, and never while a block is read.
         """
+        with lock:
+            arrived = self._taken_in(arrived)
         inputs, times_ms, timestamps_ms, partitions = arrived
         learner, join = self.learner, self.join
-        real, clock_ms = without_placeholders(inputs, join.settings), times_ms or timestamps_ms
+        real = without_placeholders(self._by_join_ids(inputs), join.settings)
+        clock_ms = times_ms or timestamps_ms
         plan = join.plan(
             real, clock_ms, timestamps_ms, partitions, learner.classes, self._max_classes, lock
         )
@@ -120,6 +159,7 @@ class Core:
 
     def step_unjoined(self, arrived: Arrived) -> tuple[Results, list[Alert]]:
         """A quicker `step` for events with no id, unless the core `needs_every_event`."""
+        arrived = self._taken_in(arrived)
         inputs = arrived.inputs
         steps = Steps.in_order(inputs.features, inputs.labels, inputs.weights)
         return self._learn(arrived, self._derived(inputs, steps, steps), None)
@@ -153,6 +193,7 @@ class Core:
 
     def peek(self, inputs: Inputs) -> Peeked:
         """What each record would get as the next event. Nothing changes, and no label is read."""
+        inputs = self.settled(inputs)
         features, learner, thresholds = inputs.features, self.learner, None
         if inputs.kinds is not None:
             features = self.deriver.peek(features, inputs.kinds)
@@ -163,7 +204,7 @@ class Core:
         if self.decider.flag_rates:
             thresholds = self.thresholds | self.decider.thresholds_at(self.join.now_ms)
         results = decided(results, learner.classes, learner.settings, thresholds)
-        return Peeked(features, results, self.join.first_answers(inputs))
+        return Peeked(features, results, self.join.first_answers(self._by_join_ids(inputs)))
 
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
         """It stands alone or, `by_change`, refers to `block_names` and costs what has changed."""
@@ -172,6 +213,7 @@ class Core:
             "join": save_join(self.join, by_change=by_change),
             DERIVE_SECTION: self.deriver.state(self._history_log if by_change else None),
             "decide": self.decider.state(),
+            HABITS_SECTION: self.habits.state(),
         }
         if not by_change:
             return sections | embedded(self.blocks, self.join.log.block_names)
@@ -184,6 +226,7 @@ class Core:
         load_join(self.join, sections["join"])
         self.deriver.restore(sections[DERIVE_SECTION], self._history_log)
         self.decider.restore(sections["decide"])
+        self.take_habits(sections)
 
     def replace_history(self, sections: Mapping[str, Section]) -> None:
         """Its blocks are in the snapshot or, if that is an older one of ours, in our store."""

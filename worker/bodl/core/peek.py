@@ -40,14 +40,16 @@ class Requests:
             protobuf_label_message=None,
         )
         kinds = core.learner.settings.kinds
-        self._reader = InputReader(kinds, fields, stream.limits, stream.readings)
+        self._reader = InputReader(
+            kinds, fields, stream.limits, stream.readings, has_labels_topic=True
+        )
         self._unknown_fields = UnknownFields()
 
     def answers(self, events: Records, reason_count: int) -> list[Answer | Rejection]:
         """A repeat gets its first answer, and the present model's reasons for that."""
         batch = Batch(events, np.zeros(len(events.values), np.bool_))
-        inputs, learner = self._reader.read(batch, plainly=True).inputs, self._core.learner
-        classes = learner.classes
+        inputs = self._core.settled(self._reader.read(batch, plainly=True).inputs)
+        learner, classes = self._core.learner, self._core.learner.classes
         unknown = self._unknown_fields.find(inputs.features, learner)
         features, results, repeats = self._core.peek(inputs)
         firsts = {
@@ -59,6 +61,11 @@ class Requests:
         def answer(row: int) -> Answer | Rejection:
             if row in inputs.rejected:
                 return inputs.rejected[row]
+            if not inputs.has_features[row] and inputs.labels[row] is None:
+                wanted = " ".join(f"--where {it}" for it in self._core.stream.fields.where)
+                return Rejection(
+                    RejectionCause.EMPTY, f"The app scores only records with {wanted}."
+                )
             if not inputs.has_features[row]:
                 return Rejection(
                     RejectionCause.EMPTY, "The record is a label alone. Send an event's fields."

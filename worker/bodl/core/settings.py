@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,6 +75,11 @@ class StreamSettings:
         if self.output_format not in FORMATS:
             raise SettingsError(f"There is no format {self.output_format!r}. Choose avro or json.")
         schema_files(self.fields)
+
+    def classes(self, by_class: Iterable[str]) -> list[str | None]:
+        """Those that the options name. `by_class` are a model's thresholds and weights."""
+        named = (*self.answers.flag_rates, *by_class)
+        return [*named, self.join.timeout_label, self.fields.label_value]
 
     def reading_like(self, trained: "StreamSettings") -> "StreamSettings":
         """A model goes on reading its fields as it did in training, whatever the options."""

@@ -1,6 +1,7 @@
 """Feeds tasks the messages that `bodl replay` would send, dealt out as a worker would get them."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import timedelta
 from operator import itemgetter
 
@@ -12,12 +13,14 @@ from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.scorer import Scorer
 from bodl.learner.settings import ModelSettings
+from bodl.read.extractor import class_named
 from bodl.read.readings import Readings
 from bodl.storage.folder import TemporaryStore
 from bodl.task import ModelTask, warm_up
 from bodl_producers import Source, SourceError
 from bodl_producers.replay.schedule import Schedule, scheduled
 from bodl_schemas import Event
+from bodl_schemas.classes import BooleanSpellings
 
 # A batch's rows, as a share of those before it. The report plots the depth weights after each.
 _GROWTH, _GROWTH_FOR_REPORT = 0.5, 0.01
@@ -71,7 +74,8 @@ def evaluate(
     scorers = [Scorer(evaluation, task) for task in tasks]
     evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
     growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
-    for batch in batches(scheduled(events, schedule), partitions, growth):
+    spelled = _with_one_spelling(events, tasks[0].core.habits.booleans.names.values())
+    for batch in batches(scheduled(spelled, schedule), partitions, growth):
         rows = []
         for scorer, share in zip(scorers, batch.by_model(models), strict=True):
             if share.truths:
@@ -90,3 +94,18 @@ def evaluate(
         remedy = "None has a label: name its column with --label-field."
         raise BodlError(f"No row could be scored. {' '.join(evaluation.warnings()) or remedy}")
     return evaluation
+
+
+def _with_one_spelling(events: Iterable[Event], classes: Iterable[str]) -> Iterator[Event]:
+    """The truths must name `1` and `true` as the tasks will."""
+    booleans = BooleanSpellings(classes)
+
+    @functools.lru_cache(maxsize=1024, typed=True)
+    def respelled(label: object) -> str | None:
+        name = class_named(label)
+        return None if (usual := booleans.of(name)) == name else usual
+
+    for event in events:
+        label = event.get("label")
+        usual = respelled(label) if label is not None and isinstance(label, Hashable) else None
+        yield event if usual is None else event | {"label": usual}

@@ -14,6 +14,7 @@ from bodl.native.arrays import Floats, Int32s, Int64s
 from bodl.read.merge import merge
 from bodl.task import ModelTask
 from bodl.write.predictions import Predictions
+from bodl_schemas.ids import folded_ids
 
 _SETTLED_AT_ONCE = 4096
 
@@ -89,7 +90,9 @@ class Scorer:
 
         unknown = dict(zip(positions[~known].tolist(), np.flatnonzero(~known), strict=True))
         settled, unlabelled, repeated = [], [], set(processed.repeated.tolist())
-        for position, (identifier, label) in enumerate(zip(inputs.ids, inputs.labels, strict=True)):
+        for position, (identifier, label) in enumerate(
+            zip(folded_ids(inputs.ids), inputs.labels, strict=True)
+        ):
             if position in unknown:
                 made = _Guess(*(it[unknown[position]] for it in guesses))
                 if not identifier:

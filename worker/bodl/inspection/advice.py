@@ -59,7 +59,9 @@ def advise(findings: Sequence[Finding], observation: Observation, numeric: Seque
     usable = [it for it in open_fields if it.leak is not Leak.RESTATES]
     rows = observation.sample.rows
     complete = [it for it in usable if len(it.column.values) >= 0.9 * rows]
-    if not kinds.time_field and (times := [it for it in complete if it.kind is GuessedKind.TIME]):
+    times = [it for it in complete if it.kind is GuessedKind.TIME]
+    times = times or [it for it in complete if it.kind is GuessedKind.TIME_OF_DAY]
+    if not kinds.time_field and times:
         times = [it for it in times if not is_named_for_labels(it.name)] or times
         clock = max(times, key=lambda it: (len(it.column.values), hint_of(it.name) is Hint.TIME))
         advice[clock.name] = "--time-field"

@@ -4,18 +4,27 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from bodl.read.extractor import Extractor
+from bodl.read.extractor import BLANK, Extractor
 from bodl.read.inputs import Rejection
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_producers.profile.sample import Sample
+from bodl_schemas.classes import BooleanSpellings
 from bodl_schemas.fields import matches
+from bodl_schemas.ids import folded_id
 
 DEFAULT_ROWS = 50_000
 _MOST_CELLS = 1_000_000
 
 
 class Observation:
-    def __init__(self, mapping: FieldMapping, kinds: FieldKinds, limits: Limits, rows: int) -> None:
+    def __init__(
+        self,
+        mapping: FieldMapping,
+        kinds: FieldKinds,
+        limits: Limits,
+        rows: int,
+        has_labels_topic: bool = False,
+    ) -> None:
         self.mapping, self.kinds = mapping, kinds
         self.sample = Sample(rows, _MOST_CELLS)
         self.ids: list[str] = []  # These two have an entry for each row of the sample.
@@ -27,6 +36,9 @@ class Observation:
         # The kinds are left to the advice, so that their fields' values are seen as they are.
         features = (*mapping.features, *kinds.paths) if mapping.features else ()
         self._extractor = Extractor(replace(mapping, features=features), limits)
+        self._extractor.has_labels_among_events &= not has_labels_topic
+        self._booleans = BooleanSpellings()
+        self.about_label_ids: str | None = None
 
     @property
     def beside(self) -> set[str]:
@@ -42,6 +54,7 @@ class Observation:
         record: Any,
         id_key: bytes | None = None,
         key: bytes | None = None,
+        label_key: bytes | None = None,
         *,
         label_only: bool = False,
     ) -> None:
@@ -50,11 +63,16 @@ class Observation:
         try:
             if isinstance(record, Rejection):
                 raise record
-            found = self._extractor.extract(record, id_key, label_only=label_only)
+            found = self._extractor.extract(
+                record, id_key, label_only=label_only, label_key=label_key
+            )
         except Rejection as rejection:
             self.rejections[rejection.reason.value] += 1
             self.first_rejection = self.first_rejection or rejection.message
             return
+        if found is BLANK:
+            return
+        found = found._replace(id=folded_id(found.id), label=self._booleans.of(found.label))
         if found.features is None:
             self.sample.add_label(found.id, found.label or "")
         elif self.sample.rows_left:

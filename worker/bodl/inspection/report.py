@@ -126,6 +126,9 @@ class Report:
     def add_topics(self, topics: "Topics", asked: FieldMapping, models: int | None) -> None:
         """`asked` and `models` are what the user gave."""
         events, mapping = topics.events, self._observation.mapping
+        self.warnings["label-has-own-id"] = self._observation.about_label_ids
+        if mapping.label_id_field and not asked.label_id_field:
+            self.options[:0] = "--label-id-field", mapping.label_id_field
         if mapping.id_field != asked.id_field:
             self.options[:0] = "--id-field", mapping.id_field
         if mapping.label_field != asked.label_field:

@@ -24,4 +24,4 @@ def listed_labels(y: Any) -> list[Label]:
             f"y is of type {type(y).__name__}. Give a list, an array or one column, with a label "
             "per record."
         )
-    return list(y)
+    return list(y.to_pylist() if hasattr(y, "to_pylist") else y)  # Arrow wraps each item.

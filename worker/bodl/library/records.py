@@ -17,6 +17,7 @@ from bodl.read.extractor import Extracted, Extractor, gather
 from bodl.read.inputs import Inputs
 from bodl.read.readings import Readings, numbers_changed_below
 from bodl.read.settings import DEEPEST, FieldKinds, FieldMapping, Limits
+from bodl_producers.formats.parquet import arrow_records
 from bodl_schemas.fields import ENVELOPE, INSIDE, WORDS, matches
 from bodl_schemas.rejection import Rejection, RejectionCause
 from bodl_schemas.times import seconds_in
@@ -147,10 +148,23 @@ def _is_matrix(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
 
 
+def category_columns(X: Any) -> list[str]:
+    """Those of a pandas data frame that are of the type `category`, and do not hold text."""
+    if not (hasattr(X, "select_dtypes") and hasattr(X, "columns")):
+        return []
+    return [
+        str(name)
+        for name, it in X.dtypes.items()
+        if it.name == "category" and it.categories.dtype.kind in "iuf"
+    ]
+
+
 def _records(X: Any) -> Any:
     """A 2-D array of numbers, or something that gives records."""
     if hasattr(X, "to_dicts"):  # Polars.
         X = X.to_dicts()
+    elif hasattr(X, "to_pylist"):  # Arrow.
+        X = arrow_records(X) if hasattr(X, "schema") else X.to_pylist()
     elif hasattr(X, "to_dict") and hasattr(X, "columns"):  # pandas.
         X = X.astype(object).where(X.notna(), None).to_dict("records")
     if _is_matrix(X) and X.ndim != 2:

@@ -46,6 +46,8 @@ def plain(value: Any) -> Any:
         return plain(value.value)
     if isinstance(value, UUID | PurePath | time):
         return str(value)
+    if isinstance(value, Set):
+        return dict.fromkeys(sorted(str(plain(it)) for it in value), 1)
     if hasattr(value, "items"):
         return dict(value.items())
     return list(value) if isinstance(value, tuple) else value

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from bodl.read.batch import FeatureValue, features_from_rows
+from bodl.read.codec.keys import key_text
 from bodl.read.inputs import (
     MAX_CLASS_BYTES,
     MAX_ESCAPED_CLASS_BYTES,
@@ -22,7 +23,8 @@ from bodl.read.readings import Reading, read_as_trained
 from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
 from bodl.read.weights import WeightReader
 from bodl_schemas import canonical_class, canonical_id
-from bodl_schemas.fields import INSIDE, SCALARS, WORDS, FieldRoles, matches
+from bodl_schemas.fields import ENVELOPE, INSIDE, SCALARS, WORDS, FieldRoles, matches
+from bodl_schemas.layout import is_beside_value, value_at
 from bodl_schemas.times import seconds_in
 
 
@@ -34,13 +36,16 @@ class Extracted(NamedTuple):
     weight: float | None = None
 
 
+BLANK = Extracted("", None, None)  # Of a record that is rejected, or that --where passes over.
+
+
 def gather(outcomes: Iterable[Extracted | Rejection], reader: KindReader | None = None) -> Inputs:
     rejected, extracted = {}, []
     for position, outcome in enumerate(outcomes):
         if isinstance(outcome, Rejection):
             # Its traceback would keep the decoded record alive.
             rejected[position] = Rejection(outcome.reason, outcome.message)
-            outcome = Extracted("", None, None)
+            outcome = BLANK
         extracted.append(outcome)
     weights = [record.weight for record in extracted]
     return Inputs(
@@ -86,17 +91,25 @@ class Extractor:
         kinds: FieldKinds | None = None,
         readings: Mapping[str, Reading] | None = None,
     ) -> None:
-        self.kind_reader = KindReader(kinds) if kinds else None
+        self.kind_reader = KindReader(kinds, mapping) if kinds else None
         self.readings = without_texts(readings or {}, self.kind_reader)
         self._mapping = mapping
         self._limits = limits
-        self._id_from_key = mapping.id_field == KEY_AS_ID
+        self._id_from_key = is_beside_value(mapping.id_field)
+        self.events, self._labels = mapping.events, mapping.labels
+        self._has_label_layout = mapping.has_label_layout
+        # Whether a record of the events topic may be laid out as a label.
+        self.has_labels_among_events = mapping.label_id_field not in (None, KEY_AS_ID)
         self.roles = roles = FieldRoles(
             label_field=mapping.label_field,
             id_field=FieldMapping.id_field if self._id_from_key else mapping.id_field,
             features=mapping.features,
             ignore=mapping.ignore,
             wanted=(*(kinds.paths if kinds else ()), *filter(None, [mapping.weight_field])),
+            time_field=kinds.time_field if kinds else None,
+            codes=kinds.categorical if kinds else (),
+            mentioned=(*mapping.numeric, *self.events.conditions, self._labels.id_field),
+            verbatim=mapping.verbatim_values,
             max_depth=limits.max_depth,
             max_features=limits.max_features,
             literal=mapping.literal,
@@ -109,17 +122,31 @@ class Extractor:
             lambda name: matches(mapping.numeric, name, INSIDE + name, spell=roles.spell)
         )
 
-    def extract(self, record: Any, key: bytes | None, *, label_only: bool) -> Extracted:
-        """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature."""
-        if label_only and self._id_from_key and type(record) in SCALARS:
+    def extract(
+        self, record: Any, key: bytes | None, *, label_only: bool, label_key: bytes | None = None
+    ) -> Extracted:
+        """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature.
+
+        `key` is the key or the header that holds the id. `label_key` is that of --label-id-field.
+        """
+        if label_only and is_beside_value(self._labels.id_field) and type(record) in SCALARS:
             record = {self._mapping.label_field: record}
         if not isinstance(record, dict):
             raise Rejection(
                 RejectionCause.UNDECODABLE,
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
             )
-        identifier, features, label = self.roles.split(record)
+        leaves = self.roles.flatten(record) if self._has_label_layout or self.events.where else None
+        is_selected = leaves is None or label_only or self.events.selects(leaves)
+        if leaves is not None and self._has_label_layout:
+            label_key = label_key if self._mapping.label_id_field else key
+            may_be_label = self.has_labels_among_events and not (self.events.where and is_selected)
+            if label_only or (may_be_label and self._labels.is_label(leaves, label_key)):
+                return self._label_of_own_layout(leaves, label_key)
+        identifier, features, label = self.roles.split(record, leaves)
         is_late_label = label is not None and (identifier is not None or self._id_from_key)
+        if not is_selected and not is_late_label:
+            return BLANK
         if self.readings and features:
             read_as_trained(features, self.readings)
         weight = None
@@ -128,18 +155,18 @@ class Extractor:
             if is_late_label and not features:
                 features = None  # A late label that says how much it counts.
         kinds = self.kind_reader.take(features) if self.kind_reader and features else None
-        if kinds and is_late_label and not (features or kinds.has_more_than_time):
+        is_time_alone = kinds and not (features or kinds.has_more_than_time)
+        if is_time_alone and is_late_label and not isinstance(record.get(ENVELOPE), dict | list):
             features = kinds = None  # A late label that says when it came.
+        if not is_selected and features is not None:
+            return BLANK
         words = self._words
         if features:
             read_text_values(features, words, self.is_numeric if self._mapping.numeric else None)
-        # "True" keeps its spelling as a class, because subscribers compare predictions with it.
-        if type(label) is str and words.get(label.lower(), label) is None:
-            label = None
         extracted = Extracted(
-            id_in_key(key) if self._id_from_key else _checked_id(identifier),
+            self.id_in_key(key) if self._id_from_key else _checked_id(identifier),
             None if label_only else features,
-            _checked_label(label, self._mapping.literal),
+            self._class_of(label),
             kinds,
             weight,
         )
@@ -153,13 +180,37 @@ class Extractor:
             )
         return extracted
 
+    def id_in_key(self, key: bytes | None) -> str:
+        """Raises Rejection."""
+        return _checked_id((key and key_text(key, self._mapping.verbatim_ids)) or None)
+
+    def _class_of(self, label: Any) -> str | None:
+        # "True" keeps its spelling as a class, because subscribers compare predictions with it.
+        is_missing = type(label) is str and self._words.get(label.lower(), label) is None
+        return None if is_missing else _checked_label(label, self._mapping.literal)
+
+    def _label_of_own_layout(self, leaves: dict[str, Any], key: bytes | None) -> Extracted:
+        path = self._labels.id_field
+        is_beside = is_beside_value(path)
+        identifier = self.id_in_key(key) if is_beside else _checked_id(value_at(leaves, path))
+        if not identifier:
+            raise Rejection(
+                RejectionCause.BAD_ID,
+                f"The label has nothing in {path!r} to name its event by. Check --label-id-field.",
+            )
+        weight = self.weights.take(leaves) if self.weights else None
+        label = self._class_of(self._labels.label_in(leaves))
+        extracted = Extracted(identifier, None, label, None, weight)
+        self._check_label_alone(extracted, label_only=True)
+        return extracted
+
     def _check_label_alone(self, extracted: Extracted, label_only: bool) -> None:
         label_field, id_field = self._mapping.label_field, self._mapping.id_field
         if extracted.label is None and label_only:
             raise Rejection(
                 RejectionCause.BAD_LABEL,
                 f"The record is on the labels topic, but has no {label_field!r}. "
-                "Name the label's field with --label-field.",
+                "Name the label's field with --label-field, or its class with --label-value.",
             )
         if extracted.label is None:
             raise Rejection(
@@ -173,22 +224,6 @@ class Extractor:
                 f"The record has a label, but no features and no id ({id_field!r}) to join it by. "
                 f"Name the id's field with --id-field, or give --id-field {KEY_AS_ID}.",
             )
-
-
-def id_in_key(key: bytes | None) -> str:
-    """Raises Rejection."""
-    return _checked_id(_key_text(key))
-
-
-def _key_text(key: bytes | None) -> str | None:
-    """A key as text or, if it is binary, in hexadecimal."""
-    if key is None:
-        return None
-    try:
-        text = key.decode()
-    except UnicodeDecodeError:
-        return key.hex()
-    return text if text.isprintable() else key.hex()
 
 
 def _checked_id(identifier: object) -> str:

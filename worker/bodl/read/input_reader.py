@@ -4,7 +4,10 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bodl.native.arrays import Int64s
+from bodl.read.batch import NO_TIME
 from bodl.read.codec.fast.framing import frame
 from bodl.read.codec.fast.misread import Misread
 from bodl.read.codec.fast.path_plan import knows_options
@@ -12,17 +15,16 @@ from bodl.read.codec.fast.reader import MAX_BATCH_BYTES, BatchReader, Read
 from bodl.read.codec.protobuf import ProtobufRecord
 from bodl.read.codec.schema_source import RegistryUnavailable, SchemaSource
 from bodl.read.codec.wire import WireReader
-from bodl.read.extractor import Extracted, Extractor, gather, id_in_key
+from bodl.read.extractor import Extracted, Extractor, gather
 from bodl.read.inputs import MAX_ID_BYTES, MAX_KEY_BYTES, Inputs, Rejection, RejectionCause
 from bodl.read.merge import Batch
 from bodl.read.readings import Readings
 from bodl.read.records import Records
 from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
-from bodl_schemas.fields import MOST_LEFT_OUT
-
-_BOOLEANS: dict[str | None, str] = {
-    spelling: name for name in ("true", "false") for spelling in (name.title(), name.upper())
-}
+from bodl_schemas.fields import MOST_LEFT_OUT, SCALARS
+from bodl_schemas.framing import header
+from bodl_schemas.layout import HEADER_AS_ID, is_beside_value
+from bodl_schemas.times import WEEK_HOURS
 
 
 class Decoded(NamedTuple):
@@ -31,7 +33,8 @@ class Decoded(NamedTuple):
     compiled: Read | None  # Blank at `positions`.
     positions: Sequence[int]
     values: Iterator[Any]  # A value or a Rejection for each position, decoded when asked for.
-    keys: Sequence[bytes | None]  # Of the whole batch. Where they are ids, less their framing.
+    keys: Sequence[bytes | None]  # Of the whole batch: the keys or headers that hold ids, unframed.
+    label_keys: Sequence[bytes | None]  # The same for --label-id-field.
 
 
 class Arrived(NamedTuple):
@@ -44,9 +47,9 @@ class Arrived(NamedTuple):
 
 
 class InputReader:
-    # A model that learned a file's True as the class "true" takes a topic's "True" for it.
-    boolean_classes = False
-    labels_come_later = False  # So an event's own label may be no more than its field's default.
+    # An event's label may be no more than its Protobuf field's default, and is then dropped.
+    trusts_default_labels = False
+    default_labels = 0  # How many have been.
 
     def __init__(
         self,
@@ -55,13 +58,16 @@ class InputReader:
         limits: Limits,
         readings: Readings,
         schemas: SchemaSource | None = None,
+        *,
+        has_labels_topic: bool = False,
     ) -> None:
         kinds.check_against(fields)
         self._kinds, self._limits, self._label_field = kinds, limits, fields.label_field
-        self._key_is_id, self._is_compiled = fields.id_field == KEY_AS_ID, knows_options(fields)
+        self._fields = fields = readings.added_to(fields)
         self._wire = WireReader(fields, limits, schemas, kinds)
-        fields = readings.added_to(fields)
         self.extractor = Extractor(fields, limits, kinds, readings.by_field)
+        self.extractor.has_labels_among_events &= not has_labels_topic
+        self._is_compiled = knows_options(fields) and not self.extractor.has_labels_among_events
         self._reader = BatchReader(fields, limits, kinds)
         # With an extractor of its own, as it may run on another thread.
         self._misread = Misread(Extractor(fields, limits, kinds, readings.by_field))
@@ -72,10 +78,13 @@ class InputReader:
         decoded = self.decode_plainly(batch) if plainly else self.decode(batch)
         inputs, timestamps_ms = self.extract(batch, decoded), batch.records.timestamps
         times_ms = timestamps_ms
-        if inputs.kinds and self._kinds.time_field:
-            times_ms = inputs.kinds.times_ms.tolist()  # Two clocks are never mixed.
-        elif inputs.kinds:
-            inputs.kinds.times_ms[:] = timestamps_ms
+        if kinds := inputs.kinds:
+            # Two clocks are never mixed, but a time of day makes no clock.
+            takes_timestamp = (kinds.hours >= WEEK_HOURS) | (not self._kinds.time_field)
+            if takes_timestamp.any():
+                stamps = np.array(timestamps_ms, np.int64)[takes_timestamp]
+                kinds.times_ms[takes_timestamp] = np.where(stamps < 0, NO_TIME, stamps)
+            times_ms = kinds.times_ms.tolist() if self._kinds.time_field else times_ms
         return Arrived(inputs, times_ms, timestamps_ms, batch.partitions)
 
     def read_ahead(self, batch: Batch) -> None:
@@ -93,27 +102,68 @@ class InputReader:
         framed = frame(batch.records, self._wire, self._limits.max_record_bytes)
         if not any(framed.encodings) or framed.size > MAX_BATCH_BYTES:
             return self.decode_plainly(batch)
-        keys = self._keys(batch.records)
-        ids = _ids(keys) if self._key_is_id else None
-        read = self._reader.read(framed, batch.is_label, ids)
+        keys = self._keys(batch.records, self._fields.id_field)
+        ids = self._ids(keys) if is_beside_value(self._fields.id_field) else None
+        declined = batch.is_label & self._fields.has_label_layout
+        read = self._reader.read(framed, batch.is_label, ids, declined)
         if (is_misread := self._misread.rows(read.inputs)).any():
-            read = self._reader.read(framed, batch.is_label, ids, declined=is_misread)
-        return Decoded(read, read.declined, self._values(batch, read.declined), keys)
+            read = self._reader.read(framed, batch.is_label, ids, declined | is_misread)
+        values = self._values(batch, read.declined)
+        return Decoded(read, read.declined, values, keys, self._label_keys(batch.records))
 
     def decode_plainly(self, batch: Batch) -> Decoded:
         """The reference: fastavro or msgspec, record by record."""
-        positions = range(len(batch.is_label))
-        return Decoded(None, positions, self._values(batch, positions), self._keys(batch.records))
+        positions, records = range(len(batch.is_label)), batch.records
+        keys = self._keys(records, self._fields.id_field), self._label_keys(records)
+        return Decoded(None, positions, self._values(batch, positions), *keys)
 
-    def _keys(self, records: Records) -> Sequence[bytes | None]:
-        if not self._key_is_id or self._wire.are_bare(records.keys, records.headers):
-            return records.keys
+    def described(self, batch: Batch, positions: Sequence[int]) -> Iterator[dict[str, Any]]:
+        """The usable records' values by path, with their keys and headers as ids would be."""
+        for position, value in zip(positions, self._values(batch, positions), strict=True):
+            record = batch.records.cut(position, position + 1)
+            headers = (HEADER_AS_ID + name for name, _ in record.headers_at(0) or ())
+            with contextlib.suppress(Rejection):
+                if isinstance(value, dict):
+                    leaves = self.extractor.roles.flatten(value)
+                else:
+                    leaves = {"": value} if type(value) in SCALARS else {}
+                for path in (KEY_AS_ID, *headers):
+                    leaves[path] = self._ids(self._keys(record, path))[0] or None
+                yield leaves
+
+    def _label_keys(self, records: Records) -> Sequence[bytes | None]:
+        return self._keys(records, self._fields.label_id_field)
+
+    def _keys(self, records: Records, id_field: str | None) -> Sequence[bytes | None]:
+        if id_field is None or not is_beside_value(id_field):
+            return [None] * len(records.keys)
+        keys, headers = records.keys, records.headers
+        if id_field != KEY_AS_ID:
+            name, headers = id_field.removeprefix(HEADER_AS_ID), None
+            keys = [header(it, name) for it in records.all_headers()]
+        if self._wire.are_bare(keys, headers):
+            return keys
         return [
-            self._wire.read_key(key, records.headers_at(position))
+            self._wire.read_key(key, headers[position] if headers else None)
             if len(key or b"") <= MAX_KEY_BYTES
             else key
-            for position, key in enumerate(records.keys)
+            for position, key in enumerate(keys)
         ]
+
+    def _ids(self, keys: Sequence[bytes | None]) -> list[str | None]:
+        """The id in each key, or None if it can hold none."""
+        present = [key or b"" for key in keys]
+        joined = b"".join(present)
+        is_plain = joined.isascii() and joined.decode().isprintable()
+        if is_plain and max(map(len, present)) <= MAX_ID_BYTES:
+            return list(map(bytes.decode, present))
+        return list(map(self._id, keys))
+
+    def _id(self, key: bytes | None) -> str | None:
+        try:
+            return self.extractor.id_in_key(key)
+        except Rejection:
+            return None
 
     def _values(self, batch: Batch, positions: Sequence[int]) -> Iterator[Any]:
         records, is_label = batch.records, batch.is_label.tolist()
@@ -131,18 +181,16 @@ class InputReader:
 
     def extract(self, batch: Batch, decoded: Decoded) -> Inputs:
         """Any fault of a record is in the result's `rejected`."""
-        read, positions, values, keys = decoded
+        read, positions, values, keys, label_keys = decoded
         inputs = None if read is None else self._noted(read)
         if inputs is None or positions:
             is_label = batch.is_label.tolist()
             outcomes = (
-                self._extract_one(value, keys[position], is_label[position])
+                self._extract_one(value, keys[position], label_keys[position], is_label[position])
                 for position, value in zip(positions, values, strict=True)
             )
             rest = gather(outcomes, self.extractor.kind_reader)
             inputs = rest if inputs is None else inputs.patched(list(positions), rest)
-        if self.boolean_classes:
-            inputs = inputs._replace(labels=[_BOOLEANS.get(it, it) for it in inputs.labels])
         return inputs
 
     def _noted(self, read: Read) -> Inputs:
@@ -155,30 +203,15 @@ class InputReader:
             weights.note(sum(read.inputs.has_features), read.inputs.weights is not None)
         return read.inputs
 
-    def _extract_one(self, value: Any, key: bytes | None, is_label: bool) -> Extracted | Rejection:
+    def _extract_one(
+        self, value: Any, key: bytes | None, label_key: bytes | None, is_label: bool
+    ) -> Extracted | Rejection:
         if isinstance(value, Rejection):
             return value
         if isinstance(value, ProtobufRecord):
-            comes_later = self.labels_come_later and not is_label
-            value.drop_default_label(self._label_field, comes_later=comes_later)
+            is_trusted = is_label or self.trusts_default_labels
+            self.default_labels += value.drop_default_label(self._label_field, is_trusted)
         try:
-            return self.extractor.extract(value, key, label_only=is_label)
+            return self.extractor.extract(value, key, label_only=is_label, label_key=label_key)
         except Rejection as rejection:
             return rejection
-
-
-def _ids(keys: Sequence[bytes | None]) -> list[str | None]:
-    """The id in each key, or None if it can hold none."""
-    present = [key or b"" for key in keys]
-    joined = b"".join(present)
-    is_plain = joined.isascii() and joined.decode().isprintable()
-    if is_plain and max(map(len, present)) <= MAX_ID_BYTES:
-        return list(map(bytes.decode, present))
-    return list(map(_id, keys))
-
-
-def _id(key: bytes | None) -> str | None:
-    try:
-        return id_in_key(key)
-    except Rejection:
-        return None

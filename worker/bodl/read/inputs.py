@@ -47,7 +47,8 @@ class Inputs(NamedTuple):
 
 
 def _with_kinds(kinds: KindColumns, blank_rows: list[int], patch: KindColumns) -> KindColumns:
-    times_ms, keys = kinds.times_ms.copy(), kinds.entity_keys.copy()
+    times_ms, keys, hours = kinds.times_ms.copy(), kinds.entity_keys.copy(), kinds.hours.copy()
+    hours[blank_rows] = patch.hours
     times_ms[blank_rows], keys[blank_rows] = patch.times_ms, patch.entity_keys
     # Even a blank row has an entry for each entity field.
     ids, filled = kinds.entity_ids, patch.entity_ids
@@ -55,7 +56,7 @@ def _with_kinds(kinds: KindColumns, blank_rows: list[int], patch: KindColumns) -
     id_keys, spans = ids.keys.copy(), ids.spans.copy()
     id_keys[entries], spans[entries] = filled.keys, filled.spans + len(ids.text)
     ids = ids._replace(keys=id_keys, spans=spans, text=np.concatenate([ids.text, filled.text]))
-    return KindColumns(times_ms, ids, keys, _with_rows(kinds.texts, blank_rows, patch.texts))
+    return KindColumns(times_ms, ids, keys, _with_rows(kinds.texts, blank_rows, patch.texts), hours)
 
 
 def _with_rows(features: Features, empty_rows: list[int], patch: Features) -> Features:

@@ -11,11 +11,13 @@ import numpy as np
 
 from bodl.native.arrays import Int64s, Keys
 from bodl.read.batch import NO_TIME, Features, features_from_rows
-from bodl.read.settings import FieldKinds
+from bodl.read.settings import FieldKinds, FieldMapping
 from bodl_schemas import canonical_id
 from bodl_schemas.fields import INSIDE, WORDS, folded, matches
-from bodl_schemas.times import epoch_ms
+from bodl_schemas.ids import folded_id
+from bodl_schemas.times import Moment, moment_of
 
+NO_HOUR = -1
 MOST_CHARACTERS = 10_000  # Of one text. The rest is not read.
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 
@@ -34,6 +36,7 @@ class KindValues(NamedTuple):
     time_ms: int
     entities: dict[str, str]  # Every entity field, in order. A missing id is empty.
     texts: dict[str, str]
+    hour: int = NO_HOUR
 
     @property
     def has_more_than_time(self) -> bool:
@@ -47,6 +50,7 @@ class KindColumns(NamedTuple):
     entity_ids: Features  # A category for each entity field, in order.
     entity_keys: Keys  # [row, field]. 0 where the id is missing.
     texts: Features  # Each text, normalised, as one category.
+    hours: Int64s  # Local, as in `Moment`.
 
 
 def entity_keys(ids: Features, fields: int) -> Keys:
@@ -61,33 +65,39 @@ class Kind(Enum):
 
 
 class KindReader:
-    def __init__(self, kinds: FieldKinds) -> None:
-        self.kinds = kinds
+    def __init__(self, kinds: FieldKinds, mapping: FieldMapping | None = None) -> None:
+        self.kinds, self._mapping = kinds, mapping or FieldMapping()
         self.unseen = set(kinds.paths)  # The options' paths that no record has had a value for.
         self.nothing = KindValues(NO_TIME, dict.fromkeys(kinds.entities, ""), {})
         self.kind_of = functools.lru_cache(maxsize=1 << 16)(self._find_kind)
 
     def take(self, features: dict[str, Any]) -> KindValues:
         """Leaves in `features` those that the learner takes as they are."""
-        time_ms, entities, texts = None, self.nothing.entities.copy(), {}
+        moment, entities, texts = None, self.nothing.entities.copy(), {}
         for name in [name for name in features if self.kind_of(name)]:
             kind, path = self.kind_of(name) or (None, "")
             value = features[name]
             if kind is Kind.CODE:
-                features[name] = value = _code(value) or None
+                features[name] = value = self._id(value) or None
             else:
                 del features[name]
                 if kind is Kind.TIME:
-                    time_ms = value = epoch_ms(value)
+                    moment = value = moment_of(value, verbatim=self._mapping.verbatim_values)
                 elif kind is Kind.TEXT:
                     value = value if isinstance(value, str) else _code(value)
                     if value:
                         texts[name] = normalised(value)
                 else:
-                    entities[path] = value = _code(value)
+                    entities[path] = value = self._id(value)
             if self.unseen and value not in (None, ""):
                 self.unseen.discard(path)
-        return KindValues(NO_TIME if time_ms is None else time_ms, entities, texts)
+        time_ms, hour = moment or Moment(None, NO_HOUR)
+        return KindValues(NO_TIME if time_ms is None else time_ms, entities, texts, hour)
+
+    def _id(self, value: Any) -> str:
+        """Of an entity, or a code."""
+        is_folded = isinstance(value, str) and not self._mapping.verbatim_ids
+        return folded_id(_code(value)) if is_folded else _code(value)
 
     def columns(self, records: Sequence[KindValues]) -> KindColumns:
         ids = features_from_rows(record.entities for record in records)
@@ -96,6 +106,7 @@ class KindReader:
             ids,
             entity_keys(ids, len(self.kinds.entities)),
             features_from_rows(record.texts for record in records),
+            np.array([record.hour for record in records], np.int64),
         )
 
     def _find_kind(self, name: str) -> tuple[Kind | None, str] | None:

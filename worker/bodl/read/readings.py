@@ -18,13 +18,20 @@ class Readings:
 
     by_field: Mapping[str, Reading] = field(default_factory=dict)
     numeric: tuple[str, ...] = ()  # What --numeric named where the model was trained.
+    # For a model of format version 2 or 1. It knows its entities and waiting events by hashes of
+    # ids as they were spelled, and has learned wrappers, arrays and times as they stood.
+    verbatim_ids: bool = False
+    verbatim_values: bool = False
 
     def facts(self) -> dict[str, Any]:
         groups = defaultdict(list)
         for name, reading in sorted(self.by_field.items()):
             groups[reading].append(name)
         columns = [{"fields": names, **_chosen(reading)} for reading, names in groups.items()]
-        return {"columns": columns, "numeric": list(self.numeric)}
+        return {"columns": columns, "numeric": list(self.numeric), **self._verbatim()}
+
+    def _verbatim(self) -> dict[str, Any]:
+        return {"verbatim_ids": self.verbatim_ids, "verbatim_values": self.verbatim_values}
 
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any]) -> "Readings":
@@ -32,7 +39,9 @@ class Readings:
         for column in facts["columns"]:
             reading = Reading(**{name: column[name] for name in column if name != "fields"})
             by_field |= dict.fromkeys(column["fields"], reading._replace(words=(*reading.words,)))
-        return cls(by_field, tuple(facts["numeric"]))
+        return cls(
+            by_field, tuple(facts["numeric"]), facts["verbatim_ids"], facts["verbatim_values"]
+        )
 
     @classmethod
     def of_model(cls, settings: Mapping[str, Any]) -> "Readings":
@@ -42,7 +51,8 @@ class Readings:
         return replace(readings, numeric=tuple(sorted(numeric)))
 
     def added_to(self, mapping: FieldMapping) -> FieldMapping:
-        return replace(mapping, numeric=tuple(dict.fromkeys((*mapping.numeric, *self.numeric))))
+        numeric = tuple(dict.fromkeys((*mapping.numeric, *self.numeric)))
+        return replace(mapping, numeric=numeric, **self._verbatim())
 
 
 def _chosen(reading: Reading) -> dict[str, Any]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bodl.errors import SettingsError
+from bodl_schemas import canonical_class
 from bodl_schemas.fields import folded
+from bodl_schemas.layout import HEADER_AS_ID, InputLayout
+from bodl_schemas.layout import KEY_AS_ID as KEY_AS_ID
 
-KEY_AS_ID = "@key"
 DEEPEST = 200  # Well inside Python's recursion limit, which depends on the caller's stack.
 
 
@@ -28,7 +30,10 @@ class FieldMapping:
     """Where things are in a record. Paths are dotted, as in `order.total`."""
 
     label_field: str = "label"
-    id_field: str = "id"  # Or KEY_AS_ID.
+    id_field: str = "id"  # Or KEY_AS_ID, or HEADER_AS_ID and a name.
+    label_id_field: str | None = None  # Where a label names its event, if not in `id_field`.
+    label_value: str | None = None  # The class that every label means.
+    where: tuple[str, ...] = ()  # PATH=VALUE, for the records that are events.
     features: tuple[str, ...] = ()  # Paths or shell patterns. None given takes every other field.
     ignore: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()  # Features whose text is a number or a date, not a category.
@@ -40,13 +45,39 @@ class FieldMapping:
     # True for a model of format version 1, which goes on reading as it was trained: names must
     # match exactly, and all text is a category, even "True" and "N/A".
     literal: bool = False
+    verbatim_ids: bool = False  # These two come from the model's `Readings`.
+    verbatim_values: bool = False
+
+    @property
+    def events(self) -> InputLayout:
+        own = {name: getattr(self, name) for name in ("id_field", "label_field", "where", "ignore")}
+        return InputLayout(**own)
+
+    @property
+    def labels(self) -> InputLayout:
+        id_field = self.label_id_field or self.id_field
+        return replace(self.events, id_field=id_field, label_value=self.label_value, where=())
+
+    @property
+    def has_label_layout(self) -> bool:
+        return self.label_id_field is not None or self.label_value is not None
 
     def __post_init__(self) -> None:
-        for name in ("features", "ignore", "numeric"):
+        for name in ("features", "ignore", "numeric", "where"):
             paths = getattr(self, name)
             object.__setattr__(self, name, (paths,) if isinstance(paths, str) else tuple(paths))
         if not all((self.label_field, self.id_field, *self.features, *self.ignore, *self.numeric)):
             raise SettingsError("A field's name is empty. Give a dotted path such as order.total.")
+        if {self.id_field, self.label_id_field} & {"", HEADER_AS_ID}:
+            raise SettingsError("An id's field has no name. Give a path, @key or @header:NAME.")
+        if self.label_value is not None:
+            if not self.label_value:
+                raise SettingsError("--label-value is empty. Give a class, such as 1.")
+            object.__setattr__(self, "label_value", canonical_class(self.label_value))
+        try:
+            _ = self.events.conditions
+        except ValueError as error:
+            raise SettingsError(str(error)) from None
         if self.label_field == self.id_field:
             raise SettingsError(
                 f"--label-field and --id-field are both {self.id_field!r}. Name two fields."

@@ -6,17 +6,30 @@ import math
 
 import fastavro
 
+from bodl.read.readings import Readings
 from bodl.read.settings import FieldKinds
 
 NAMES = [
     *("id", "label", "features", "features", "y", "Y", "ID", "Label", "ref", "time", "Time", "a"),
     *("b", "c", "user", "USER", "shop", "zip", "note", "order", "debug_1", "0", "1", "schema"),
     *("payload", "Is Fraud", "is_fraud", "é", "\uff59", "", "a.b", "order.ref", "features.a"),
+    *("long", "string", "$date", "$numberInt", "key", "Value", "a.b.C"),
     *("Unnamed: 0", 'q"\n😀'),
 ]
 TEXTS = [
     *("x", "up", "", "N/A", "True", "false", "7", "7.0", "007", "-0", "+1.5e3", " 5", "1_0", "inf"),
     *('é\t\\/"😀\x7f', "a\0b", "Ünï ＣODE", "2024-02-29T23:59:59.1234567+05:30", "2023-02-29"),  # noqa: RUF001
+    *(
+        '{"a": 1}',
+        '["x"]\n',
+        "[x]",
+        "__debezium_unavailable_value",
+        '"7"',
+        "14:05",
+        "1.25E2",
+        "1969-07-20",
+    ),
+    *("0F8FAD5B-D9CB-469F-A165-70867728950E", "0F8FAD5BD9CB469FA16570867728950E", "0X" + "Ab" * 15),
     *(
         "1999-12-31 08:00Z",
         "1700000000123",
@@ -30,6 +43,7 @@ TEXTS = [
 NUMBERS = [
     *(0, 1, -1, 7, 7.0, -0.0, 0.1, -2.5, 1e-5, 0.1 + 0.2, 1e16, 1e22, 2**63 - 1, -(2**63), 10**30),
     *(1_700_000_000, 1_700_000_000.0005, 1_700_000_000_123_456_789, 10**17 - 1, math.nan, math.inf),
+    *(2025, 20250310140500, -5e9),
 ]
 OPTIONS = [
     {},
@@ -47,6 +61,12 @@ OPTIONS = [
     {"kinds": FieldKinds(categorical=("zip", "a"), text=("note", "b")), "numeric": ("a.c", "c")},
     {"kinds": FieldKinds(entities=("order.user",), text=("n*",)), "features": ("a",)},
     {"kinds": FieldKinds(entities=("features.user",), categorical=("c",)), "literal": True},
+    {
+        "kinds": FieldKinds(time_field="time", entities=("user",)),
+        "readings": Readings({}, (), True, True),
+    },
+    {"where": ("a=x", "a=7", "a=true"), "kinds": FieldKinds(categorical=("a",))},
+    {"label_id_field": "@key", "label_value": "1"},
     {"weight_field": "a", "id_field": "@key", "label_field": "y"},
     {"weight_field": "Time", "features": ("b",), "literal": True},
     {"weight_field": "features.a", "kinds": FieldKinds(time_field="time", categorical=("b",))},
@@ -104,6 +124,7 @@ def avro_type(rng, depth=0):
         ("string", lambda: rng.choice(TEXTS)),
         ("string", lambda: rng.choice(TEXTS[:8])),
         ({"type": "long", "logicalType": "timestamp-millis"}, lambda: rng.randrange(2 * 10**12)),
+        ({"type": "int", "logicalType": "date"}, lambda: rng.randrange(-9, 30_000)),
         (
             {"type": "enum", "name": name, "symbols": ["A", "null", "TRUE"]},
             lambda: rng.choice(["A", "null", "TRUE"]),

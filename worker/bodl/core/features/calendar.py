@@ -1,4 +1,4 @@
-"""The hour of the day and the weekday of an event, in UTC.
+"""The hour of the day and the weekday of an event, in the zone that its time is written in.
 
 Both are categories. As numbers they would put 23:00 far from midnight, and would seem to trend
 whenever labels are late by part of a cycle.
@@ -12,8 +12,8 @@ from bodl.core.features.derived import Derived, appended, derived_name, no_deriv
 from bodl.native.arrays import Int64s
 from bodl.native.jit import kernel
 from bodl.read.batch import Features, features_from_rows
+from bodl_schemas.times import WEEK_HOURS
 
-_HOUR_MS = 3_600_000
 _HOURS = 24
 # From 1 January 1970.
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
@@ -26,18 +26,18 @@ def _names(field: str) -> Features:
 
 
 @kernel
-def _fill(times_ms: Int64s, derived: Derived) -> None:
-    for row, time_ms in enumerate(times_ms):
-        if time_ms >= 0:
-            hours = time_ms // _HOUR_MS
-            put(derived, row, hours % _HOURS, 1.0)
-            put(derived, row, _HOURS + hours // _HOURS % len(_WEEKDAYS), 1.0)
+def _fill(hours: Int64s, derived: Derived) -> None:
+    for row, hour in enumerate(hours):
+        if hour >= 0:
+            put(derived, row, hour % _HOURS, 1.0)
+        if 0 <= hour < WEEK_HOURS:
+            put(derived, row, _HOURS + hour // _HOURS, 1.0)
 
 
-def with_calendar(features: Features, field: str, times_ms: Int64s) -> Features:
-    """Add `FIELD:hour` and `FIELD:weekday` to each row whose time is known, so not negative."""
-    if len(times_ms) != features.rows:
+def with_calendar(features: Features, field: str, hours: Int64s) -> Features:
+    """Add `FIELD:hour` and `FIELD:weekday` to each row that has them, from `KindColumns.hours`."""
+    if len(hours) != features.rows:
         raise ValueError("The calendar needs one time for each row.")
     derived = no_derived(features.rows, 2)
-    _fill(np.array(times_ms, np.int64), derived)
+    _fill(np.array(hours, np.int64), derived)
     return appended(features, _names(field), derived)

@@ -38,7 +38,7 @@ class Deriver:
 
     def _with_stateless(self, features: Features, columns: KindColumns) -> Features:
         if self._kinds.time_field:
-            features = with_calendar(features, self._kinds.time_field, columns.times_ms)
+            features = with_calendar(features, self._kinds.time_field, columns.hours)
         if self._kinds.text:
             features = with_tokens(features, columns.texts)
         return features

@@ -19,7 +19,7 @@ class Accounts:
         self.scoreboard = Scoreboard()
         self.rejections: Counter[str] = Counter()  # Dead letters by reason.
         self.last_rejection = ""
-        self._predictions = self._alerts = self._explanations = 0
+        self._predictions = self._alerts = self._explanations = self._skipped = 0
 
     def record(self, processed: Processed) -> None:
         """Before the repeats have steps of their own."""
@@ -27,6 +27,13 @@ class Accounts:
         self._predictions += int(np.count_nonzero(rows != NONE)) + len(processed.repeated)
         self._alerts += len(processed.alerts)
         self._explanations += len(processed.reasons)
+        if self._core.stream.fields.where:
+            records = enumerate(
+                zip(processed.inputs.has_features, processed.inputs.labels, strict=True)
+            )
+            self._skipped += sum(
+                it == (False, None) and at not in processed.rejected for at, it in records
+            )
         scored = results._replace(labels=np.where(processed.scored, results.labels, np.int32(NONE)))
         self.scoreboard.record(rows, scored, len(processed.inputs.ids), list(processed.rejected))
         for rejection in processed.rejected.values():
@@ -42,6 +49,7 @@ class Accounts:
             **self.scoreboard.counters,
             "dead_letters": self.rejections.total(),
             "explanations": self._explanations,
+            "skipped_events": self._skipped,
         }
 
     def quality(self) -> dict[str, float]:
@@ -73,12 +81,14 @@ class Accounts:
         sections["learn"] = Section({"predictions": self._predictions, "alerts": self._alerts}, {})
         facts, arrays = self.scoreboard.state()
         facts |= {"rejections": dict(self.rejections), "last_rejection": self.last_rejection}
-        sections["decide"].facts.update(facts, explanations=self._explanations)
+        sections["decide"].facts.update(
+            facts, explanations=self._explanations, skipped=self._skipped
+        )
         sections["decide"].arrays.update(arrays)
 
     def restore(self, sections: Mapping[str, Section]) -> None:
         learned, decided = sections["learn"].facts, sections["decide"].facts
         self._predictions, self._alerts = learned["predictions"], learned["alerts"]
         self._explanations, self.last_rejection = decided["explanations"], decided["last_rejection"]
-        self.rejections = Counter(decided["rejections"])
+        self.rejections, self._skipped = Counter(decided["rejections"]), decided["skipped"]
         self.scoreboard = Scoreboard.from_state(sections["decide"])

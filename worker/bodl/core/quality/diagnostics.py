@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 _ENOUGH_TO_JUDGE = 20  # Records, before a share of them is worth a warning.
 _ENOUGH_EVENTS = 200  # Before a field that none of them has is worth one.
 _LONG_RUN = 1000
+_YEAR_MS = 365 * 86_400_000
 
 
 def about_dead_letters(rejected: int, inputs: int, latest: str) -> str | None:
@@ -61,6 +62,29 @@ def about_unseen_fields(paths: Collection[str], time_field: str | None, events: 
     return (
         f"None of {events} events has a usable value in {listed}, so the model learns nothing from "
         f"it. Check the paths in --time-field, --entity, --categorical and --text.{times}"
+    )
+
+
+def about_small_times(
+    field: str | None, unit: str | None, latest_ms: int, events: int
+) -> str | None:
+    if events < _ENOUGH_EVENTS or not (unit == "days" or 0 <= latest_ms < _YEAR_MS):
+        return None
+    if unit == "days":
+        return f"The numbers in {field!r} are read as days since 1970. If not, send ISO 8601."
+    return (
+        f"Every time in {field!r} falls in 1970, as its numbers are read as seconds. If they count "
+        "days or hours, the weekdays and timeouts are wrong: send ISO 8601, or seconds since 1970."
+    )
+
+
+def about_default_labels(dropped: int) -> str | None:
+    if dropped < _ENOUGH_TO_JUDGE:
+        return None
+    return (
+        f"{dropped:,} events have a label of false, 0 or an enum's first value, which proto3 also "
+        "gives for a label that was not sent, so they count as unlabelled. Declare the field "
+        "optional (in Connect, optional.for.nullables=true), or give that class to --timeout-label."
     )
 
 

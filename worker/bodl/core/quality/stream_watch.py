@@ -1,7 +1,5 @@
 """What somebody should be told about a stream. Nothing here is stored or changes a result."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from bodl.core.core import Core
@@ -9,9 +7,10 @@ from bodl.core.join.same_id import about_reused_ids
 from bodl.core.processed import Processed
 from bodl.core.quality import diagnostics, label_warnings
 from bodl.core.quality.accounts import Accounts
-from bodl.core.quality.watch import FieldWatch, KeyWatch
+from bodl.core.quality.watch import FieldWatch, KeyWatch, LabelIdWatch
 from bodl.learner.steps import NONE
-from bodl.read.extractor import Extractor
+from bodl.read.input_reader import InputReader
+from bodl.read.merge import Batch
 from bodl_producers.profile.labels import about_label_values, about_one_class, about_unknown_classes
 
 _Sentences = dict[str, str | None]  # By code. None where all is well.
@@ -26,19 +25,25 @@ class StreamWatch:
         # Since the first label, so that a long delay does not look like events that get none.
         self._recent_events = self._recent_labels = 0
 
-    def watch_fields(self, extractor: Extractor) -> None:
+    def watch_fields(self, reader: InputReader, has_labels_topic: bool) -> None:
         """Afresh, whenever the settings change."""
         stream, kinds = self._core.stream, self._core.learner.settings.kinds
         self._field_watch = FieldWatch(
             (*kinds.paths, *stream.readings.added_to(stream.fields).numeric)
         )
-        self._extractor, self._key_watch, self._events_seen = extractor, KeyWatch(), 0
+        self._extractor, self._key_watch, self._events_seen = reader.extractor, KeyWatch(), 0
+        self._reader, self._has_labels_topic, self._latest_ms = reader, has_labels_topic, -1
+        self._label_id_watch = LabelIdWatch(reader, stream.fields) if has_labels_topic else None
 
-    def look_at(self, processed: Processed, keys: Sequence[bytes | None]) -> None:
+    def look_at(self, processed: Processed, batch: Batch) -> None:
         inputs, steps = processed.inputs, processed.steps
         if self.checks_fields:
             self._field_watch.look_at(inputs)
-        self._key_watch.look_at(inputs, keys)
+            if self._label_id_watch:
+                self._label_id_watch.look_at(batch)
+        self._key_watch.look_at(inputs, batch.records.keys)
+        if inputs.kinds and self._core.join.has_time_field:
+            self._latest_ms = int(inputs.kinds.times_ms.max(initial=self._latest_ms))
         self._events_seen += sum(inputs.has_features) if inputs.kinds else 0
         self._most_features = int(np.diff(inputs.features.starts).max(initial=self._most_features))
         labels = len(steps.labels) - steps.labels.count(None)
@@ -73,6 +78,13 @@ class StreamWatch:
             ),
             "weight-not-found": weights.about_missing() if weights else None,
             "fields-left-out": diagnostics.about_fields_left_out(self._extractor.left_out),
+            "small-times": diagnostics.about_small_times(
+                kinds.time_field, self._core.habits.time_unit, self._latest_ms, self._events_seen
+            ),
+            "label-has-own-id": self._label_id_watch.warning() if self._label_id_watch else None,
+            "label-may-be-unsent": None
+            if self._has_labels_topic or self._core.stream.join.timeout_label
+            else diagnostics.about_default_labels(self._reader.default_labels),
             **self._field_watch.warnings(),
         }
 

@@ -1,10 +1,19 @@
 """Samples the first records that a task is shown. Nothing here is stored or changes a result."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from bodl.read.batch import Features
+from bodl.read.codec.schema_source import RegistryUnavailable
+from bodl.read.input_reader import InputReader
 from bodl.read.inputs import Inputs
+from bodl.read.merge import Batch
+from bodl.read.settings import FieldMapping
 from bodl_producers.profile.findings import examine, warnings_of
+from bodl_producers.profile.join_ids import rival_id
 from bodl_producers.profile.keys import follows_key
 from bodl_producers.profile.sample import Sample, Value
 
@@ -91,3 +100,31 @@ class KeyWatch:
         if self._split is None:
             self._split = [name for name, it in self._pairs.items() if follows_key(it) is False]
         return self._split
+
+
+class LabelIdWatch:
+    """Finds labels whose id is their own, while another of their fields names the event."""
+
+    def __init__(self, reader: InputReader, fields: FieldMapping) -> None:
+        self._reader, self._id_field = reader, fields.id_field
+        self._warning: str | None = None
+        self._records: tuple[list[Any], list[Any]] = [], []  # The first events, the first labels.
+        self._values_left = [0, 0] if fields.label_id_field else [_MOST_CELLS, _MOST_CELLS // 10]
+        self._judged = 0
+
+    def look_at(self, batch: Batch) -> None:
+        for side, records in enumerate(self._records):
+            if self._values_left[side] > 0:
+                positions = np.flatnonzero(batch.is_label == side).tolist()
+                with contextlib.suppress(RegistryUnavailable):
+                    for leaves in self._reader.described(batch, positions):
+                        records.append(leaves)
+                        self._values_left[side] -= len(leaves) + 1
+                        if self._values_left[side] <= 0:
+                            break
+
+    def warning(self) -> str | None:
+        if (count := len(self._records[1])) > 1.1 * self._judged:
+            rival = rival_id(*self._records, self._id_field)
+            self._judged, self._warning = count, rival and rival.sentence(self._id_field)
+        return self._warning

@@ -55,7 +55,6 @@ def _keep_literal_reading(sections: dict[str, Section]) -> None:
     """Version 1 matches names exactly and takes "True" and "N/A" for categories."""
     section = sections.setdefault("extract", Section({"settings": {"fields": {}}}, {}))
     section.facts["settings"]["fields"]["literal"] = True
-    section.facts["boolean_classes"] = False
 
 
 def _add_field_kinds(sections: dict[str, Section]) -> None:

@@ -4,18 +4,24 @@ Text that spells a number or a date is read as one in a field that the model has
 number, unless it has also seen such text there as a category.
 """
 
+import numpy as np
+
 from bodl.sections import Section
 
 _TEXT_BYTES = 48  # The alerts keep a length and then the text. At this length it was cut short.
 
 
 def upgrade(sections: dict[str, Section]) -> None:
-    if "extract" not in sections:
-        return
+    arrays = {"numbers": np.zeros(0, np.uint64)}
+    sections["habits"] = Section({"booleans": [], "time_unit": None}, arrays)
+    if "decide" in sections:
+        sections["decide"].facts["skipped"] = 0
+    sections["extract"].facts.pop("boolean_classes", None)  # The model's classes now tell.
     settings, numbers = sections["extract"].facts["settings"], _numbers(sections)
     settings["fields"].setdefault("numeric", [])  # The library's files of version 1 have none.
     columns = [{"fields": numbers, "kind": "numbers or dates"}] if numbers else []
     settings["readings"] = {"columns": columns, "numeric": []}
+    settings["readings"] |= {"verbatim_ids": True, "verbatim_values": True}
 
 
 def _numbers(sections: dict[str, Section]) -> list[str]:

@@ -11,10 +11,12 @@ from fastavro.read import LOGICAL_READERS
 
 from bodl_schemas.contracts import single_object_prefix
 from bodl_schemas.decimals import CONNECT_DECIMAL, VARIABLE_SCALE_DECIMAL, decimal_number
+from bodl_schemas.times import UNITS, Ticks
 
 # Logical types under names of our own, so that other users of fastavro see no change.
 DECIMAL, _BIG_DECIMAL, _VARIABLE_SCALE = "bodl-decimal", "bodl-big-decimal", "bodl-variable-scale"
 DECIMAL_SCALE = "bodl.scale"
+TICKS, TICKS_UNIT = "bodl-ticks", "bodl.unit"
 _SHAPE = ("type", "name", "namespace", "size", "symbols")
 _BIG_DECIMAL_PARTS = fastavro.parse_schema(
     {
@@ -67,7 +69,7 @@ def _for_reading(node: Any, namespace: str = "") -> Any:
     """A schema with only what decides how its bytes are read.
 
     Defaults and aliases go, as fastavro is stricter about them than Java. So do all logical types
-    but decimals: dates and times stay the numbers that they are on the wire, and UUIDs stay text.
+    but decimals: dates and times stay the numbers on the wire, with their unit noted.
     """
     if isinstance(node, list):
         return [_for_reading(branch, namespace) for branch in node]
@@ -90,11 +92,18 @@ def _for_reading(node: Any, namespace: str = "") -> Any:
             kept["values"] = _for_reading(node["values"], namespace)
         case "bytes" | "fixed":
             kept |= _decimal_attributes(node)
+        case "int" | "long" if unit := _time_unit(node):
+            kept |= {"logicalType": TICKS, TICKS_UNIT: unit}
         case "enum":
             pass
         case other:  # A primitive, or a name that Java lets stand as {"type": NAME}.
             return _for_reading(other, namespace)
     return kept
+
+
+def _time_unit(node: dict[str, Any]) -> str | None:
+    names = (str(node.get(it)) for it in ("logicalType", "connect.name"))
+    return next((name for name in names if name in UNITS), None)
 
 
 def _decimal_attributes(node: dict[str, Any]) -> dict[str, Any]:
@@ -112,6 +121,10 @@ def _read_decimal(digits: bytes, schema: Any, _: Any = None) -> float:
     return decimal_number(digits, schema[DECIMAL_SCALE])
 
 
+def _read_ticks(number: int, schema: Any, _: Any = None) -> Any:
+    return Ticks.of(number, schema[TICKS_UNIT])
+
+
 def _read_variable_scale(parts: Any, *_: Any) -> float:
     return decimal_number(parts["value"], parts["scale"])
 
@@ -121,6 +134,7 @@ def _read_big_decimal(datum: bytes, *_: Any) -> float:
 
 
 LOGICAL_READERS[f"bytes-{DECIMAL}"] = LOGICAL_READERS[f"fixed-{DECIMAL}"] = _read_decimal
+LOGICAL_READERS[f"int-{TICKS}"] = LOGICAL_READERS[f"long-{TICKS}"] = _read_ticks
 LOGICAL_READERS[f"bytes-{_BIG_DECIMAL}"] = _read_big_decimal
 LOGICAL_READERS[f"record-{_VARIABLE_SCALE}"] = _read_variable_scale
 

@@ -1,6 +1,7 @@
-"""What a registered JSON Schema says that its JSON does not: which text is a decimal."""
+"""What a registered JSON Schema says that its JSON does not: which values are decimals or dates."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,6 +12,13 @@ from bodl_schemas.decimals import (
     VARIABLE_SCALE_DECIMAL,
     decimal_in_json,
     variable_scale_in_json,
+)
+from bodl_schemas.times import UNITS, Ticks
+
+# A timestamp's size tells its unit, which keeps the usual topic with the compiled reader.
+_TITLES = (
+    *(CONNECT_DECIMAL, VARIABLE_SCALE_DECIMAL),
+    *(name for name in UNITS if name.endswith(("Date", "Time"))),
 )
 
 
@@ -26,13 +34,12 @@ class JsonSchema:
         self._documents: dict[str, Any] = {}
         self._expanded: dict[int, list[_Node]] = {}
         texts = {**references, "": text}
-        titles = (CONNECT_DECIMAL, VARIABLE_SCALE_DECIMAL)
-        if any(title in text for text in texts.values() for title in titles):
+        if any(f'"{title}"' in text for text in texts.values() for title in _TITLES):
             with contextlib.suppress(ValueError, RecursionError):  # The JSON can still be read.
                 self._documents = {name: json.loads(text) for name, text in texts.items()}
 
     @property
-    def has_decimals(self) -> bool:
+    def converts(self) -> bool:
         return bool(self._documents)
 
     def with_numbers(self, value: Any) -> Any:
@@ -43,6 +50,8 @@ class JsonSchema:
     def _convert(self, value: Any, nodes: list[_Node]) -> Any:
         if not nodes:
             return value
+        if type(value) is int:
+            return functools.reduce(Ticks.of, (it.get("title") for it, _ in nodes), value)
         if isinstance(value, str):
             scales = {
                 _scale(it) for it, _ in nodes if _is_decimal(it) or it.get("type") == "string"
@@ -58,7 +67,7 @@ class JsonSchema:
         if isinstance(value, dict):
             return {
                 name: self._convert(item, self._inside(nodes, name))
-                if isinstance(item, str | dict | list)
+                if isinstance(item, int | str | dict | list)
                 else item
                 for name, item in value.items()
             }

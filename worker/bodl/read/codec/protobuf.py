@@ -130,21 +130,32 @@ class ProtobufRecord(dict[str, Any]):
         super().__init__(values)
         self._message = message
 
-    def drop_default_label(self, path: str, *, comes_later: bool) -> None:
-        """An enum's UNSPECIFIED is no label. Nor is an unsent zero, where the label comes later."""
+    def as_key(self) -> dict[str, Any]:
+        """Its first field and those that were sent, so that a newer field changes no key."""
+        fields = sorted(self._message.DESCRIPTOR.fields, key=lambda it: it.number)
+        sent = [field for field, _ in self._message.ListFields()]
+        return {it.name: self[it.name] for it in fields if it is fields[0] or it in sent}
+
+    def drop_default_label(self, path: str, is_trusted: bool) -> bool:
+        """An enum's UNSPECIFIED is no label. Nor is an untrusted zero that may be unsent.
+
+        Says whether it dropped such a zero.
+        """
         values: Any = self
         message = self._message
         for name in path.split("."):
             if not isinstance(values, dict) or (field := _field_named(message, name)) is None:
-                return
+                return False
             if field.is_repeated or field.name not in values:
-                return
+                return False
             holder, values, message = values, values[field.name], getattr(message, field.name)
-        if field.message_type or message != field.default_value:
-            return
+        if field.message_type or message != field.default_value or values == "":
+            return False
         is_unspecified = field.enum_type and str(values).upper().endswith("UNSPECIFIED")
-        if is_unspecified or (comes_later and not field.has_presence):
+        may_be_unsent = not (is_unspecified or is_trusted or field.has_presence)
+        if is_unspecified or may_be_unsent:
             holder[field.name] = None
+        return may_be_unsent
 
 
 def _field_named(message: Any, name: str) -> Any:

@@ -21,6 +21,7 @@ from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_schemas import EVENT, LABEL, connect, framing
 from bodl_schemas.decimals import BadDecimal
 from bodl_schemas.fields import SPARE_FIELDS, folded, too_deep
+from bodl_schemas.shapes import from_json_text
 
 _OURS = (AvroSchema(EVENT.text), AvroSchema(LABEL.text))
 
@@ -46,7 +47,7 @@ class WireReader:
         self._max_values = limits.max_features + SPARE_FIELDS
         self._registry = registry
         self._files = schema_files(fields)
-        self._literal = fields.literal
+        self._literal, self._verbatim_ids = fields.literal, fields.verbatim_ids
         paths = (fields.label_field, fields.id_field, fields.weight_field or "", *fields.features)
         paths += (*fields.ignore, *fields.numeric, *(kinds.paths if kinds else ()))
         self._from_envelope = next((it for it in paths if folded(it).startswith("payload.")), None)
@@ -68,7 +69,7 @@ class WireReader:
                 f"{self._limits.max_record_bytes}. Raise --max-record-bytes to take it.",
             )
         try:
-            record = self._read_any(value, headers, is_label)
+            record = from_json_text(self._read_any(value, headers, is_label))
             return self._open_envelope(record) if connect.is_envelope(record) else record
         except RecursionError:
             raise too_deep(self._limits.max_depth) from None
@@ -86,15 +87,18 @@ class WireReader:
         # The events that wait in a model of format version 1 have their whole key as their id.
         if key is None or self._literal:
             return key
+        verbatim = self._verbatim_ids
         try:
             if self._registry is not None:
                 if named := _named_in_header(headers, framing.KEY_SCHEMA_ID_HEADER):
-                    return key_as_id(self._read_registered(named[0], key, named[1]))
+                    return key_as_id(self._read_registered(named[0], key, named[1]), verbatim)
                 prefixed = _named_in_prefix(key)
                 if prefixed and prefixed[0] != 0:  # No registry gives out the id 0.
-                    return key_as_id(self._read_registered(*prefixed))
+                    return key_as_id(self._read_registered(*prefixed), verbatim)
             if b'"payload"' in key and connect.is_envelope(envelope := _read_json(key)):
-                return key_as_id(connect.payload_of(envelope))
+                return key_as_id(connect.payload_of(envelope), verbatim)
+            if key.startswith((b'"', b"{")) and not verbatim:
+                return key_as_id(_read_json(key), verbatim)
         except (Rejection, ValueError, RecursionError):
             pass
         return key
@@ -109,7 +113,7 @@ class WireReader:
             names = {name for pairs in column or () if pairs for name, _ in pairs}
             if framing.REGISTRY_MARKER in joined or framing.KEY_SCHEMA_ID_HEADER in names:
                 return False
-        return b'"payload"' not in joined
+        return b'"' not in joined
 
     def _open_envelope(self, envelope: dict[str, Any]) -> Any:
         payload = connect.payload_of(envelope)
@@ -123,7 +127,7 @@ class WireReader:
                 f"An option names {self._from_envelope!r}, but paths start inside the payload of "
                 "Connect's envelope. Leave out 'payload.'.",
             )
-        return payload
+        return from_json_text(payload)
 
     def _read_any(self, value: bytes, headers: Headers | None, is_label: bool) -> Any:
         named = _named_in_header(headers, framing.SCHEMA_ID_HEADER)
@@ -167,7 +171,7 @@ class WireReader:
             schema = self._registry.writer_schema(schema_id) if self._registry else None
         except UnknownSchema:
             return None
-        if isinstance(schema, JsonSchema) and not schema.has_decimals:
+        if isinstance(schema, JsonSchema) and not schema.converts:
             return Encoding(None, prefix)
         return Encoding(schema, prefix) if isinstance(schema, AvroSchema) else None
 

@@ -93,7 +93,7 @@ def _set_decimal(text: Bytes, start: int, end: int, decimals: int, value: Struct
         if not -(2**54) <= whole < 2**54:
             return False
         whole = whole << 8 | byte_at(text, position)
-    value.kind, value.whole = DOUBLE if decimals else LONG, whole
+    value.kind, value.whole, value.start = DOUBLE if decimals else LONG, whole, 0
     value.number = math.copysign(scale(np.uint64(abs(whole)), -decimals), whole)
     return not math.isnan(value.number)
 
@@ -137,7 +137,7 @@ def _read_value(
         value.kind, value.end = TEXT, at
     elif type.kind == LONG_TYPE:
         at, value.whole = _read_long(text, at, end)
-        value.kind, value.number = LONG, float(value.whole)
+        value.kind, value.number, value.start = LONG, float(value.whole), type.scale
     elif type.kind == NULL_TYPE:
         value.kind = NULL
     elif RECORD_TYPE <= type.kind <= ARRAY_TYPE:

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bodl.read.codec.avro import DECIMAL, DECIMAL_SCALE, AvroSchema
+from bodl.read.codec.avro import DECIMAL, DECIMAL_SCALE, TICKS_UNIT, AvroSchema
 from bodl.read.codec.fast import avro_in
 from bodl.read.codec.fast.avro_in import MEMBER, NOT_FIXED, TYPE, AvroTables
 from bodl.read.codec.fast.text import DECLINED
+from bodl_schemas.times import UNITS
 
 _KINDS = {
     "null": avro_in.NULL_TYPE,
@@ -63,6 +64,8 @@ class AvroPlan:
             members = [(self._add(type), *self._add_name(name)) for name, type in _members(node)]
             size = node["size"] if node["type"] == "fixed" else NOT_FIXED
             scale = node.get(DECIMAL_SCALE, 0)
+            if unit := UNITS.get(node.get(TICKS_UNIT, "")):
+                scale = unit.per_day if unit.has_date else -1
             self._types[index] = (kind, len(self._members), len(members), size, scale)
             self._members += members
         return index
@@ -79,7 +82,11 @@ def _kind_of(node: dict[str, Any]) -> int:
         return avro_in.OTHER_TYPE
     if node.get("logicalType") == DECIMAL and 0 <= node[DECIMAL_SCALE] <= _MOST_DECIMALS:
         return avro_in.DECIMAL_TYPE
-    return avro_in.OTHER_TYPE if "logicalType" in node else _KINDS[node["type"]]
+    return (
+        avro_in.OTHER_TYPE
+        if "logicalType" in node and TICKS_UNIT not in node
+        else _KINDS[node["type"]]
+    )
 
 
 def _members(node: dict[str, Any]) -> list[tuple[object, Any]]:

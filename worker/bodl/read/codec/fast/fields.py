@@ -23,8 +23,8 @@ from bodl.native.jit import inlined, subroutine
 from bodl.read.batch import NO_TIME, category_key
 from bodl.read.codec.fast.spelling import fits, read_word, spell, spell_code
 from bodl.read.codec.fast.text import DECLINED
-from bodl.read.codec.fast.times import epoch_ms, seconds_in
-from bodl.read.codec.fast.values import ARRAY, BOOLEAN, DOUBLE, NULL, OBJECT, TEXT
+from bodl.read.codec.fast.times import NO_ZONE, epoch_ms, seconds_in
+from bodl.read.codec.fast.values import ARRAY, BOOLEAN, DOUBLE, LONG, NULL, OBJECT, TEXT
 from bodl.read.inputs import MAX_CLASS_BYTES, MAX_ID_BYTES
 from bodl.read.weights import LEAST_WEIGHT, MOST_WEIGHT
 
@@ -40,6 +40,7 @@ ENVELOPED, ONLY_OURS = 1, 2
 RULES = struct_of(
     np.int64,
     *("max_depth", "max_features", "reads_words", "chooses_fields", "id_from_key", "bare_labels"),
+    *("verbatim_ids", "verbatim_values"),
     "class_bytes",  # With escapes.
 )
 # What is known of a record. The caller sets the first five, and the rest begin as 0.
@@ -47,6 +48,7 @@ ROW = struct_of(
     np.int64,
     *("start", "end", "plan", "label_only", "has_key"),
     *("is_read", "has_features", "time_ms", "id_start", "id_end", "label_start", "label_end"),
+    "offset_ms",  # Of the time's zone.
 )
 _NO_CATEGORY = -1
 
@@ -139,20 +141,24 @@ def _read_feature(text: Bytes, value: Struct, role: int, rules: Struct) -> bool:
     if rules.reads_words:
         read_word(text, value)
     if role == NUMERIC and value.kind == TEXT:
-        value.kind, value.number = DOUBLE, seconds_in(text, value.start, value.end)
+        value.kind, value.number = DOUBLE, seconds_in(text, value.start, value.end)[0]
         return not math.isnan(value.number)
     return True
 
 
 @subroutine
-def _time_in(text: Bytes, value: Struct) -> int:
+def _time_in(text: Bytes, value: Struct, row: Struct, rules: Struct) -> int:
     read_word(text, value)
+    row.offset_ms = 0
     if value.kind <= BOOLEAN:
         return NO_TIME
     if value.kind != TEXT:
-        return epoch_ms(value.number)
-    seconds = seconds_in(text, value.start, value.end)
-    return DECLINED if math.isnan(seconds) else epoch_ms(seconds)
+        has_unit = value.kind == LONG and not rules.verbatim_values
+        return epoch_ms(value.number, value.start if has_unit else 0)
+    seconds, zone = seconds_in(text, value.start, value.end)
+    if zone != NO_ZONE and not rules.verbatim_values:
+        row.offset_ms = 1000 * zone
+    return DECLINED if math.isnan(seconds) else epoch_ms(seconds, 0 if zone == NO_ZONE else 86_400)
 
 
 @inlined
@@ -162,6 +168,7 @@ def _take_kind(
     place: Struct,
     node: Struct,
     role: int,
+    rules: Struct,
     row: Struct,
     number: int,
     found: Found,
@@ -169,10 +176,11 @@ def _take_kind(
 ) -> bool:
     """Read a time, a code, an entity or a text. One that is missing becomes NULL."""
     if role == TIME:
-        row.time_ms = _time_in(text, value)
+        row.time_ms = _time_in(text, value, row, rules)
         found.has_value[node.kind_path] |= row.time_ms >= 0
         return bool(row.time_ms != DECLINED)
-    if not (role == FREE_TEXT and value.kind == TEXT) and not spell_code(text, value, used):
+    folds = not rules.verbatim_ids
+    if not (role == FREE_TEXT and value.kind == TEXT) and not spell_code(text, value, used, folds):
         return False
     if role == ENTITY:
         found.entities[number, node.entity, 0] = value.start
@@ -261,7 +269,7 @@ def take_fields(
 ) -> bool:
     """Says whether the record was read. If not, the caller takes back what was written."""
     entry, identifier, label = used.entries, 0, 0
-    features, kinds, weights, has_features = 0, 0, 0, False
+    features, kinds, weights, has_features, has_container = 0, 0, 0, False, False
     for index in range(1, count):
         value, place = values[index], places[index]
         node = nodes[place.node]
@@ -269,7 +277,7 @@ def take_fields(
         if role == UNSURE:
             return False
         if value.kind >= OBJECT or node.marks & IS_FEATURES:
-            has_features |= value.kind >= OBJECT and node.marks & IS_FEATURES != 0
+            has_container |= value.kind >= OBJECT and node.marks & IS_FEATURES != 0
             if value.kind >= OBJECT or value.kind == NULL:
                 continue
         has_features |= role >= FEATURE
@@ -282,7 +290,7 @@ def take_fields(
             continue
         if role >= CODE:
             kinds += 1
-            if not _take_kind(text, value, place, node, role, row, number, found, used):
+            if not _take_kind(text, value, place, node, role, rules, row, number, found, used):
                 return False
         if FEATURE <= role <= CODE:
             features += 1
@@ -305,7 +313,9 @@ def take_fields(
     if label and not take_label(text, values[label], row, rules, used):
         return False
     is_late_label = label != 0 and (identifier != 0 or rules.id_from_key != 0)
-    if is_late_label and kinds + weights and not features and _says_only_when(found, number, used):
+    has_features |= has_container
+    may_be_label = is_late_label and not features and (not has_container if kinds else weights > 0)
+    if may_be_label and _says_only_when(found, number, used):
         has_features, row.time_ms = False, NO_TIME
     if row.label_only or not has_features:
         return is_label_alone(row)

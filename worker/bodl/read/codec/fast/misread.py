@@ -1,7 +1,8 @@
-"""Finds the records that a model's readings would change, which only the plain reader applies."""
+"""Finds the records that a model's readings or --where may change, for the plain reader."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from bodl.read.extractor import Extractor
 from bodl.read.inputs import Inputs
 from bodl.read.kinds import Kind
 from bodl.read.readings import Reading, numbers_changed_below, read_as
+from bodl_schemas.fields import INSIDE
 
 _MOST_REMEMBERED = 2**16
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _PLAUSIBLE_MS = 10**11  # The year 1973. An earlier time may be a count of days, or 20240131.
 
 
@@ -58,9 +61,19 @@ class _Fields:
         return entries[np.fromiter(map(is_changed.__getitem__, keys), np.bool_, len(keys))]
 
 
+def _rows_with(features: Features, name: str, values: Iterable[str | None]) -> Int64s:
+    """Those that surely have one of these values, as a category or as a whole number."""
+    texts = [it for it in values if it is not None]
+    wholes = [int(it) for it in texts if _WHOLE.fullmatch(it)]
+    keys = features_from_rows([{name: 0}, *({name: it} for it in texts)]).keys
+    has_number = (features.keys == keys[0]) & np.isin(features.values, wholes)
+    entries = np.flatnonzero(np.isin(features.keys, keys[1:]) | has_number)
+    return np.searchsorted(features.starts, entries, "right") - 1
+
+
 class Misread:
     def __init__(self, plain: Extractor) -> None:
-        features, entities = {}, {}
+        features, entities, self._conditions = {}, {}, plain.events.conditions
         self._time: Reading | None = None
         for name, reading in plain.readings.items():
             kind, path = (plain.kind_reader and plain.kind_reader.kind_of(name)) or (Kind.CODE, "")
@@ -90,4 +103,8 @@ class Misread:
         if self._time and inputs.kinds:
             times_ms = inputs.kinds.times_ms
             is_misread |= (times_ms >= 0) & ((times_ms < _PLAUSIBLE_MS) | bool(self._time.pattern))
+        for path, values in self._conditions.items():
+            is_unsure = np.array(inputs.has_features)
+            is_unsure[_rows_with(inputs.features, path.removeprefix(INSIDE), values)] = False
+            is_misread |= is_unsure
         return is_misread

@@ -30,6 +30,7 @@ from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
 from bodl_schemas import connect
 from bodl_schemas import fields as plain
 from bodl_schemas.fields import ENVELOPE, INSIDE, MAX_PATH_LENGTH, OUR_FIELDS, ROW_INDEX, folded
+from bodl_schemas.layout import is_beside_value
 
 MOST_PATHS = 2**17
 _MOST_NAME_BYTES = 2**23
@@ -37,6 +38,7 @@ _WILDCARD = re.compile(r"[*?[]")
 _KNOWN_OPTIONS = (
     *("label_field", "id_field", "features", "ignore", "numeric", "literal", "avro_schema"),
     *("protobuf_descriptor", "protobuf_message", "protobuf_label_message", "weight_field"),
+    *("verbatim_ids", "verbatim_values", "where", "label_id_field", "label_value"),
 )
 _ROLES = {
     plain.ID: fields.ID,
@@ -58,7 +60,7 @@ _KINDS = {
 class PathPlan:
     def __init__(self, mapping: FieldMapping, limits: Limits, kinds: FieldKinds) -> None:
         self._plain, self._kinds = Extractor(mapping, limits, kinds), kinds
-        self._id_from_key = mapping.id_field == KEY_AS_ID
+        self._id_from_key = is_beside_value(mapping.id_field)
         self._options = [folded(path) for path in (*_paths_in(mapping), *kinds.paths)]
         self._mentioned = np.zeros(FILTER_SIZE, np.bool_)
         for path in (*self._options, *OUR_FIELDS, *ROW_INDEX, *connect.FIELDS):
@@ -74,6 +76,8 @@ class PathPlan:
             "reads_words": not mapping.literal,
             "chooses_fields": self._plain.roles.chooses_fields,
             "class_bytes": MAX_CLASS_BYTES if mapping.literal else MAX_ESCAPED_CLASS_BYTES,
+            "verbatim_ids": mapping.verbatim_ids,
+            "verbatim_values": mapping.verbatim_values,
             "id_from_key": self._id_from_key,
             "bare_labels": self._id_from_key and mapping.label_field not in ("id", ENVELOPE),
         }
@@ -131,6 +135,8 @@ class PathPlan:
         node.longest_path = MAX_PATH_LENGTH - len(INSIDE) * counts_prefix
         inner = (path + ".").removeprefix(INSIDE)
         node.shares = self._shares([path + ".", inner, INSIDE + inner])
+        if place := self._plain.roles.place_of(path):
+            node.opens, node.opens_whole = True, place.is_time or place.is_code
         node.marks = self._marks(name) if parent == ROOT else 0
         if parent == ROOT and name.startswith(INSIDE):  # It passes for a field inside `features`.
             node.roles = fields.UNSURE
@@ -201,8 +207,10 @@ def _paths_in(mapping: FieldMapping) -> list[str]:
     """The paths and patterns that the user gave."""
     label = [mapping.label_field] * (mapping.label_field != "label")
     identifier = [mapping.id_field] * (mapping.id_field not in ("id", KEY_AS_ID))
-    weight = filter(None, [mapping.weight_field])
-    return [*label, *identifier, *weight, *mapping.features, *mapping.ignore, *mapping.numeric]
+    others = filter(
+        None, [mapping.weight_field, mapping.label_id_field, *mapping.events.conditions]
+    )
+    return [*label, *identifier, *others, *mapping.features, *mapping.ignore, *mapping.numeric]
 
 
 def _whole(name: str) -> tuple[Bytes, int, int]:

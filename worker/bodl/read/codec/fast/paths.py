@@ -44,6 +44,8 @@ NODE = np.dtype(
             ("marks", np.int8),  # Of a top-level field: what it says about the record's layout.
             ("names_itself", np.bool_),  # Whether its children's names start with its own.
             ("in_features", np.bool_),
+            ("opens", np.bool_),  # Whether a value here may stand for another.
+            ("opens_whole", np.bool_),  # Whether any map or array here may: a time, or codes.
         ],
     )
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from bodl.native.arrays import Bytes, Flags, Int32s, Int64s, Structs, grown
 from bodl.native.texts import unpack_texts
-from bodl.read.batch import Features, features_from_rows, keyed_features
+from bodl.read.batch import NO_TIME, Features, features_from_rows, keyed_features
 from bodl.read.codec.avro import AvroSchema
 from bodl.read.codec.fast.avro_plan import AvroPlan
 from bodl.read.codec.fast.fields import ROW, Found
@@ -20,10 +20,11 @@ from bodl.read.codec.fast.text import DECLINED
 from bodl.read.codec.fast.values import MORE_VALUES, VALUE
 from bodl.read.codec.wire import Encoding
 from bodl.read.inputs import Inputs
-from bodl.read.kinds import KindColumns, entity_keys, normalised
+from bodl.read.kinds import NO_HOUR, KindColumns, entity_keys, normalised
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_schemas import canonical_class
 from bodl_schemas.fields import MOST_LEFT_OUT, SPARE_FIELDS
+from bodl_schemas.times import hour_of
 
 MAX_BATCH_BYTES = 2**29  # Positions in the text are 32-bit, and the text grows.
 _SPARE_TEXT_BYTES = 2**14
@@ -143,6 +144,9 @@ class BatchReader:
             ids,
             entity_keys(ids, len(self._kinds.entities)),
             _texts(text, found.texts[:texts], len(rows)),
+            np.where(
+                rows["time_ms"] == NO_TIME, NO_HOUR, hour_of(rows["time_ms"] + rows["offset_ms"])
+            ),
         )
 
     def _entity_ids(self, text: Bytes, id_spans: Int32s) -> Features:

@@ -19,7 +19,8 @@ from bodl.read.codec.fast.json_in import read_json
 from bodl.read.codec.fast.paths import NO_ROOM, PathTree, find_places
 from bodl.read.codec.fast.spelling import MOST_SPELLED_BYTES
 from bodl.read.codec.fast.text import DECLINED, put_copy
-from bodl.read.codec.fast.values import OBJECT
+from bodl.read.codec.fast.unusual import is_unusual, is_unusual_alone
+from bodl.read.codec.fast.values import OBJECT, TEXT
 
 JSON = -2  # A row's plan is this, DECLINED, or the index of its Avro type.
 READ = 0
@@ -63,6 +64,7 @@ def _read_row(
         return count, 0
     if values[0].kind != OBJECT:
         is_bare = values[0].kind < OBJECT and rules.bare_labels != 0 and row.label_only != 0
+        is_bare = is_bare and not (values[0].kind == TEXT and is_unusual_alone(text, values[0]))
         is_read = is_bare and take_label(text, values[0], row, rules, used) and is_label_alone(row)
         return READ if is_read else DECLINED, count
     has_texts = len(found.texts) > 0
@@ -74,7 +76,7 @@ def _read_row(
     if outcome != READ:
         return outcome, count
     context = find_context(values, count, places, nodes, rules)
-    if context == DECLINED:
+    if context == DECLINED or is_unusual(text, values, count, places, nodes):
         return DECLINED, count
     if context != used.checked_context:
         if not has_distinct_paths(count, places, nodes, context, scratch.seen):

@@ -7,17 +7,31 @@ import numpy as np
 from bodl.native.arrays import Bytes, Struct
 from bodl.native.jit import inlined, subroutine
 from bodl.read.codec.fast.numbers import EXACT_POWERS
-from bodl.read.codec.fast.text import BACKSLASH, QUOTE, byte_at, constant, put_copy, put_decimal
+from bodl.read.codec.fast.text import (
+    BACKSLASH,
+    MINUS,
+    NINE,
+    POINT,
+    QUOTE,
+    ZERO,
+    byte_at,
+    constant,
+    put_copy,
+    put_decimal,
+)
 from bodl.read.codec.fast.values import BOOLEAN, DOUBLE, LONG, NULL, TEXT
 from bodl_schemas.fields import WORDS
+from bodl_schemas.ids import SHORTEST_HEXADECIMAL
 
-MOST_SPELLED_BYTES = 32
+MOST_SPELLED_BYTES = 40
 
 # The words in lower case, each as the big-endian number that its bytes make.
 _SPELLINGS = np.array([int.from_bytes(word.encode()) for word in WORDS], np.uint64)
 _MEANINGS = np.array(list(WORDS.values()), np.float64)  # NaN for no value.
 _INITIALS = np.array([chr(byte).lower() in {word[:1] for word in WORDS} for byte in range(256)])
 _TRUE, _FALSE = map(constant, (b"true", b"false"))
+_A, _E, _F, _U, _X, _OPEN, _CLOSE, _SPACE = b"aefux{} "
+_URN_BYTES = len("urn:uuid:") + 36
 _SMALLEST_WITHOUT_EXPONENT = 1e-4  # As Python prints a double.
 _DISTINCT_DIGITS = 1e15  # Decimals with so few digits are all different doubles.
 
@@ -79,12 +93,50 @@ def spell(text: Bytes, value: Struct, used: Struct) -> bool:
 
 
 @inlined
-def spell_code(text: Bytes, value: Struct, used: Struct) -> bool:
-    """The twin of `kinds._code`."""
+def spell_code(text: Bytes, value: Struct, used: Struct, folds: bool) -> bool:
+    """The twin of `KindReader._id`."""
     read_word(text, value)
+    if value.kind == TEXT and folds:
+        return _fold_id(text, value, used)
     if value.kind == DOUBLE and not math.isfinite(value.number):
         value.kind = NULL
     return spell(text, value, used)
+
+
+@subroutine
+def _fold_id(text: Bytes, value: Struct, used: Struct) -> bool:
+    """`folded_id` for UUIDs and hexadecimal. Declines any other text that it may change."""
+    start, end = value.start, value.end
+    if start == end:
+        return True
+    first, last, length = byte_at(text, start), byte_at(text, end - 1), end - start
+    if min(first, last) <= _SPACE or first == QUOTE or first == _OPEN or last == _CLOSE:  # noqa: SIM109
+        return False
+    digits = letters = dashes = points = exponents = 0
+    for position in range(start, end):
+        byte, at = byte_at(text, position), position - start
+        digits += ZERO <= byte <= NINE
+        letters += _A <= byte | 0x20 <= _F or (at == 1 and first == ZERO and byte | 0x20 == _X)
+        dashes += byte == MINUS and 8 <= at <= 23 and at % 5 == 3
+        points += byte == POINT
+        exponents += byte | 0x20 == _E
+    if points == 1 and digits + exponents + 3 >= length and (last == ZERO or exponents):
+        return False
+    if dashes == 4 and length == 36 and digits + letters == 32:
+        if byte_at(text, start + 1) | 0x20 == _X:
+            return False
+    elif digits + letters < length or length < SHORTEST_HEXADECIMAL:
+        return bool(length != _URN_BYTES or first | 0x20 != _U)
+    for position in range(start, end):
+        text[position] |= 0x20
+    if length == 32 and byte_at(text, start + 1) != _X:
+        value.start = used.text
+        for at in range(length):
+            if 8 <= at <= 20 and at % 4 == 0:
+                text[used.text], used.text = MINUS, used.text + 1
+            text[used.text], used.text = text[start + at], used.text + 1
+        value.end = used.text
+    return True
 
 
 @subroutine

@@ -9,12 +9,16 @@ from bodl.native.jit import inlined, subroutine
 from bodl.read.batch import NO_TIME
 from bodl.read.codec.fast.numbers import read_magnitude
 from bodl.read.codec.fast.text import DECLINED, MINUS, NINE, PLUS, POINT, ZERO, byte_at
-from bodl_schemas.times import LAST_MS, UNITS_PER_SECOND
+from bodl_schemas.times import DIGITS_AFTER_YEAR, LAST_MS, UNITS_PER_SECOND, YEARS
 
 _T, _Z, _SPACE, _COLON, _COMMA = b"TZ :,"
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970 = 719_162
+_DATES_IN_DIGITS = tuple(
+    (YEARS.start * 10.0**it, YEARS.stop * 10.0**it) for it in DIGITS_AFTER_YEAR
+)
 _UNKNOWN = -(2**62)
+NO_ZONE = _UNKNOWN
 _DATE_BYTES = len("2024-01-31")
 
 
@@ -82,39 +86,46 @@ def _zone_seconds(text: Bytes, at: int, end: int) -> int:
 
 
 @inlined
-def _iso_seconds(text: Bytes, start: int, end: int) -> float:
+def _iso_seconds(text: Bytes, start: int, end: int) -> tuple[float, int]:
     days, at, micros = _days(text, start, end), start + _DATE_BYTES, 0
     if _is_at(text, at, end, _T) or _is_at(text, at, end, _SPACE):
         at, micros = _read_clock(text, at + 1, end)
     elif at != end:
-        return math.nan
+        return math.nan, 0
     zone = _UNKNOWN if at == DECLINED else _zone_seconds(text, at, end)
     if min(days, zone) == _UNKNOWN:
-        return math.nan
+        return math.nan, 0
     micros += (86_400 * days - zone) * 10**6
     if micros % 10**6 == 0:
-        return float(micros // 10**6)
-    return micros / 1e6 if abs(micros) <= 2**53 else math.nan
+        return float(micros // 10**6), zone
+    return micros / 1e6 if abs(micros) <= 2**53 else math.nan, zone
 
 
 @subroutine
-def seconds_in(text: Bytes, start: int, end: int) -> float:
-    """NaN leaves the text to the plain path."""
+def seconds_in(text: Bytes, start: int, end: int) -> tuple[float, int]:
+    """With the zone's offset, or NO_ZONE for a number. NaN leaves the text to the plain path."""
     sign = byte_at(text, start) if start < end else 0
     first = start + 1 if sign == MINUS or sign == PLUS else start  # noqa: SIM109
     at, number, _ = read_magnitude(text, first, end)
     if at == end:
-        return -number if sign == MINUS else number
+        return -number if sign == MINUS else number, NO_ZONE
     return _iso_seconds(text, start, end)
 
 
 @subroutine
-def epoch_ms(number: float) -> int:
-    """Declines a bound between two units: a whole number just below it rounds to it."""
-    for below, per_second in UNITS_PER_SECOND:
-        if number == below:
-            return DECLINED
-        if 0 <= number < below:
-            milliseconds = int(np.rint(number * 1000 / per_second))
-            return milliseconds if milliseconds < LAST_MS else NO_TIME
-    return NO_TIME
+def epoch_ms(number: float, per_day: int) -> int:
+    """`per_day` is 0 where only the number's size tells its unit. Declines a time before 1970."""
+    if number < 0 or per_day < 0:
+        return DECLINED
+    milliseconds = number * 1000 / (per_day / 86_400) if per_day else math.inf
+    if not per_day:
+        for first, end in _DATES_IN_DIGITS:
+            if first <= number <= end:
+                return DECLINED
+        for below, per_second in UNITS_PER_SECOND:
+            if number == below:  # A whole number just below it rounds to it.
+                return DECLINED
+            if number < below:
+                milliseconds = number * 1000 / per_second
+                break
+    return int(np.rint(milliseconds)) if np.rint(milliseconds) < LAST_MS else NO_TIME

@@ -4,7 +4,7 @@ import numpy as np
 
 NULL, BOOLEAN, DOUBLE = 0, 1, 2
 DIGITS = 3  # A whole number of any size, whose digits stand in the text.
-LONG = 4  # A whole number in `whole`.
+LONG = 4  # A whole number in `whole`. Its `start` is its `Unit.per_day`, or 0, or -1 if dateless.
 TEXT, OBJECT, ARRAY = 5, 6, 7  # Those from OBJECT on hold other values, which follow them.
 
 MORE_VALUES = -4  # What a reader gives when its list is full.

@@ -1,0 +1,69 @@
+"""How one input is laid out: where its ids and labels are, and which of its records count."""
+
+import functools
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bodl_schemas.classes import canonical_class
+from bodl_schemas.fields import INSIDE, WORDS, folded
+from bodl_schemas.ids import folded_id
+
+KEY_AS_ID = "@key"
+HEADER_AS_ID = "@header:"  # Before a header's name.
+
+
+def is_beside_value(id_field: str | None) -> bool:
+    """Whether the id is in the message's key or in a header."""
+    return id_field is not None and (id_field == KEY_AS_ID or id_field.startswith(HEADER_AS_ID))
+
+
+def value_at(leaves: Mapping[str, Any], path: str) -> Any:
+    """Of a flattened record. The path may leave out `features.`, and differ in letter case."""
+    for spelling in (path, INSIDE + path):
+        if spelling in leaves:
+            return leaves[spelling]
+    wanted = (folded(path), folded(INSIDE + path))
+    return next((value for name, value in leaves.items() if folded(name) in wanted), None)
+
+
+def _compared(value: Any) -> str | None:
+    """`7`, `7.0` and `"7"` are alike. So are `true`, `True` and `1`, and all kinds of null."""
+    if type(value) is str:
+        value = WORDS.get(value.strip().lower(), folded_id(value))
+    with suppress(ValueError):
+        return canonical_class(int(value) if type(value) is bool else value)
+    return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputLayout:
+    id_field: str = "id"  # A path, KEY_AS_ID, or HEADER_AS_ID and a name.
+    label_field: str = "label"
+    label_value: str | None = None  # The class that every record means.
+    where: tuple[str, ...] = ()  # PATH=VALUE. A record needs one of each path's values.
+    ignore: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def conditions(self) -> dict[str, set[str | None]]:
+        """Raises ValueError."""
+        values: dict[str, set[str | None]] = {}
+        for condition in self.where:
+            path, equals, value = condition.partition("=")
+            if not (path.strip() and equals) or path.endswith("!") or value.startswith("="):
+                raise ValueError(f"--where is {condition!r}. Give PATH=VALUE, as in type=payment.")
+            values.setdefault(path.strip(), set()).add(_compared(value))
+        return values
+
+    def selects(self, leaves: Mapping[str, Any]) -> bool:
+        conditions = self.conditions.items()
+        return all(_compared(value_at(leaves, path)) in values for path, values in conditions)
+
+    def label_in(self, leaves: Mapping[str, Any]) -> Any:
+        return self.label_value or value_at(leaves, self.label_field)
+
+    def is_label(self, leaves: Mapping[str, Any], header: bytes | None = None) -> bool:
+        """Among events, a label is a record that names an event and has a class."""
+        has_id = bool(header) or _compared(value_at(leaves, self.id_field)) is not None
+        return has_id and _compared(self.label_in(leaves)) is not None

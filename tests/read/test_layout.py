@@ -1,0 +1,110 @@
+"""Labels in a layout of their own, ids in headers, and topics that hold more than the events."""
+
+import json
+from random import Random
+
+import pytest
+
+from bodl.errors import SettingsError
+from bodl.inspection.topic import _with_guesses
+from bodl.learner.settings import ModelSettings
+from bodl.read.settings import FieldKinds, FieldMapping
+from bodl.task import ModelTask
+from bodl_producers import SourceError, SourceOptions, open_source
+from tests.core.helpers import dead_letters, messages, new_task, predictions, restored, settings
+from tests.producers.helpers import read
+
+SHOP = [
+    {"id": 1, "type": "payment", "amount": 5},
+    {"id": 2, "type": "login"},
+    {"id": 3, "type": "payment", "amount": 7},
+    {"id": 1, "type": "dispute", "payment": {"id": 3}},
+]
+DISPUTES = {"label_id_field": "payment.id", "label_value": "fraud", "where": ("type=payment",)}
+
+
+def waiting_id(task):
+    """Of the payments, the one that a label can still be joined to."""
+    joined = task.counters["joined_labels"]
+    task.process(messages([]), messages([{"payment": {"id": 1}}]))
+    return "1" if task.counters["joined_labels"] > joined else "3"
+
+
+def test_a_labels_topic_may_have_a_layout_of_its_own():
+    task = restored(new_task(**DISPUTES))
+    outputs = task.process(messages(SHOP[:3]), messages([SHOP[3], {"id": 1, "label": "x"}]))
+    assert [it["id"] for it in predictions(outputs)] == ["1", "3"]
+    assert [it["reason"] for it in dead_letters(outputs)] == ["bad-id"]
+    assert (restored(task).counters["skipped_events"], task.learner.classes) == (1, ["fraud"])
+    assert waiting_id(task) == "1"
+    assert "--where type=payment" in task.peek(messages(SHOP[1:2]))[0].message
+
+
+def test_one_topic_or_file_may_hold_them_all(tmp_path):
+    task = ModelTask(0, ModelSettings(), settings(**DISPUTES))
+    assert [it["id"] for it in predictions(task.process(messages(SHOP)))] == ["1", "3"]
+    assert (task.counters["skipped_events"], waiting_id(task)) == (1, "1")
+    table = "id,type,amount,payment.id\n1,payment,5,\n2,login,,\n3,payment,7,\n1,dispute,,3\n"
+    for text in ("".join(json.dumps(it) + "\n" for it in SHOP), table):
+        (tmp_path / "shop").write_text(text)
+        source = open_source(tmp_path / "shop", SourceOptions(**DISPUTES))
+        found = [(it["id"], it["features"] is None, it["label"]) for it in source]
+        assert found == [("1", False, None), ("3", False, None), ("3", True, "fraud")]
+        assert source.skipped_rows == 1
+
+
+def test_where_needs_one_value_of_each_path_and_lets_late_labels_by():
+    task = new_task(where=("op=c", "op=r", "live=true"), ignore=("op",))
+    ops = [("c", True), ("r", 1), ("u", True), ("c", False)]
+    events = [{"id": at, "op": op, "live": live} for at, (op, live) in enumerate(ops)]
+    outputs = task.process(messages([*events, {"id": 0, "label": "a"}]))
+    assert [it["id"] for it in predictions(outputs)] == ["0", "1"]
+    assert task.counters["joined_labels"] == 1
+
+
+def test_an_id_may_be_in_a_header_and_a_labels_in_its_key():
+    task = new_task(id_field="@header:ce_id", label_id_field="@key", label_value="1")
+    events = messages([{"x": 1}], headers=[[("ce_type", b"paid"), ("ce_id", b"p-1")]])
+    outputs = task.process(events, messages([{"reason": "stolen"}], keys=[b'"p-1"']))
+    assert (predictions(outputs)[0]["id"], task.counters["joined_labels"]) == ("p-1", 1)
+
+
+def test_mistakes_name_the_remedy(tmp_path):
+    with pytest.raises(SettingsError, match="PATH=VALUE"):
+        settings(where=("type!=login",))
+    with pytest.raises(SourceError, match="no row has type=paymnet"):
+        read(tmp_path, "type,label\npayment,1\n", where=("type=paymnet",))
+    with pytest.raises(SourceError, match="--label-id-field"):
+        read(tmp_path, "type,label\npayment,1\n", label_value="1")
+
+
+EVENTS = [{"id": row, "amount": row % 7} for row in range(100)]
+REVIEWED = Random(1).sample(range(100), 60)
+OWN_IDS = [{"id": at, "payment_id": it, "label": it % 2} for at, it in enumerate(REVIEWED)]
+EVENTS_IDS = [{"id": it, "review_id": at, "label": it % 2} for at, it in enumerate(REVIEWED)]
+
+
+def test_a_worker_warns_of_labels_that_have_an_id_of_their_own():
+    for labels, options, warns in (
+        (OWN_IDS, {}, True),
+        (OWN_IDS, {"label_id_field": "payment_id"}, False),
+        (EVENTS_IDS, {}, False),
+    ):
+        task = new_task(**options)
+        task.process(messages(EVENTS), messages(labels))
+        sentence = task.watch.warnings().get("label-has-own-id", "")
+        assert ("--label-id-field payment_id" in sentence) == warns
+
+
+@pytest.mark.parametrize(
+    ("events", "labels", "wanted"),
+    [
+        (EVENTS, OWN_IDS, ("id", "payment_id")),
+        (EVENTS, EVENTS_IDS, ("id", None)),
+        ([{"id": it + 9, "payment_id": it} for it in range(100)], OWN_IDS, ("payment_id", None)),
+        ([{"@header:ce_id": str(it)} for it in range(100)], EVENTS_IDS, ("@header:ce_id", "id")),
+    ],
+)
+def test_inspect_finds_where_a_label_names_its_event(events, labels, wanted):
+    mapping, doubt = _with_guesses(FieldMapping(), FieldKinds(), events, labels)
+    assert (mapping.id_field, mapping.label_id_field, doubt) == (*wanted, None)
