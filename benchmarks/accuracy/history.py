@@ -50,7 +50,7 @@ def run_protocol(
     protocol: Protocol, learner: Learner, rows: int
 ) -> tuple[np.ndarray, float, float]:
     """Each row's probability of the class 1, and the CPU seconds in history and in the learner."""
-    history = EntityHistory(ENTITIES[protocol.name])
+    history = EntityHistory({field: field for field in ENTITIES[protocol.name]})
     probabilities, history_s, learner_s = np.zeros(rows), 0.0, 0.0
     for events, steps, times_ms, keys in batches(protocol, rows):
         started, is_event = time.process_time(), steps.rows != NONE
@@ -83,7 +83,7 @@ def _serve(history: EntityHistory, keys: np.ndarray, random: np.random.Generator
     steps = Steps.in_order(features, _LABELS[(np.arange(_BATCH) % 100 == 0) * 1].tolist())
     times_ms = np.full(_BATCH, 1_700_000_000_000)
     started = time.process_time()
-    for part in keys.reshape(-1, _BATCH, len(history.fields)):
+    for part in keys.reshape(-1, _BATCH, len(history.groups)):
         history.enrich(steps, times_ms, part)
     return time.process_time() - started
 
@@ -91,7 +91,7 @@ def _serve(history: EntityHistory, keys: np.ndarray, random: np.random.Generator
 def _filled(keys: np.ndarray, random: np.random.Generator) -> tuple[EntityHistory, float, int]:
     """A table of these entities, the CPU seconds that filling it took, and its bytes."""
     tracemalloc.start()  # It slows only Python's own allocations, which are few for each batch.
-    history = EntityHistory(ENTITIES["cards"], 2 * len(keys))  # So that it has spare rows.
+    history = EntityHistory({it: it for it in ENTITIES["cards"]}, 2 * len(keys))  # With spare rows.
     seconds = _serve(history, keys, random)
     memory = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

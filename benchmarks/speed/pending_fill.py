@@ -3,7 +3,6 @@
 import msgspec
 import numpy as np
 
-from bodl.core.features.history.waiting import as_bytes
 from bodl.core.waiting import HISTORY_PART
 from bodl.read.merge import merge
 from bodl.read.records import Records
@@ -83,7 +82,7 @@ def fill(task, payments, pending, after_batch):
         classes, most = task.learner.classes, task.stream.limits.max_classes
         plan = join.plan(inputs, times_ms, batch.records.timestamps, None, classes, most)
         deriver.history.enrich(plan.noted, times_ms, kinds.entity_keys)
-        history = as_bytes(deriver.history.export_waiting(join.waiting_slots()))
+        history = deriver.history.export_waiting(join.waiting_slots())
         deriver.release(np.arange(join.slots))
         store(exported | {HISTORY_PART: history})
         after_batch()

@@ -87,6 +87,7 @@ class BODL(_Classifier):
         flag_rates: Mapping[Label, float] | None = None,
         time_field: str | None = None,
         entities: Sequence[str] | None = None,
+        same_entities: Sequence[Sequence[str]] | None = None,
         categorical: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
         numeric: Sequence[str] | None = None,
@@ -102,6 +103,7 @@ class BODL(_Classifier):
         self.label_timeout_s, self.timeout_label = label_timeout_s, timeout_label
         self.corrections, self.flag_rates = corrections, flag_rates
         named: Any = {"entities": entities, "categorical": categorical, "text": text}
+        self.same_entities = named["same_entities"] = same_entities
         if min(_whole("max_classes", max_classes), _whole("max_pending", max_pending)) < 1:
             raise SettingsError("max_classes and max_pending must each be at least 1.")
         settings = ModelSettings(

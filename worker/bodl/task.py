@@ -242,7 +242,7 @@ def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
     """Compile or load every kernel that `process` can reach."""
     learning.warm_up(model, engine)
     tables.warm_up()
-    if model.kinds.entities:
+    if model.kinds:
         history.warm_up()
     if model.kinds.text:
         text.warm_up()

@@ -7,7 +7,7 @@ import numpy as np
 from bodl.core.features.calendar import with_calendar
 from bodl.read.batch import features_from_rows
 from bodl_schemas.times import WEEK_HOURS, hour_of
-from tests.core.features.history.twin import as_dicts
+from tests.core.features.history.helpers import as_dicts
 
 
 def test_hours_and_weekdays_are_those_of_the_standard_library():

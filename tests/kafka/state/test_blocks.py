@@ -60,7 +60,7 @@ def assert_blocks_are_those_needed(rig):
 def entities_of(rig, model=0):
     with exported_task(exported(rig, rig.folder / "x", "--model", model)) as task:
         history = task.core.deriver.history
-        return set(history._table.entities["key"][: history.entities].tolist())
+        return set(history._entities.heads["key"][: history.entities].tolist())
 
 
 def test_a_block_is_written_once_and_deleted_with_the_last_snapshot_that_needs_it(rig):

@@ -220,7 +220,8 @@ def _implied(stored: StoredApp, given: Values, init: Path | None) -> Values:
     chosen = values_of(stored.settings) | implied | given
     is_new = not any(it.snapshots for it in stored.records)
     # Several models would each see only a part of an entity's history.
-    if is_new and split_commas(chosen.get("entity")) and not chosen.get("models"):
+    has_entities = split_commas(chosen.get("entity")) or chosen.get("same_entity")
+    if is_new and has_entities and not chosen.get("models"):
         implied["models"] = 1
     return implied
 

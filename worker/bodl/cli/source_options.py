@@ -129,7 +129,7 @@ def source_options(
             ignore=split_commas(ignore),
             numeric=split_commas(numeric),
             time_field=kinds.time_field,
-            as_text=(*kinds.entities, *kinds.categorical, *kinds.text),
+            as_text=(*kinds.entity_paths, *kinds.categorical, *kinds.text),
             codes=kinds.categorical,
             label_time_field=label_time_field,
             weight_field=weight_field,

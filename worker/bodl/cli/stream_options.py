@@ -142,7 +142,13 @@ def kind_options(
     ] = None,
     entity: Annotated[
         list[str] | None,
-        Option(metavar="PATHS", help="Ids that recur, such as a card. Each gets a history."),
+        Option(
+            metavar="PATHS", help="Ids that recur, such as card or shop+user. Each gets a history."
+        ),
+    ] = None,
+    same_entity: Annotated[
+        list[str] | None,
+        Option(metavar="PATHS", help="Entities that name the same things. Repeatable."),
     ] = None,
     categorical: Annotated[
         list[str] | None, Option(metavar="PATHS", help="Codes, even if written as numbers.")
@@ -156,6 +162,7 @@ def kind_options(
         entities=split_commas(entity),
         categorical=split_commas(categorical),
         text=split_commas(text),
+        same_entities=tuple(split_commas([group]) for group in same_entity or ()),
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from bodl.core.decide.batch import BatchDecisions
 from bodl.core.decide.decider import Decider
 from bodl.core.features.deriver import DERIVE_SECTION, Deriver
+from bodl.core.features.history import HistoryLog
 from bodl.core.join.answers import FirstAnswers
 from bodl.core.join.label_join import NO_LOCK, LabelJoin
 from bodl.core.join.storage import load_join, save_join
@@ -31,7 +32,6 @@ from bodl.read.inputs import Inputs
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import BLOCKS_SECTION, embedded, with_embedded
-from bodl.storage.row_log import RowLog
 from bodl_schemas.ids import folded_ids
 
 _BLOCKS_FREED_AT_ONCE = 16
@@ -57,7 +57,7 @@ class Core:
         self.blocks, self.model_number = blocks, model_number
         self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
         self.learner_seconds, self.habits = 0.0, Habits()
-        self._waiting, self._history_log = WaitingEvents(self.join), RowLog(blocks)
+        self._waiting, self._history_log = WaitingEvents(self.join), HistoryLog(blocks)
         self.use_model(learner)
         self.configure(stream)
 
@@ -66,7 +66,7 @@ class Core:
         self.learner, kinds = learner, learner.settings.kinds
         self.deriver = Deriver(kinds, learner.settings.max_entities)
         self.join.has_time_field = bool(kinds.time_field)
-        self.join.lasting_parts = {HISTORY_PART} if kinds.entities else set()
+        self.join.lasting_parts = {HISTORY_PART} if self.deriver.history else set()
 
     def configure(self, stream: StreamSettings) -> None:
         self.stream, self.join.settings = stream, stream.join
@@ -232,7 +232,7 @@ class Core:
         """Its blocks are in the snapshot or, if that is an older one of ours, in our store."""
         is_foreign = BLOCKS_SECTION in sections
         blocks = with_embedded(BlockStore(), sections) if is_foreign else self.blocks
-        self.deriver.restore(sections[DERIVE_SECTION], RowLog(blocks), with_waiting=False)
+        self.deriver.restore(sections[DERIVE_SECTION], HistoryLog(blocks), with_waiting=False)
         self._history_log.clear()
 
     @property

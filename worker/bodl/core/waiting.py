@@ -7,7 +7,6 @@ in the join's log, which the join carries unopened. The names and the bytes are 
 import numpy as np
 
 from bodl.core.features.deriver import Deriver
-from bodl.core.features.history.waiting import as_bytes, from_bytes
 from bodl.core.join.label_join import LabelJoin
 from bodl.core.join.plan import Recalled
 from bodl.learner import pending_bytes
@@ -40,10 +39,7 @@ class WaitingEvents:
     def load(self, recalled: Recalled, learner: Learner, deriver: Deriver) -> None:
         slots, parts, other_model, other_history = recalled
         if history := deriver.history:
-            events = from_bytes(parts[HISTORY_PART], len(history.fields))
-            for name in ("class_number", "label_number", "replaced_ms", "last_seen", "bins"):
-                events[name][other_history] = 0  # This history has not counted them.
-            history.load_waiting(slots, events)
+            history.load_waiting(slots, parts[HISTORY_PART], slots[other_history])
         pending = pending_bytes.with_records(learner.model.pending, slots, parts, other_model)
         if pending is not learner.model.pending:  # A new model must be bound again.
             learner.model = learner.model._replace(pending=pending)
@@ -67,7 +63,7 @@ class WaitingEvents:
         """Log the events that still wait, and empty the slots."""
         count, slots, parts = self._join.slots, self._join.waiting_slots(), {}
         if deriver.history:
-            parts[HISTORY_PART] = as_bytes(deriver.history.export_waiting(slots))
+            parts[HISTORY_PART] = deriver.history.export_waiting(slots)
         parts |= pending_bytes.export_records(learner.model.pending, slots)
         if self._keeps_emitted:
             parts[_EMITTED_PART] = from_structs(self._emitted[slots])
@@ -80,10 +76,4 @@ class WaitingEvents:
 def translate(own: Deriver, other: Deriver, parts: dict[str, ByteRows]) -> None:
     """Make the other model's waiting events fit our history, which has absorbed the other's."""
     if own.history and other.history:
-        events = from_bytes(parts[HISTORY_PART], len(own.history.fields))
-        places = {name: number for number, name in enumerate(own.history.classes, 1)}
-        numbers = np.array([0, *(places.get(name, 0) for name in other.history.classes)])
-        events["class_number"] = numbers.take(events["class_number"], mode="clip")
-        events["label_number"] = 0  # Its place among the entity's labels is no longer known.
-        events["last_seen"] = events["bins"] = 0  # They were for the other's candidates.
-        parts[HISTORY_PART] = as_bytes(events)
+        parts[HISTORY_PART] = own.history.translated(other.history, parts[HISTORY_PART])

@@ -11,7 +11,7 @@ import numpy as np
 
 from bodl.native.arrays import Int64s, Keys
 from bodl.read.batch import NO_TIME, Features, features_from_rows
-from bodl.read.settings import FieldKinds, FieldMapping
+from bodl.read.settings import FieldKinds, FieldMapping, key_parts
 from bodl_schemas import canonical_id
 from bodl_schemas.fields import INSIDE, WORDS, folded, matches
 from bodl_schemas.ids import folded_id
@@ -20,6 +20,7 @@ from bodl_schemas.times import Moment, moment_of
 NO_HOUR = -1
 MOST_CHARACTERS = 10_000  # Of one text. The rest is not read.
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+_ESCAPED = re.compile(r"[+,=\\]")  # In a part of a key.
 
 
 def normalised(text: str) -> str:
@@ -70,10 +71,13 @@ class KindReader:
         self.unseen = set(kinds.paths)  # The options' paths that no record has had a value for.
         self.nothing = KindValues(NO_TIME, dict.fromkeys(kinds.entities, ""), {})
         self.kind_of = functools.lru_cache(maxsize=1 << 16)(self._find_kind)
+        self.parts_of = functools.lru_cache(maxsize=1 << 16)(self._find_parts)
 
     def take(self, features: dict[str, Any]) -> KindValues:
         """Leaves in `features` those that the learner takes as they are."""
         moment, entities, texts = None, self.nothing.entities.copy(), {}
+        if parts := [name for name in features if self.parts_of(name)]:
+            entities |= self._take_keys(features, parts)
         for name in [name for name in features if self.kind_of(name)]:
             kind, path = self.kind_of(name) or (None, "")
             value = features[name]
@@ -98,6 +102,35 @@ class KindReader:
         """Of an entity, or a code."""
         is_folded = isinstance(value, str) and not self._mapping.verbatim_ids
         return folded_id(_code(value)) if is_folded else _code(value)
+
+    def _take_keys(self, features: dict[str, Any], names: list[str]) -> dict[str, str]:
+        """The ids of the entities whose keys have several parts. Every field must be there."""
+        found: dict[tuple[str, str], list[str]] = {}
+        for name in names:
+            code = self._id(features[name] if self.kind_of(name) else features.pop(name))
+            for entity, path, member in self.parts_of(name) if code else ():
+                piece = _ESCAPED.sub(r"\\\g<0>", code)
+                found.setdefault((entity, path), []).append(
+                    f"{member}={piece}" if member else piece
+                )
+                self.unseen.discard(path)
+        return {
+            entity: "+".join(",".join(sorted(found[entity, path])) for path in key_parts(entity))
+            for entity, _ in found
+            if all((entity, path) in found for path in key_parts(entity))
+        }
+
+    def _find_parts(self, name: str) -> list[tuple[str, str, str]]:
+        """For each key that has this field: its entity, the path, and the rest of the name."""
+        parts = []
+        for entity in self.kinds.entities:
+            for path in key_parts(entity):
+                for spelling in (folded(name), folded(INSIDE + name)):
+                    is_member = spelling.startswith(prefix := folded(path) + ".")
+                    if is_member or (spelling == folded(path) and path != entity):
+                        parts.append((entity, path, spelling[len(prefix) :]))
+                        break
+        return parts
 
     def columns(self, records: Sequence[KindValues]) -> KindColumns:
         ids = features_from_rows(record.entities for record in records)

@@ -109,6 +109,24 @@ class Limits:
             raise SettingsError(f"--max-depth is {self.max_depth}. Give from 2 to {DEEPEST}.")
 
 
+def key_parts(entity: str) -> list[str]:
+    return [part.strip() for part in entity.split("+")] if "+" in entity else [entity]
+
+
+def _joined_groups(given: Any) -> tuple[tuple[str, ...], ...]:
+    """Groups that have a field in common are one."""
+    groups: list[set[str]] = []
+    for group in given if isinstance(given, list | tuple) else [given]:
+        is_names = isinstance(group, list | tuple) and all(isinstance(it, str) for it in group)
+        if not is_names or len(fields := set(group)) < 2:
+            raise SettingsError(
+                f"--same-entity is {group!r:.60}. Give two or more fields, such as payer,payee."
+            )
+        touching = [it for it in groups if it & fields]
+        groups = [it for it in groups if it not in touching] + [fields.union(*touching)]
+    return tuple(sorted(tuple(sorted(group)) for group in groups))
+
+
 @dataclass(frozen=True, kw_only=True)
 class FieldKinds:
     """The fields that are neither plain numbers nor categories. A model stores them."""
@@ -117,6 +135,7 @@ class FieldKinds:
     entities: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()  # Paths or shell patterns, as is `text`.
     text: tuple[str, ...] = ()
+    same_entities: tuple[tuple[str, ...], ...] = ()  # Entity fields that name the same things.
 
     def __post_init__(self) -> None:
         for name in ("entities", "categorical", "text"):
@@ -126,13 +145,21 @@ class FieldKinds:
                 raise SettingsError(f"{name} is {given!r:.60}. Give the names of fields, as text.")
             # Sorted, so that the order in which they are named changes nothing.
             object.__setattr__(self, name, tuple(sorted(set(paths))))
+        object.__setattr__(self, "same_entities", _joined_groups(self.same_entities or ()))
+        entities = {*self.entities, *(field for group in self.same_entities for field in group)}
+        object.__setattr__(self, "entities", tuple(sorted(entities)))
+        for entity in self.entities:
+            if not all(key_parts(entity)):
+                raise SettingsError(
+                    f"The entity {entity!r} has an empty part. Join fields with +, as in shop+user."
+                )
         if self.time_field is not None and not (
             isinstance(self.time_field, str) and self.time_field
         ):
             raise SettingsError(
                 f"The time field is {self.time_field!r:.60}. Give one field's name."
             )
-        for path, count in Counter(map(folded, self.paths)).items():
+        for path, count in Counter(map(folded, self._named)).items():
             if count > 1:
                 raise SettingsError(
                     f"The field {path!r} is given two kinds. Name it in only one of --time-field, "
@@ -140,9 +167,25 @@ class FieldKinds:
                 )
 
     @property
-    def paths(self) -> tuple[str, ...]:
+    def _named(self) -> tuple[str, ...]:
         time = (self.time_field,) if self.time_field else ()
         return (*time, *self.entities, *self.categorical, *self.text)
+
+    @property
+    def entity_paths(self) -> tuple[str, ...]:
+        """The fields that the entities' keys are made of."""
+        return tuple(dict.fromkeys(part for it in self.entities for part in key_parts(it)))
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        time = (self.time_field,) if self.time_field else ()
+        return tuple(dict.fromkeys((*time, *self.entity_paths, *self.categorical, *self.text)))
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """For each entity, the first of those that it shares a history with."""
+        firsts = {field: group[0] for group in self.same_entities for field in group}
+        return {field: firsts.get(field, field) for field in self.entities}
 
     def __bool__(self) -> bool:
         return bool(self.paths)
@@ -155,7 +198,8 @@ class FieldKinds:
             "--categorical": ",".join(self.categorical),
             "--text": ",".join(self.text),
         }
-        return [word for option, value in values.items() if value for word in (option, value)]
+        pairs = [*values.items(), *(("--same-entity", ",".join(it)) for it in self.same_entities)]
+        return [word for option, value in pairs if value for word in (option, value)]
 
     def freed_from(self, mapping: FieldMapping) -> FieldMapping:
         """The mapping, no longer ignoring these fields or reading them as plain numbers."""

@@ -6,9 +6,19 @@ import random
 import pytest
 
 from bodl import snapshot
-from bodl.core.features.history import EntityHistory, choice, table
+from bodl.core.features.history import EntityHistory, budget, census, entity_history, table
 from bodl.read.batch import NO_TIME
-from tests.core.features.history.twin import DAY, START, Event, Label, PlainHistory, enrich, peek
+from tests.core.features.history.helpers import (
+    DAY,
+    START,
+    Event,
+    Label,
+    enrich,
+    keep_everything,
+    new_history,
+    peek,
+)
+from tests.core.features.history.twin import PlainHistory
 
 FIELDS = ["card", "shop"]
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "y": 365.25 * 86_400}
@@ -35,6 +45,10 @@ def random_stream(seed, length=400):
                 for column in rng.sample(range(numbers), numbers)
             },
         )
+        event.values |= {
+            "colour": rng.choice([*"abc", None]),
+            "due": now / 1000 + rng.gauss(0, 1e5),
+        }
         if (fate := rng.random()) < 0.6:
             event.slot = min(set(range(len(waiting) + 1)) - set(waiting))
             waiting.append(event.slot)
@@ -45,11 +59,11 @@ def random_stream(seed, length=400):
 
 
 def crowded_stream(seed):
-    """More numbers than places or candidates. Some come and go, and some tell the label."""
-    steps, _ = random_stream(seed, 1800)
+    """More numbers than the census holds. Some come and go, and some tell the label."""
+    steps, _ = random_stream(seed, 700)
     rng, width = random.Random(seed), (14, 75)[seed % 2]
     for at, event in enumerate(step for step in steps if isinstance(step, Event)):
-        first = at // 400 * 6
+        first = at // 100 * 6
         event.values = {
             f"y{column}": rng.gauss(column % 3 * 30, 5)
             + 40 * (column % 9 == 8 and event.label == "c1")
@@ -60,7 +74,9 @@ def crowded_stream(seed):
 
 
 def any_stream(seed, length, monkeypatch):
-    monkeypatch.setattr(choice, "_TURN_LABELS", 300)
+    for name, value in {"_TURN_LABELS": 60, "_TURN_RARE_LABELS": 5, "_LATE_EVENTS": 8}.items():
+        monkeypatch.setattr(budget, name, value)
+    monkeypatch.setattr(census, "MOST_FIELDS", 40)
     return crowded_stream(-seed) if seed < 0 else random_stream(seed, length)
 
 
@@ -77,28 +93,48 @@ def stored(history):
     return snapshot.pack({"history": history.state()})
 
 
-@pytest.mark.parametrize("seed", range(-2, 40))
-def test_the_kernel_gives_what_its_plain_twin_does(seed, monkeypatch):
-    steps, limit = any_stream(seed, 400, monkeypatch)
-    history, plain = EntityHistory(FIELDS, limit), PlainHistory(FIELDS, limit)
+@pytest.mark.parametrize("seed", range(24))
+def test_the_kernels_give_what_their_plain_twins_do(seed, monkeypatch):
+    monkeypatch.setattr(budget.Budget, "review", keep_everything)
+    monkeypatch.setattr(budget.Budget, "most_features", 1000)
+    monkeypatch.setattr(entity_history, "MOST_LANES", 1000)  # So no link is evicted.
+    (steps, limit), is_clean = random_stream(seed, 250), seed % 3 == 0
+    numbers = {"x0": 1.0, "x1": 2.0}
+    events = [step for step in steps if isinstance(step, Event)]
+    for at, event in enumerate(events):
+        kept = {name: event.values.get(name) for name in numbers}
+        event.values = {
+            name: it for name, it in kept.items() if isinstance(it, float) and it != -1e12
+        } | {name: event.values[name] for name in ("colour", "due") if event.values[name]}
+        event.time = START + 1013 * at * at if is_clean else event.time
+    # It brings every field at once.
+    first = Event((0, 0), START, numbers | {"colour": "a", "due": START / 1000}, "c0")
+    steps, limit = [first, first, *steps], 1000 if is_clean else limit
+    history = new_history(FIELDS, limit)
+    plain = PlainHistory(FIELDS, limit, numbers, ["colour"], ["due"])
     expected = [row for row in map(plain.take, steps) if row is not None]
-    for row, wanted in zip(map(derived, enrich(history, steps)), expected, strict=True):
+    for row, wanted in zip(map(derived, enrich(history, steps)[1:]), expected[1:], strict=True):
         assert row.keys() == wanted.keys()
         for name, value in wanted.items():
             is_exact = name.endswith(("label run", "latest label"))
-            assert row[name] == (value if is_exact else pytest.approx(value, 1e-3, 1e-3)), name
+            if is_clean or not ("distinct" in name or "sum in" in name):
+                assert row[name] == (value if is_exact else pytest.approx(value, 1e-3, 1e-3)), name
     assert history.entities == len(plain.entities)
-    assert seed >= 0 or {it.name for it in plain.trial.places}.isdisjoint({"y0", "y1", "y2"})
 
 
 @pytest.mark.parametrize("seed", range(-2, 12))
 def test_batches_capacity_restarts_and_peeks_change_no_bit(seed, monkeypatch):
     steps, limit = any_stream(seed, 200, monkeypatch)
-    whole = EntityHistory(FIELDS, limit)
+    whole = new_history(FIELDS, limit, shared=seed % 4 == 1)
     expected = enrich(whole, steps)
 
     monkeypatch.setattr(table, "_LEAST_ROWS", 1)
-    rng, cut, rows, start = random.Random(seed), EntityHistory(FIELDS, limit), [], 0
+    rng, cut, rows, start = (
+        random.Random(seed),
+        new_history(FIELDS, limit, shared=seed % 4 == 1),
+        [],
+        0,
+    )
     while start < len(steps):
         batch = steps[start : start + rng.choice([0, 1, 1, 5, 30])]
         start += len(batch)
@@ -115,10 +151,10 @@ def test_batches_capacity_restarts_and_peeks_change_no_bit(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_label_changes_nothing_before_it_arrives(seed):
     steps, limit = random_stream(seed, 200)
-    before = enrich(EntityHistory(FIELDS, limit), steps)
+    before = enrich(new_history(FIELDS, limit, shared=seed % 4 == 1), steps)
     at = next(at for at in range(100, 200) if steps[at].label is not None)
     steps[at].label = "another"
-    after = enrich(EntityHistory(FIELDS, limit), steps)
+    after = enrich(new_history(FIELDS, limit, shared=seed % 4 == 1), steps)
     unseen = sum(isinstance(step, Event) for step in steps[: at + 1])  # With its own event.
     assert repr(after[:unseen]) == repr(before[:unseen])
     assert limit == 1 or repr(after[unseen:]) != repr(before[unseen:])

@@ -5,11 +5,20 @@ import random
 import pytest
 
 from bodl.core.features.history import EntityHistory
-from tests.core.features.history.twin import HOUR, START, Event, enrich, peek
+from bodl.core.features.history.budget import Budget
+from tests.core.features.history.helpers import (
+    HOUR,
+    START,
+    Event,
+    enrich,
+    keep_everything,
+    new_history,
+    peek,
+)
 
 
 def after(events, limit=100):
-    history = EntityHistory(["card"], limit)
+    history = new_history(limit=limit)
     enrich(history, events)
     return history
 
@@ -59,3 +68,26 @@ def test_beyond_the_bound_the_least_recently_seen_make_way():
     assert history.evictions == 1
     history.absorb(after([]))
     assert history.entities == 3
+
+
+def test_every_family_survives_the_merge_and_counts_by_the_clock_add_up(monkeypatch):
+    monkeypatch.setattr(Budget, "review", keep_everything)
+    events = [
+        Event(
+            (card,),
+            START + at * HOUR,
+            {"amount": 1.0 + at, "shop": "xy"[at % 3 > 0]},
+            "ab"[at % 5 == 4],
+        )
+        for at in range(60)
+        for card in ("both", f"only {at % 2}")
+    ]
+    halves = [[it for it in events if it.time // HOUR % 2 == half] for half in (0, 1)]
+    history, whole = after(halves[0]), after(events)
+    history.absorb(after(halves[1]))
+    for card in ("both", "only 0", "only 1"):
+        event = Event((card,), START + 61 * HOUR, {"amount": 5.0, "shop": "x"})
+        got, wanted = peek(history, event), peek(whole, event)
+        exact = [name for name in wanted if "events" in name or "sum" in name or "change" in name]
+        assert got.keys() == wanted.keys() and len(exact) > 20
+        assert [got[it] for it in exact] == pytest.approx([wanted[it] for it in exact], abs=1e-4)

@@ -6,11 +6,24 @@ import numpy as np
 import pytest
 
 from bodl import snapshot
-from bodl.core.features.history import EntityHistory, entity_history, warm_up
+from bodl.core.features.history import EntityHistory, HistoryLog, entity_history, warm_up
+from bodl.core.features.history.aggregates import AGGREGATES
 from bodl.errors import SettingsError, SnapshotError
 from bodl.learner.steps import Steps
 from bodl.read.batch import NO_TIME, features_from_matrix, features_from_rows
-from tests.core.features.history.twin import DAY, HOUR, SECOND, START, Event, Label, enrich, peek
+from bodl.storage.blocks import BlockStore
+from tests.core.features.history.helpers import (
+    DAY,
+    HOUR,
+    SECOND,
+    START,
+    Event,
+    Label,
+    as_dicts,
+    enrich,
+    new_history,
+    peek,
+)
 
 AMOUNTS = [40.0, 55.0, 47.0, 62.0, 38.0, 51.0] * 5
 YEAR_9999 = 253_400_000_000_000
@@ -21,7 +34,7 @@ def hourly(amounts, id="a"):
 
 
 def after(steps, limit=100):
-    history = EntityHistory(["card"], limit)
+    history = new_history(limit=limit)
     enrich(history, steps)
     return history
 
@@ -40,7 +53,7 @@ def test_features_are_named_after_the_field_and_hold_the_past_alone():
         Event(("a",), START + 9 * SECOND, {"amount": 30.0}, label="fraud"),
         Event(("a",), START + 99 * SECOND, {"amount": 95.0}, label="ok"),
     ]
-    first, _, third = enrich(EntityHistory(["card"]), steps)
+    first, _, third = enrich(new_history(), steps)
     assert first == {"amount": 10, "card:events": 0}
     assert third == pytest.approx(
         {
@@ -78,7 +91,7 @@ def test_a_field_with_a_derived_name_stands():
 
 
 def test_a_missing_entity_has_no_history_and_takes_no_row():
-    history = EntityHistory(["card"])
+    history = new_history()
     rows = enrich(history, [Event((None,), START, {"amount": 1.0}, label="a")] * 3)
     assert rows == [{"amount": 1}] * 3
     assert history.entities == 0
@@ -86,7 +99,7 @@ def test_a_missing_entity_has_no_history_and_takes_no_row():
 
 def test_keys_that_differ_in_any_of_64_bits_are_different_entities():
     keys = np.array([[2**64 - 1 - 2**bit] for bit in range(64)] * 2, np.uint64)
-    history = EntityHistory(["card"])
+    history = new_history()
     history.enrich(
         Steps.in_order(features_from_rows([{}] * 128), [None] * 128), keys[:, 0] * 0, keys
     )
@@ -113,7 +126,7 @@ def test_an_event_out_of_order_counts_and_leaves_the_last_time_alone():
 def test_a_wild_or_unknown_time_counts_as_the_present(time):
     dirty, clean = hourly(AMOUNTS), hourly(AMOUNTS)
     dirty[10].time, clean[10].time = time, clean[9].time
-    assert enrich(EntityHistory(["card"]), dirty) == enrich(EntityHistory(["card"]), clean)
+    assert enrich(new_history(), dirty) == enrich(new_history(), clean)
 
 
 @pytest.mark.parametrize("first_time", [1, YEAR_9999])
@@ -127,7 +140,7 @@ def test_a_wild_first_time_is_given_up_after_three_events(first_time):
 
 @pytest.mark.parametrize("gap", [5, SECOND, DAY, 365 * DAY])
 def test_streams_of_any_pace_get_their_true_gaps(gap):
-    rows = enrich(EntityHistory(["card"]), [Event(("a",), START + at * gap) for at in range(30)])
+    rows = enrich(new_history(), [Event(("a",), START + at * gap) for at in range(30)])
     assert [row["card:gap"] for row in rows[15:]] == pytest.approx([math.log1p(gap / 1000)] * 15)
 
 
@@ -155,9 +168,8 @@ def test_many_classes_and_numbers_give_a_bounded_row(monkeypatch):
     values = {f"x{column:03}": 1.0 for column in reversed(range(100))}
     history = after([Event(("a",), START, values, label=f"c{at}") for at in range(60)])
     row = peek(history, Event(("a",), START, values))
-    assert history.numbers == [f"x{column:03}" for column in range(8)]
     assert len(history.classes) == 50 and row["card:latest label"] == "c49"
-    assert len(row) - len(values) == 8 + 3 * 8 + 4 + 3 * 7
+    assert len(row) - len(values) == 8 + 48 + 4 + 3 * 7
 
 
 def test_the_commonest_class_has_no_shares_even_if_it_did_not_come_first():
@@ -171,41 +183,57 @@ def test_the_latest_label_is_that_of_the_newest_event():
     assert peek(history, Event(("a",)))["card:latest label"] == "fraud"
 
 
-def test_a_label_given_early_is_not_counted_again_by_its_step():
-    events, slots = [*labelled("ab"), Event(("a",), START + 2 * DAY, slot=3)], np.array([3])
-    early, plain = after(events), after([*events, Label(3, "b")])
-    exported = early.export_waiting(slots)
-    early.release(slots)
-    early.set_labels(exported, ["b"])
-    assert peek(early, Event(("a",))) == peek(plain, Event(("a",)))
-    early.load_waiting(slots, exported)
-    enrich(early, [Label(3, "b")])
-    assert stored(early) == stored(plain)
+def test_a_label_that_comes_again_is_not_counted_again():
+    events = [*labelled("ab"), Event(("a",), START + 2 * DAY, slot=3)]
+    twice = after(events)
+    enrich(twice, [Label(3, "b")], keeps_slots=True)
+    enrich(twice, [Label(3, "b")])
+    assert stored(twice) == stored(after([*events, Label(3, "b")]))
 
 
 @pytest.mark.parametrize("later", ["", "aa"])
 def test_a_corrected_label_leaves_what_the_right_one_would_have(later):
-    def ending_with(*labels):
-        history = after([*labelled("aaab"), Event(("a",), START + 4 * DAY, slot=0)])
-        exported = history.export_waiting(np.array([0]))
-        history.set_labels(exported, labels[:1])
+    def ending_with(first, *labels):
+        history, slot = (
+            after([*labelled("aaab"), Event(("a",), START + 4 * DAY, slot=0)]),
+            np.array([0]),
+        )
+        enrich(history, [Label(0, first)], keeps_slots=True)
+        exported = history.export_waiting(slot)
+        history.release(slot)
         enrich(history, [Event(("a",), START + 5 * DAY, label=label) for label in later])
-        for label in labels[1:]:
-            history.set_labels(exported, [label])
+        history.load_waiting(slot, exported)
+        enrich(history, [Label(0, label) for label in labels], keeps_slots=True)
         return peek(history, Event(("a",), START + 6 * DAY))
 
     assert ending_with("b") != ending_with("a")
-    for labels in (("b", "a"), ("c", "a"), ("b", None, "a")):
+    for labels in ("ba", "ca", "bca"):
         assert ending_with(*labels) == pytest.approx(ending_with("a"), abs=1e-5)
 
 
-def test_taking_back_an_only_label_leaves_no_label_feature():
-    history = after([Event(("a",), START, slot=0)])
-    before, exported = peek(history, Event(("a",))), history.export_waiting(np.array([0]))
-    history.set_labels(exported, ["x"])
-    assert peek(history, Event(("a",))) != before
-    history.set_labels(exported, [None])
-    assert peek(history, Event(("a",))) == before
+@pytest.mark.parametrize(("shift", "count"), [(6 * DAY, 1), (YEAR_9999, 5), (-20_000 * DAY, 5)])
+@pytest.mark.parametrize("delay", [0, 10])
+def test_a_few_wrong_times_spoil_no_entity_even_through_their_labels(shift, count, delay):
+    def ending(shift):
+        steps = []
+        for at in range(70):
+            is_wrong = 40 <= at < 40 + count
+            steps += [Event(("a",), START + at * HOUR + shift * is_wrong, slot=at)]
+            steps += [Label(at - delay, "bad" if 40 <= at - delay < 40 + count else "ok")] * (
+                at >= delay
+            )
+        return peek(after(steps), Event(("a",), START + 70 * HOUR))
+
+    got, wanted = ending(shift), ending(0)
+    for name in ("age", "gap", "latest label", "label ok age"):
+        assert got[f"card:{name}"] == wanted[f"card:{name}"]
+
+
+def test_times_before_1970_count_like_any_other():
+    early = labelled("abab")
+    for event in early:
+        event.time -= START + 2 * DAY + HOUR
+    assert enrich(new_history(), early) == enrich(new_history(), labelled("abab"))
 
 
 def test_released_events_leave_the_snapshot():
@@ -216,38 +244,41 @@ def test_released_events_leave_the_snapshot():
 
 def test_only_the_rows_that_were_written_are_reported_as_changed():
     history = after([Event((id,), slot=at) for at, id in enumerate("abcd")])
-    assert history.take_changed_rows().tolist() == [0, 1, 2, 3]
+    assert history._entities.changed[:5].tolist() == [1, 1, 1, 1, 0]
+    history.state(HistoryLog(BlockStore()))
     enrich(history, [Label(1, "x"), Event(("d",))])
     peek(history, Event(("a",)))
-    assert history.take_changed_rows().tolist() == [1, 3]
+    assert np.flatnonzero(history._entities.changed).tolist() == [1, 3]
 
 
 def test_a_full_table_still_finds_every_entity_after_much_churn():
-    history, keys = EntityHistory(["card"], 3000), np.arange(1, 50_001, dtype=np.uint64)[:, None]
+    history, keys = new_history(limit=3000), np.arange(1, 50_001, dtype=np.uint64)[:, None]
     features, times = features_from_matrix(np.zeros((1000, 0))), np.full(1000, NO_TIME)
     for part in np.split(keys, 50):
         history.enrich(Steps.in_order(features, [None] * 1000), times, part)
-    known = np.concatenate([history.peek(features, times, p).values for p in np.split(keys, 50)])
+    known = [
+        row["card:events"]
+        for p in np.split(keys, 50)
+        for row in as_dicts(history.peek(features, times, p))
+    ]
     assert np.array_equal(np.flatnonzero(known), np.arange(47_000, 50_000))
 
 
-@pytest.mark.parametrize(
-    ("fields", "limit"), [([], 5), (["a", "a"], 5), (["a"], 0), (["a"], 2**31)]
-)
-def test_unusable_settings_are_refused(fields, limit):
+@pytest.mark.parametrize("limit", [0, 2**31])
+def test_unusable_settings_are_refused(limit):
     with pytest.raises(SettingsError):
-        EntityHistory(fields, limit)
+        new_history(limit=limit)
 
 
 def test_arrays_that_do_not_fit_are_a_snapshot_error():
     section = after(hourly(AMOUNTS) + hourly(AMOUNTS, "b")).state()
-    section.arrays["stream.entities"] += 1
+    section.facts["entities"]["shape"][0] += 1
     with pytest.raises(SnapshotError, match="do not fit"):
         EntityHistory.from_state(section)
 
 
 def test_warming_up_compiles_all_that_a_stream_needs():
     warm_up()
-    kernels = [entity_history.loop.take_steps, entity_history.loop.set_labels]
+    kernels = [entity_history.sight, *(aggregate.take for aggregate in AGGREGATES.values())]
     peek(after([*labelled("ab"), *hourly(AMOUNTS)]), Event(("a",)))
     assert all(len(getattr(kernel, "signatures", [None])) == 1 for kernel in kernels)

@@ -1,15 +1,17 @@
-"""Adds what a model works out from the time, entity and text fields to a batch's own features."""
+"""Adds what a model works out from a batch's fields to the batch's own features."""
+
+import numpy as np
 
 from bodl.core.features.calendar import with_calendar
-from bodl.core.features.history import EntityHistory
+from bodl.core.features.history import EntityHistory, HistoryLog
 from bodl.core.features.history.entity_history import StepsLike
+from bodl.core.features.lists import with_lists
 from bodl.core.features.text import with_tokens
-from bodl.native.arrays import Int64s
-from bodl.read.batch import Features
-from bodl.read.kinds import KindColumns
+from bodl.native.arrays import Int64s, Keys
+from bodl.read.batch import Features, keyed_features
+from bodl.read.kinds import KindColumns, entity_keys
 from bodl.read.settings import FieldKinds
 from bodl.sections import Section
-from bodl.storage.row_log import RowLog
 
 DERIVE_SECTION = "derive"
 
@@ -18,23 +20,44 @@ class Deriver:
     """The task and the library share it, so a model reads the same in both."""
 
     def __init__(self, kinds: FieldKinds, max_entities: int) -> None:
-        self._kinds = kinds
-        self.history = EntityHistory(kinds.entities, max_entities) if kinds.entities else None
+        self._max_entities = max_entities
+        self.history: EntityHistory | None = None
+        self.use_kinds(kinds)
+
+    def use_kinds(self, kinds: FieldKinds) -> None:
+        """The fields that stay keep their history."""
+        self._kinds, groups = kinds, kinds.groups
+        self._group_places = [kinds.entities.index(group) for group in groups.values()]
+        if self.history:
+            self.history.use_entities(groups)
+        elif kinds.entities or kinds.time_field or kinds.categorical:
+            self.history = EntityHistory(groups, self._max_entities)
 
     def enrich(self, steps: StepsLike, columns: KindColumns) -> Features:
         """The steps' rows with their derived features. Events and labels enter history."""
-        features = steps.features
+        features = with_lists(steps.features)
         if self.history and len(steps.rows):
             # A late label has no row, and its time is not used.
             times_ms = columns.times_ms[steps.rows] if features.rows else steps.rows
-            features = self.history.enrich(steps, times_ms, columns.entity_keys)
+            features = self.history.enrich(steps, times_ms, self._keys(columns), features)
         return self._with_stateless(features, columns)
 
     def peek(self, features: Features, columns: KindColumns) -> Features:
         """What each row would get if it were the next event. Nothing changes."""
+        features = with_lists(features)
         if self.history:
-            features = self.history.peek(features, columns.times_ms, columns.entity_keys)
+            features = self.history.peek(features, columns.times_ms, self._keys(columns))
         return self._with_stateless(features, columns)
+
+    def _keys(self, columns: KindColumns) -> Keys:
+        """In fields that share a history, an id has the key that it has in the first of them."""
+        if not self._kinds.same_entities:
+            return columns.entity_keys
+        ids, fields = columns.entity_ids, len(self._group_places)
+        spans = ids.spans.reshape(-1, fields, 4).copy()
+        spans[:, :, :2] = spans[:, self._group_places, :2]
+        shared = keyed_features(ids.starts, ids.values, spans.reshape(-1, 4), ids.text)
+        return np.where(columns.entity_keys, entity_keys(shared, fields), np.uint64(0))
 
     def _with_stateless(self, features: Features, columns: KindColumns) -> Features:
         if self._kinds.time_field:
@@ -47,11 +70,13 @@ class Deriver:
         if self.history:
             self.history.release(slots)
 
-    def state(self, log: RowLog | None = None) -> Section:
+    def state(self, log: HistoryLog | None = None) -> Section:
         return self.history.state(log) if self.history else Section({}, {})
 
-    def restore(self, section: Section, log: RowLog, *, with_waiting: bool = True) -> None:
-        if self.history:
+    def restore(self, section: Section, log: HistoryLog, *, with_waiting: bool = True) -> None:
+        """A model that had no history starts one, if its fields call for it."""
+        if section.arrays:
             self.history = EntityHistory.from_state(section, log)
+            self.history.use_entities(self._kinds.groups)
             if not with_waiting:
                 self.history.release(section.arrays["slots"])

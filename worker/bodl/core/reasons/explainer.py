@@ -20,6 +20,7 @@ from bodl_schemas import Reason
 
 _MOST_TRIED = 32  # Of more fields or words than this, groups are tried first.
 _LEAST_PROBABILITY = 1e-7
+_OF_BOTH = ("{operand} distance", "{operand} change")
 
 _Groups = Mapping[str, list[int]]  # By name, the entries that are taken away together.
 _Effects = Callable[[list[list[int]]], list[float]]
@@ -45,10 +46,11 @@ class Explainer:
         ids = entries_of(columns.entity_ids, row, kinds) if columns else []
         entity_ids = {entry.field: entry.category or "" for entry in ids}
         numbers = {entry.field: entry.value for entry in entries if _is_number(entry)}
-        aspects: dict[str, dict[str, list[int]]] = {field: {} for field in entity_ids}
+        with_history = (*entity_ids, *(it.field for it in entries if wording.has_history(it)))
+        aspects: dict[str, dict[str, list[int]]] = {field: {} for field in with_history}
         for at, entry in enumerate(entries):
-            if entry.field in aspects:
-                aspects[entry.field].setdefault(wording.aspect_of(entry.detail), []).append(at)
+            if entry.field in entity_ids or wording.has_history(entry):
+                aspects[entry.field].setdefault(wording.aspect_of(entry), []).append(at)
         # A call to the model costs far more than one more variant of the event does.
         fields = _by_field(entries)
         effects, *of_aspects = _strongest([fields, *aspects.values()], measure)
@@ -58,13 +60,17 @@ class Explainer:
             own = {at: entries[at] for at in fields[field] if entries[at].field == field}
             if field in entity_ids:
                 aspect = next(iter(aspect_effects[field]))
-                detail = wording.of_history(field, entity_ids[field], aspect, own.values(), numbers)
+                detail = wording.of_entity(
+                    field, entity_ids[field], aspect, [*own.values()], numbers
+                )
             elif any(map(_is_token, own.values())):
                 by_word = _grouped(own, lambda entry: entry.category or "")
                 [words] = _strongest([by_word], measure)
                 detail = wording.of_text(field, words)
             else:
                 detail = wording.of_value(field, own.values(), entries, entity_ids)
+                for aspect in islice(aspect_effects.get(field, ()), 1):
+                    detail += f"; {wording.of_history(aspect, own.values(), numbers)}"
             reasons.append({"field": field, "detail": detail, "effect": effect})
         return reasons
 
@@ -109,11 +115,11 @@ def _grouped(entries: Mapping[int, Entry], name_of: Callable[[Entry], str]) -> _
 
 
 def _by_field(entries: list[Entry]) -> _Groups:
-    """A number's distance from an entity's mean goes with either of them."""
+    """A number's distance from an entity's mean, or from its last, goes with either of them."""
     groups = dict(_grouped(dict(enumerate(entries)), lambda entry: entry.field))
     for at, entry in enumerate(entries):
-        number = entry.detail.removesuffix(" distance")
-        if number != entry.detail and number in groups:
+        number = entry.origin.operand
+        if entry.origin.template in _OF_BOTH and number in groups and number != entry.field:
             groups[number].append(at)
     return groups
 

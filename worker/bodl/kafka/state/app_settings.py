@@ -65,6 +65,7 @@ def shape_options(model: ModelSettings) -> dict[str, Any]:
         },
         "time_field": kinds.time_field,
         "entity": list(kinds.entities) or None,
+        "same_entity": [",".join(group) for group in kinds.same_entities] or None,
         "categorical": list(kinds.categorical) or None,
         "text": list(kinds.text) or None,
     }

@@ -1,5 +1,10 @@
-"""What each entity has done, as features of its next event. See docs/reference/history.md."""
+"""What each entity, code and pair has done so far, as features of the next event."""
 
-from bodl.core.features.history.entity_history import DEFAULT_MAX_ENTITIES, EntityHistory, warm_up
+from bodl.core.features.history.entity_history import (
+    DEFAULT_MAX_ENTITIES,
+    EntityHistory,
+    HistoryLog,
+    warm_up,
+)
 
-__all__ = ["DEFAULT_MAX_ENTITIES", "EntityHistory", "warm_up"]
+__all__ = ["DEFAULT_MAX_ENTITIES", "EntityHistory", "HistoryLog", "warm_up"]

@@ -1,154 +1,108 @@
-"""Two entity tables as one, for models that are put together.
+"""Two models' tables as one, for models that are put together.
 
-An entity that only one table knows keeps its row. For one that both know, the rows are blended,
-which approximates the row that a single table would have had.
+A key that only one table knows keeps its row. For one that both know, the rows are blended, which
+approximates the row that a single table would have had.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from bodl.core.features.history.labels import MOST_TALLIES, STREAM_LABELS, TALLY
-from bodl.core.features.history.loop import settle
-from bodl.core.features.history.names import LABEL_SPANS
-from bodl.core.features.history.numbers import MOMENTS, USUAL_VALUES
-from bodl.core.features.history.table import EntityTable, entity_count, row_arrays
-from bodl.core.features.history.trial import SKETCH, Roster
-from bodl.native.arrays import Int64s, Keys, Structs
-from bodl.native.index import index_of, links_of
+from bodl.core.features.history.aggregate import Candidate, Twins
+from bodl.core.features.history.aggregates import AGGREGATES
+from bodl.core.features.history.aggregates.arrivals import merge_gaps
+from bodl.core.features.history.aggregates.labels import (
+    MOST_TALLIES,
+    STREAM_LABELS,
+    merged_tallies,
+)
+from bodl.core.features.history.budget import Seat
+from bodl.core.features.history.fading import SPANS_MS
+from bodl.core.features.history.table import CHANGED, ENTITY, Rows, by_name, rows_of, widened
+from bodl.native.arrays import Doubles, Flags, Int64s, Structs
 
-Rows = tuple[Structs, ...]  # Entities, and their moments, sketches and tallies.
+Homes = Mapping[tuple[Candidate, int], Seat]  # By the tag of the rows that hold the seat's cell.
+_Arrays = tuple[Structs, ...]  # Heads, cells, tallies and tags.
 
 
-def combined(ours: EntityTable, theirs: EntityTable, class_indexes: Int64s) -> EntityTable:
-    """`ours` has a place for their classes, at `class_indexes`, and for the numbers that count.
+def combined(
+    ours: Rows, our_homes: Homes, theirs: Rows, their_homes: Homes, class_indexes: Int64s
+) -> Rows:
+    """Every cell of the result is its seat's, whenever that began.
 
-    Beyond its bound, the entities that were seen least recently are left out.
+    Beyond the bound, the keys that were seen least recently are left out.
     """
-    count = entity_count(ours)
-    settle(ours)
-    settle(theirs)
-    own = tuple(array[:count].copy() for array in row_arrays(ours).values())
-    other = _in_our_terms(theirs, ours, class_indexes)
-    _, in_own, in_other = np.intersect1d(own[0]["key"], other[0]["key"], return_indices=True)
-    blends = _blended(_rows_at(own, in_own), _rows_at(other, in_other))
-    for array, blend in zip(own, blends, strict=True):
-        array[in_own] = blend
-    both = [np.concatenate((a, np.delete(b, in_other, 0))) for a, b in zip(own, other, strict=True)]
-    kept = np.lexsort((both[0]["seen"], both[0]["last_ms"]))[-ours.max_entities :]
-    entities, moments, sketches, tallies = (array[kept].copy() for array in both)
-    entities["seen"] = np.arange(1, len(kept) + 1)
-
-    class_counts, known = ours.class_counts.copy(), class_indexes >= 0
-    class_counts[class_indexes[known]] += theirs.class_counts[: len(known)][known]
-    while class_counts.sum() >= STREAM_LABELS:
-        class_counts /= 2
-    stream = (ours if ours.stream[0]["now_ms"] else theirs).stream.copy()
-    stream["entities"] = stream["sightings"] = len(kept)
-    stream["evictions"] = ours.stream["evictions"] + len(both[0]) - len(kept)
-    stream["label_total"] = class_counts.sum()
-    stream["usual_class"] = class_counts.argmax() if len(class_counts) else 0
-    if len(class_counts) > MOST_TALLIES:
-        stream["common_classes"] = np.argsort(-class_counts, kind="stable")[:MOST_TALLIES]
-    else:
-        stream["common_classes"] = range(MOST_TALLIES)
-    _add_evidence(ours.roster, theirs.roster)
-    return ours._replace(
-        stream=stream,
-        class_counts=class_counts,
-        entities=entities,
-        moments=moments,
-        sketches=sketches,
-        tallies=tallies,
-        changed=np.ones(len(kept), np.bool_),
-        lookup=index_of(entities, len(kept), links_of(np.argsort(entities["seen"]), len(kept))),
-    )
-
-
-def _rows_at(rows: Rows, indexes: Int64s) -> Rows:
-    return tuple(array[indexes] for array in rows)
-
-
-def _placed_keys(roster: Roster) -> Keys:
-    keys: Keys = roster.candidates["key"][roster.places["candidate"]]
-    return keys
-
-
-def _on_both_trials(ours: Roster, theirs: Roster) -> tuple[Int64s, Int64s]:
-    keys = [it.candidates["key"][: len(it.evidence)] for it in (ours, theirs)]
-    _, here, there = np.intersect1d(keys[0], keys[1], return_indices=True)
-    return here, there
-
-
-def _add_evidence(ours: Roster, theirs: Roster) -> None:
-    here, there = _on_both_trials(ours, theirs)
-    ours.evidence[here] += theirs.evidence[there]
-    ours.candidates["presence"][here] += theirs.candidates["presence"][there]
-    ours.candidates["since"] = ours.places["since"] = 0  # Both tables are settled.
-
-
-def _in_our_terms(theirs: EntityTable, ours: EntityTable, class_indexes: Int64s) -> Rows:
-    """Each table numbers its classes and its numeric fields in the order that it met them."""
-    count = entity_count(theirs)
-    moments = np.zeros((count, ours.moments.shape[1]), MOMENTS)
-    keys = _placed_keys(ours.roster), _placed_keys(theirs.roster)
-    _, here, there = np.intersect1d(*keys, return_indices=True)
-    moments[:, here] = theirs.moments[:count, there]
-    sketches = np.zeros((count, ours.sketches.shape[1]), SKETCH)
-    here, there = _on_both_trials(ours.roster, theirs.roster)
-    sketches[:, here] = theirs.sketches[:count, there]
-    tallies = np.zeros((count, ours.tallies.shape[1]), TALLY)
-    tallies[:, : theirs.tallies.shape[1]] = theirs.tallies[:count]
+    own = _laid_out(ours, our_homes, our_homes, ours)
+    other = _laid_out(theirs, their_homes, our_homes, ours)
+    tallies = other[2]
     used = tallies["count"] > 0
     tallies["label"][used] = class_indexes[tallies["label"][used]]
     tallies[tallies["label"] < 0] = 0
-    return theirs.entities[:count], moments, sketches, tallies
+    _, in_own, in_other = np.intersect1d(own[0]["key"], other[0]["key"], return_indices=True)
+    blends = _blended(_at(own, in_own), _at(other, in_other), our_homes)
+    for array, blend in zip(own, blends, strict=True):
+        array[in_own] = blend
+    both = [np.concatenate((a, np.delete(b, in_other, 0))) for a, b in zip(own, other, strict=True)]
+    kept = np.lexsort((both[0]["seen"], both[0]["last_ms"]))[-ours.limit :]
+    heads, *others = (array[kept].copy() for array in both)
+    heads["seen"] = np.arange(1, len(kept) + 1)
+    ours.sizes["evictions"] += len(both[0]) - len(kept)
+    rows = rows_of(ours.limit, ours.sizes, heads, *others)
+    rows.changed[:] = CHANGED
+    return rows
 
 
-def _blended(first: Rows, second: Rows) -> Rows:
-    a, b = first[0], second[0]
-    entities = a.copy()
-    starts = np.stack((a["first_ms"], b["first_ms"]))  # 0 is unknown.
-    entities["first_ms"] = np.where(starts.all(axis=0), starts.min(axis=0), starts.max(axis=0))
-    entities["last_ms"] = np.maximum(a["last_ms"], b["last_ms"])
-    entities["events"] = np.minimum(a["events"].astype(np.int64) + b["events"], 2**31 - 1)
-    entities["labels"] += b["labels"]
-    for gap in ("recent_gap", "usual_gap"):
-        # Gaps are logarithms, and rates add up. A single event has no gap.
-        together = np.maximum(-np.logaddexp(-a[gap], -b[gap]), 0)
-        has_both = (a["events"] > 1) & (b["events"] > 1)
-        entities[gap] = np.where(has_both, together, np.maximum(a[gap], b[gap]))
-
-    # A span's weights add up to at most that many labels.
-    weights = a["label_weights"] + b["label_weights"]
-    scales = np.array(LABEL_SPANS) / np.maximum(weights, LABEL_SPANS)
-    entities["label_weights"] = weights * scales
-    tallies = _summed_tallies(first[3], second[3])
-    tallies["weights"] *= scales[:, None, :]
-    sketches = np.where(first[2]["count"] >= second[2]["count"], first[2], second[2])
-    return entities, _averaged_moments(first[1], second[1]), sketches, tallies
+def _at(arrays: _Arrays, indexes: Int64s) -> _Arrays:
+    return tuple(array[indexes] for array in arrays)
 
 
-def _averaged_moments(a: Structs, b: Structs) -> Structs:
-    moments = np.zeros_like(a)
-    for count, names in (("count", ("mean", "spread", "recent_square")), ("non_zero", ("size",))):
-        total = a[count] + b[count]
-        moments[count] = np.minimum(total, USUAL_VALUES)
-        share = b[count] / np.maximum(total, 1)
-        for name in names:
-            moments[name] = a[name] * (1 - share) + b[name] * share
-    return moments
+def _has_tag(tags: Structs, tag: int) -> Flags:
+    """A row with no tag has only cells that were in the same places for every field."""
+    return np.isin(tags["tag"], (tag, 0))
 
 
-def _summed_tallies(a: Structs, b: Structs) -> Structs:
-    """The heaviest classes of both."""
-    a, b = a.copy(), b.copy()
-    for ours, theirs in np.ndindex(a.shape[1], b.shape[1]):
-        x, y = a[:, ours], b[:, theirs]
-        same = (x["count"] > 0) & (y["count"] > 0) & (x["label"] == y["label"])
-        x["weights"][same] += y["weights"][same]
-        x["count"][same] = np.minimum(x["count"][same].astype(int) + y["count"][same], 2**15 - 1)
-        x["latest_ms"][same] = np.maximum(x["latest_ms"][same], y["latest_ms"][same])
-        y[same] = 0
-    both = np.concatenate((a, b), axis=1)
-    heaviness = np.where(both["count"] > 0, both["weights"][..., -1], -1)
-    order = np.argsort(-heaviness, axis=1, kind="stable")[:, : min(a.shape[1], MOST_TALLIES)]
-    return np.take_along_axis(both, order, axis=1)
+def _laid_out(rows: Rows, homes: Homes, new_homes: Homes, like: Rows) -> _Arrays:
+    """A copy, with each cell that is in use in its new place."""
+    heads, cells, tallies, tags = (it[: rows.count].copy() for it in by_name(rows).values())
+    moved = np.zeros((rows.count, like.cells.shape[1]), cells.dtype)
+    for (candidate, tag), seat in homes.items():
+        new = new_homes.get((candidate, tag))
+        if new and AGGREGATES[candidate.family].cell.itemsize == cells.itemsize:
+            chosen = _has_tag(tags, tag) & (heads["seen"] > seat.since)
+            moved[chosen, new.place] = cells[chosen, seat.place]
+    return heads, moved, widened(tallies, like.tallies.shape[1]), tags
+
+
+def _blended(a: _Arrays, b: _Arrays, homes: Homes) -> _Arrays:
+    heads, cells, tallies, tags = (array.copy() for array in a)
+    tags["tag"] = np.maximum(a[3]["tag"], b[3]["tag"])
+    firsts = np.stack((a[0]["first_ms"], b[0]["first_ms"]))  # 0 is unknown.
+    lasts = np.stack((a[0]["last_ms"], b[0]["last_ms"]))
+    heads["first_ms"] = np.where(firsts.all(axis=0), firsts.min(axis=0), firsts.sum(axis=0))
+    heads["last_ms"] = np.where(lasts.all(axis=0), lasts.max(axis=0), lasts.sum(axis=0))
+    heads["events"] = np.minimum(a[0]["events"].astype(np.int64) + b[0]["events"], 2**31 - 1)
+    if heads.dtype == ENTITY:
+        merge_gaps(heads, a[0], b[0])
+        tallies = merged_tallies(heads, (a[0], a[2]), (b[0], b[2]))
+    is_newer = (lasts[0] >= lasts[1])[:, None]
+    newer, older = np.where(is_newer, a[1], b[1]), np.where(is_newer, b[1], a[1])
+    fading = np.exp(-np.abs(lasts[0] - lasts[1])[:, None] / np.array(SPANS_MS))
+    for (candidate, tag), seat in homes.items():
+        aggregate, chosen = AGGREGATES[candidate.family], _has_tag(tags, tag)
+        if aggregate.cell.itemsize == cells.itemsize:
+            twins = (it[chosen, seat.place].view(aggregate.cell) for it in (newer, older))
+            merged = aggregate.merge(Twins(next(twins), next(twins), fading[chosen]))
+            cells[chosen, seat.place] = merged.view(cells.dtype)
+    return heads, cells, tallies, tags
+
+
+def add_classes(stream: Structs, ours: Doubles, theirs: Doubles, class_indexes: Int64s) -> None:
+    known = class_indexes >= 0
+    ours[class_indexes[known]] += theirs[: len(known)][known]
+    while ours.sum() >= STREAM_LABELS:
+        ours /= 2
+    stream["label_total"], stream["usual_class"] = ours.sum(), ours.argmax() if len(ours) else 0
+    if len(ours) > MOST_TALLIES:
+        stream["common_classes"] = np.argsort(-ours, kind="stable")[:MOST_TALLIES]
+    else:
+        stream["common_classes"] = range(MOST_TALLIES)

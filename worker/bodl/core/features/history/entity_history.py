@@ -1,40 +1,50 @@
-"""Entity history as its callers see it: a batch of steps in, the rows with their history out."""
+"""History as its callers see it: a batch of steps in, the rows with their history out."""
 
-from collections.abc import Sequence
-from copy import copy
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bodl.core.features.derived import appended, no_derived
-from bodl.core.features.history import loop
-from bodl.core.features.history.choice import admitted, is_review_due, numbers_in, reviewed
-from bodl.core.features.history.combine import combined
-from bodl.core.features.history.labels import MOST_CLASSES, NO_LABEL
-from bodl.core.features.history.names import CLASS_FEATURES, NUMBER_FEATURES, RUN, Names, joined
-from bodl.core.features.history.numbers import MOMENTS, MOST_NUMBERS
+from bodl.core.features import lists
+from bodl.core.features.derived import Derived, appended, no_derived
+from bodl.core.features.history import waiting as waiting_events
+from bodl.core.features.history.aggregate import Home
+from bodl.core.features.history.aggregates import AGGREGATES
+from bodl.core.features.history.aggregates.labels import MOST_CLASSES, MOST_TALLIES
+from bodl.core.features.history.budget import MOST_LANES, Budget, next_review
+from bodl.core.features.history.census import FIELD, Census, Reading, find_newcomer, read_fields
+from bodl.core.features.history.clock import CLOCK_FIELDS
+from bodl.core.features.history.combine import add_classes, combined
+from bodl.core.features.history.evidence import try_and_emit
+from bodl.core.features.history.names import CLASS_FEATURES, RUN, Names, joined
+from bodl.core.features.history.plan import Plan
+from bodl.core.features.history.sighting import Arrivals, date_steps, sight
 from bodl.core.features.history.table import (
-    EntityTable,
-    entity_count,
-    new_table,
+    ENTITY,
+    LINK,
+    STREAM,
+    new_rows,
     restored,
-    restored_table,
-    row_arrays,
-    stored_arrays,
-    with_classes,
+    restored_rows,
+    stored,
+    widened,
     with_rows_for,
 )
-from bodl.core.features.history.trial import MOST_CANDIDATES, weigh_evidence
-from bodl.core.features.history.waiting import WAITING
+from bodl.core.features.history.walk import GROUPS, NO_LABEL, SIGHTING, STEP, Walk
 from bodl.errors import SettingsError, SnapshotError
-from bodl.native.arrays import Doubles, Int64s, Keys, Structs, copied, grown
+from bodl.native.arrays import Doubles, Int64s, Keys, copied, grown
+from bodl.native.binding import Bound
+from bodl.native.byte_rows import ByteRows
 from bodl.read.batch import Features, features_from_rows
 from bodl.sections import Section
+from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
 
 DEFAULT_MAX_ENTITIES = 1_000_000
 _MOST_ENTITIES = 1_000_000_000  # The index holds rows and buckets in 32 bits.
+MOST_LINKS = 2_000_000
+_LONGEST_RUN = 1024  # Steps. What the aggregates share of one run should stay in the cache.
+_BLANKS = {name: np.zeros(1, aggregate.cell) for name, aggregate in AGGREGATES.items()}
 
 
 class StepsLike(Protocol):
@@ -63,6 +73,41 @@ class _Steps(NamedTuple):
     keeps_slots: bool = False
 
 
+class _Batch(NamedTuple):
+    steps: StepsLike
+    labels: Int64s
+    times_ms: Int64s
+    entities: Keys
+    derived: Derived
+    peek: bool
+
+
+class HistoryLog:
+    """Where the large tables go, so that a snapshot costs only what has changed."""
+
+    def __init__(self, blocks: BlockStore) -> None:
+        self.entities, self.links = RowLog(blocks), RowLog(blocks)
+
+    @property
+    def block_names(self) -> list[str]:
+        return self.entities.block_names + self.links.block_names
+
+    def clear(self) -> None:
+        self.entities.clear()
+        self.links.clear()
+
+
+class KeptFeature(NamedTuple):
+    name: str
+    family: str
+    worth: float  # The log loss that it saves alone, for each label. 0 if that is not proven yet.
+
+
+def _part_of(walk: Walk, steps: slice) -> Walk:
+    by_step = ("steps", "sightings", "operands", "values")
+    return walk._replace(**{name: getattr(walk, name)[steps] for name in by_step})
+
+
 def _counted_labels(steps: StepsLike) -> Sequence[str | None]:
     if steps.weights is None or steps.weights.all():
         return steps.labels
@@ -70,112 +115,211 @@ def _counted_labels(steps: StepsLike) -> Sequence[str | None]:
 
 
 class EntityHistory:
-    """The history of the entities in `fields`, all in one table of at most `max_entities`."""
+    """The history of a stream's entities, codes and pairs.
 
-    def __init__(self, fields: Sequence[str], max_entities: int = DEFAULT_MAX_ENTITIES) -> None:
-        if not fields or len(set(fields)) < len(fields):
-            raise SettingsError(
-                f"The entity fields are {list(fields)}. Name at least one, and each only once."
-            )
+    `groups` gives, for each entity field, the first of the fields that it shares a history with.
+    """
+
+    def __init__(self, groups: Mapping[str, str], max_entities: int = DEFAULT_MAX_ENTITIES) -> None:
         if not 1 <= max_entities <= _MOST_ENTITIES:
             raise SettingsError(
                 f"The limit on entities is {max_entities}. Give 1 to {_MOST_ENTITIES:,}."
             )
-        self.fields = tuple(fields)
         self.max_entities = max_entities
-        self.numbers: list[str] = []  # The numeric fields that have a history.
-        self._candidates: list[str] = []
         self.classes: list[str] = []  # Not the learner's, which may hear of a class later.
         self._class_indexes: dict[str | None, int] = {None: NO_LABEL}
-        self._table = new_table(max_entities, len(fields))
-        self._waiting: Structs = np.zeros((0, len(fields)), WAITING)
-        self._names = Names(self.fields, self.numbers)
+        self._class_counts: Doubles = np.zeros(0)
+        self._stream = np.zeros(1, STREAM)
+        self._stream["common_classes"], self._stream["review_at"] = range(MOST_TALLIES), 1
+        self._entities, self._links = new_rows(0, ENTITY), new_rows(0, LINK)
+        self._census, self._budget = Census(np.zeros(0, FIELD), []), Budget()
+        self._waiting = waiting_events.new_waiting()
+        self.old_tags: list[int] = []  # Of the entity fields, when waiting events had no tags.
+        self.groups: dict[str, str] = {}
+        self.use_entities(groups)
 
     @property
     def entities(self) -> int:
-        return entity_count(self._table)
+        return self._entities.count
 
     @property
     def evictions(self) -> int:
         """How many entities have made way for others."""
-        return int(self._table.stream[0]["evictions"])
+        return int(self._entities.sizes[0]["evictions"])
+
+    def use_entities(self, groups: Mapping[str, str]) -> None:
+        """Go on with these entity fields. Those that stay keep their history."""
+        is_change, self.groups = groups != self.groups, dict(groups)
+        self._names = Names(tuple(groups))
+        self._names.cover(self.classes)
+        self.allow(self.max_entities)
+        self._make_plan(fills=is_change)
 
     def allow(self, max_entities: int) -> None:
-        """Raise the bound, if it is lower."""
+        """Raise the bound, if it is lower. One event's rows always fit."""
         self.max_entities = max(self.max_entities, max_entities)
-        self._table = self._table._replace(max_entities=self.max_entities)
+        entities = max(self.max_entities, len(self.groups), self.entities)
+        links = max(min(self.max_entities, MOST_LINKS), 4 * MOST_LANES, self._links.count)
+        self._entities = self._entities._replace(limit=entities)
+        self._links = self._links._replace(limit=links)
 
-    def enrich(self, steps: StepsLike, times_ms: Int64s, entities: Keys) -> Features:
+    def _make_plan(self, *, fills: bool) -> None:
+        self._budget.use_fields(self._census.listed(self.groups))
+        if fills:
+            self._budget.fill(self._stream[0])
+        self._plan = Plan(self.groups, self._census, self._budget)
+        cells = widened(self._entities.cells, self._plan.places)
+        self._entities = self._entities._replace(cells=cells)
+
+    def _review(self) -> None:
+        stream, fields_are_waiting = self._stream, bool(self._stream[0]["turned_away"])
+        self._census.review(stream, self._budget.needed_fields)
+        self._budget.use_fields(self._census.listed(self.groups))
+        self._budget.review(stream[0], fields_are_waiting)
+        stream["review_at"] = next_review(int(stream[0]["events"]))
+        self._make_plan(fills=False)
+
+    def kept_features(self) -> list[KeptFeature]:
+        """Those that the model gets beside every entity's own, the most telling first."""
+        budget, names = self._budget, self._plan.feature_names(self.classes)
+        worths = budget.worths() / 2
+        kept = [
+            KeptFeature(names[column], seat.candidate.family, float(worths[column]))
+            for seat in budget.seats
+            for column in seat.columns
+            if budget.columns["is_kept"][column] and column in names
+        ]
+        return sorted(kept, key=lambda it: -it.worth)
+
+    @property
+    def candidates(self) -> tuple[int, int]:
+        """How many there are, and how many have a seat."""
+        return len(self._budget.candidates), len(self._budget.seats)
+
+    def enrich(
+        self, steps: StepsLike, times_ms: Int64s, entities: Keys, features: Features | None = None
+    ) -> Features:
         """Take the steps in order, and give each row the history that stood just before its step.
 
-        `times_ms` is by step, and negative where unknown. A late label's is not used. `entities` is
+        `times_ms` is by step, and NO_TIME where unknown. A late label's is not used. `entities` is
         [row, field], and 0 where the entity is missing. A late label frees its slot, unless the
         steps keep their slots. A label with the weight 0 is left out, and any other counts once.
+        `features` stand in for the steps' own.
         """
+        if features is not None and features is not steps.features:
+            parts = steps.rows, steps.labels, steps.slots, steps.weights, steps.keeps_slots
+            steps = _Steps(features, *parts)
         self._check(steps, times_ms, entities)
-        labels = self._indexes_of(_counted_labels(steps))
-        self._table = with_rows_for(self._table, entities.size)
-        self._make_slots(steps.slots)
-        return self._take(steps, labels, times_ms, entities, peek=False)
+        return self._take(
+            steps, self._indexes_of(_counted_labels(steps)), times_ms, entities, False
+        )
 
     def peek(self, features: Features, times_ms: Int64s, entities: Keys) -> Features:
         """Give each row the history that it would get as the next event. Nothing changes."""
         rows = features.rows
         steps = _Steps(features, np.arange(rows), [None] * rows, np.full(rows, -1))
         self._check(steps, times_ms, entities)
-        return self._take(steps, np.full(rows, NO_LABEL, np.int64), times_ms, entities, peek=True)
+        return self._take(steps, np.full(rows, NO_LABEL, np.int64), times_ms, entities, True)
 
     def _check(self, steps: StepsLike, times_ms: Int64s, entities: Keys) -> None:
         if not len(steps.rows) == len(steps.labels) == len(steps.slots) == len(times_ms):
             raise ValueError("History needs a row, a label, a slot and a time for each step.")
-        if entities.shape != (steps.features.rows, len(self.fields)):
+        if entities.shape != (steps.features.rows, len(self.groups)):
             raise ValueError("History needs a key for each row and entity field.")
 
     def _take(
-        self, steps: StepsLike, labels: Int64s, times_ms: Int64s, entities: Keys, *, peek: bool
+        self, steps: StepsLike, labels: Int64s, times_ms: Int64s, entities: Keys, peek: bool
     ) -> Features:
-        fields, features = len(self.fields), steps.features
-        classes = min(len(self.classes), 2 * self._table.tallies.shape[1])
-        width = RUN + 1 + MOST_NUMBERS * NUMBER_FEATURES + classes * CLASS_FEATURES
-        derived = no_derived(features.rows, fields * width)
-        keys = np.ascontiguousarray(entities, np.uint64)
+        classes = min(len(self.classes), 2 * MOST_TALLIES)
+        trial = self._plan.named(self._names, self.classes)[0]
+        kept = max(self._budget.most_features, len(trial.kept))
+        width = len(self.groups) * (RUN + 1 + classes * CLASS_FEATURES) + kept
+        derived = no_derived(steps.features.rows, width)
         times_ms = np.ascontiguousarray(times_ms, np.int64)
-        batch = loop.HistorySteps(
-            features, keys, steps.rows, steps.slots, labels, times_ms, steps.keeps_slots
+        batch = _Batch(steps, labels, times_ms, entities, derived, peek)
+        names, kept_names, first_code, first = self._names.table, None, 0, 0
+        while first < len(steps.rows):
+            end = min(first + _LONGEST_RUN, len(steps.rows))
+            end = end if peek else self._end_of_run(steps, first, end)
+            # Rows keep the names that their features had at the time.
+            _, its_names, both = self._plan.named(self._names, self.classes)
+            if kept_names is not its_names:
+                first_code = names.rows
+                names = both if kept_names is None else joined(names, its_names)
+                kept_names = its_names
+            self._run(batch, slice(first, end), first_code)
+            if not peek and self._stream[0]["events"] >= self._stream[0]["review_at"]:
+                self._review()
+            first = end
+        return appended(steps.features, names, derived)
+
+    def _end_of_run(self, steps: StepsLike, first: int, end: int) -> int:
+        """A run ends where the plan may change, so batching changes nothing.
+
+        That is after the event that brings a review, and before one that brings a new field.
+        """
+        stream, census, features = self._stream, self._census, steps.features
+        due = int(stream[0]["review_at"] - stream[0]["events"])
+        if due <= end - first and len(events := np.flatnonzero(steps.rows[first:end] >= 0)) >= due:
+            end = first + int(events[due - 1]) + 1
+        newcomer = first + find_newcomer(census.fields, features, steps.rows[first:end])
+        if newcomer == first and census.is_open(stream):
+            census.admit(features, int(steps.rows[first]), stream)
+            self._make_plan(fills=True)
+            newcomer = first + find_newcomer(census.fields, features, steps.rows[first:end])
+        if newcomer < end and not census.is_open(stream):
+            stream["turned_away"], newcomer = True, end
+        return newcomer
+
+    def _run(self, batch: _Batch, run: slice, first_code: int) -> None:
+        plan, steps, fields = self._plan, batch.steps, len(self.groups)
+        rows, slots, times_ms = steps.rows[run], steps.slots[run], batch.times_ms[run]
+        count, subjects = len(rows), len(plan.subjects)
+        if not batch.peek:
+            self._entities = with_rows_for(self._entities, count * fields)
+            self._links = with_rows_for(self._links, count * (subjects - fields))
+            needs = int(slots.max()) + 1, len(plan.tags), plan.columns
+            self._waiting = waiting_events.with_room(self._waiting, *needs)
+        sources = np.zeros((count, len(plan.tags)), np.uint64)
+        operands = np.full((count, plan.operands), np.nan)
+        if steps.features.rows:
+            sources[:, :fields] = batch.entities[rows] * (rows >= 0)[:, None]
+            reading = Reading(plan.operand_places, plan.source_places, operands, sources)
+            read_fields(self._census.fields, steps.features, rows, times_ms, reading, batch.peek)
+        entities, links, waiting = self._entities, self._links, self._waiting
+        walk = Walk(
+            batch.peek,
+            np.zeros(count, STEP),
+            np.zeros((count, subjects), SIGHTING),
+            operands,
+            np.full((count, plan.columns), np.nan, np.float32),
+            self._budget.learned,
+            batch.derived,
+            fields,
+            self._stream,
+            self._class_counts,
+            entities.heads,
+            entities.tallies,
+            waiting.notes,
         )
-        names, first_code, step = self._names.table, 0, 0
-        while step < len(steps.rows):
-            first, table, present = step, self._table, self._names
-            step = loop.take_steps(
-                table, self._waiting, batch, first, self._scratch(), derived, peek
-            )
-            if first_code:
-                rows = steps.rows[first:step]
-                derived.codes[rows[rows >= 0]] += first_code
-            if is_review_due(table):
-                self._use(reviewed(table, self._candidates))
-            elif step < len(steps.rows):
-                self._use(admitted(table, self._candidates, numbers_in(features, steps.rows[step])))
-            if self._names is not present:  # The rows so far keep the names that they had.
-                names, first_code = joined(names, self._names.table), names.rows
-        return appended(features, names, derived)
+        layout, bound = (plan.subjects, plan.tags, plan.columns, steps.keeps_slots), Bound(walk)
+        arrivals = Arrivals(*layout, sources, rows, slots, batch.labels[run], times_ms)
+        date_steps(bound, arrivals, waiting)
+        while (taken := sight(bound, plan.subjects, sources, entities, links)) < len(sources):
+            self._aggregate(Bound(_part_of(walk, slice(taken))), first_code)
+            walk, sources = _part_of(walk, slice(taken, None)), sources[taken:]
+            bound = Bound(walk)
+        self._aggregate(bound, first_code)
 
-    def _scratch(self) -> loop.EventAtHand:
-        count, waiting = len(self._candidates), np.zeros(len(self.fields), WAITING)
-        return loop.EventAtHand(
-            np.empty(count), np.empty(count, np.uint8), np.empty(1, MOMENTS), waiting
-        )
-
-    def _use(self, table: EntityTable) -> None:
-        self._table = table
-        numbers = [self._candidates[it] for it in table.roster.places["candidate"].tolist()]
-        if numbers != self.numbers:
-            self.numbers = numbers
-            self._name_features()
-
-    def _name_features(self) -> None:
-        self._names = Names(self.fields, self.numbers)
-        self._names.cover(self.classes)
+    def _aggregate(self, walk: Bound[Walk], first_code: int) -> None:
+        for aggregate, lanes in self._plan.lanes:
+            cells = blank = _BLANKS[aggregate.name]
+            if aggregate.home in (Home.ENTITY, Home.LINK):
+                rows = self._links if aggregate.home is Home.LINK else self._entities
+                cells = rows.cells.view(blank.dtype)
+            aggregate.take(walk, lanes, cells, blank)
+        trial = self._plan.named(self._names, self.classes)[0]
+        try_and_emit(walk, trial, self._waiting.bins, first_code)
 
     def _indexes_of(self, labels: Sequence[str | None]) -> Int64s:
         indexes = self._class_indexes
@@ -186,101 +330,114 @@ class EntityHistory:
                 if label is not None and label not in indexes and len(self.classes) < MOST_CLASSES:
                     indexes[label] = len(self.classes)
                     self.classes.append(label)
-            self._table = with_classes(self._table, len(self.classes))
+            self._class_counts = grown(self._class_counts, len(self.classes))
+            tallies = widened(self._entities.tallies, min(len(self.classes), MOST_TALLIES))
+            self._entities = self._entities._replace(tallies=tallies)
             self._names.cover(self.classes)
             return np.array([indexes.get(label, NO_LABEL) for label in labels], np.int64)
 
-    def _make_slots(self, slots: Int64s) -> None:
-        needed = int(slots.max(initial=-1)) + 1
-        if needed > len(self._waiting):
-            self._waiting = grown(self._waiting, max(needed, len(self._waiting) * 3 // 2))
-
     def release(self, slots: Sequence[int] | Int64s) -> None:
         """Forget waiting events. What they have added to history stays."""
-        chosen = np.asarray(slots, np.int64)
-        self._waiting[chosen[chosen < len(self._waiting)]] = 0
+        chosen, heads = np.asarray(slots, np.int64), self._waiting.heads
+        heads.view(np.uint8).reshape(len(heads), -1)[chosen[chosen < len(heads)]] = 0
 
-    def export_waiting(self, slots: Int64s) -> Structs:
-        """A copy of all that history keeps for these waiting events: [event, field] of WAITING."""
-        events = np.zeros((len(slots), len(self.fields)), WAITING)
-        inside = slots < len(self._waiting)
-        events[inside] = self._waiting[slots[inside]]
-        return events
+    def export_waiting(self, slots: Int64s) -> ByteRows:
+        """A copy of all that history keeps for these waiting events."""
+        self._waiting = waiting_events.with_room(self._waiting, slots.max(initial=-1) + 1, 0, 0)
+        return waiting_events.as_bytes(self._waiting, slots)
 
-    def load_waiting(self, slots: Int64s, events: Structs) -> None:
-        self._check_exported(events, len(slots))
-        self._make_slots(slots)
-        self._waiting[slots] = events
+    def load_waiting(self, slots: Int64s, events: ByteRows, foreign: Int64s | None = None) -> None:
+        """Those in the `foreign` slots entered another history, and not this one."""
+        self._waiting = waiting_events.with_events(self._waiting, slots, events, self.old_tags)
+        if foreign is not None and len(foreign):
+            waiting_events.make_foreign(self._waiting, foreign, 0)
+        if self._waiting.heads["class_number"][slots].max(initial=0) > len(self.classes):
+            raise ValueError("These are not events that this history has exported.")
 
-    def _check_exported(self, events: Structs, count: int) -> None:
-        fits = events.shape == (count, len(self.fields))
-        if not fits or events["class_number"].max(initial=0) > len(self.classes):
-            raise ValueError(f"These are not {count} events that this history has exported.")
+    def translated(self, other: "EntityHistory", events: ByteRows) -> ByteRows:
+        """What the other has exported, made to fit this history, which has absorbed the other."""
+        slots = np.arange(len(events.starts))
+        waiting = waiting_events.new_waiting()
+        waiting = waiting_events.with_events(waiting, slots, events, other.old_tags)
+        numbers = np.array(
+            [0, *(self._class_indexes.get(it, NO_LABEL) + 1 for it in other.classes)]
+        )
+        class_numbers = numbers.take(waiting.heads["class_number"][slots], mode="clip")
+        waiting_events.make_foreign(waiting, slots, class_numbers)
+        return waiting_events.as_bytes(waiting, slots)
 
-    def set_labels(self, events: Structs, labels: Sequence[str | None]) -> None:
-        """Give exported events these labels now, apart from any step. None takes a label back.
-
-        It writes into `events` what a later call needs to correct the label, so keep them or load
-        them back. A step that then brings the same label does not count it again.
-        """
-        self._check_exported(events, len(labels))
-        indexes = self._indexes_of(labels)
-        loop.set_labels(self._table, events, indexes)
+    def favour(self, other: "EntityHistory") -> None:
+        """Give the features that the other gives, for a model that has learned from those."""
+        self._census.absorb(other._census)
+        self._budget.use_fields(self._census.listed(self.groups))
+        self._budget.favour(other._budget, self._stream[0])
+        self._make_plan(fills=True)
 
     def absorb(self, other: "EntityHistory") -> None:
-        """Add what a history of the same fields knows of entities, but not its waiting events."""
-        if other.fields != self.fields:
+        """Add what a history of the same fields knows, but not its waiting events."""
+        if other.groups != self.groups:
             raise ValueError("Only histories of the same entity fields can be combined.")
-        keys = dict(
-            zip(other._candidates, other._table.roster.candidates["key"].tolist(), strict=True)
-        )
-        for names in (other.numbers, other._candidates):
-            numbers = {name: keys[name] for name in names if keys[name]}
-            self._use(admitted(self._table, self._candidates, numbers))
-        class_indexes = self._indexes_of(other.classes)
-        self._table = combined(self._table, other._table, class_indexes)
-
-    def take_changed_rows(self) -> Int64s:
-        """The rows of the stored table that have been written since the last call or the load."""
-        rows = np.flatnonzero(self._table.changed)
-        self._table.changed[rows] = False
-        return rows
-
-    def state(self, log: RowLog | None = None) -> Section:
-        """Given a log, a large table goes to it, as far as it has changed since last time."""
-        saved = log and log.save(row_arrays(self._table), self.entities, self.take_changed_rows())
-        facts = {
-            "rows": saved,
-            "fields": list(self.fields),
-            "max_entities": self.max_entities,
-            "candidates": list(self._candidates),
-            "classes": list(self.classes),
+        self.favour(other)
+        indexes, stream = self._indexes_of(other.classes), self._stream
+        has_same_groups = indexes[:GROUPS].tolist() == list(range(len(indexes[:GROUPS])))
+        homes = {
+            key: seat
+            for key, seat in other._plan.homes.items()
+            if has_same_groups or not AGGREGATES[seat.candidate.family].counts_classes
         }
-        waiting = self._waiting
-        used = (waiting["key"] != 0) | (waiting["time_ms"] != 0) | (waiting["class_number"] != 0)
-        slots = np.flatnonzero(used.any(axis=1))
-        arrays = copied({"slots": slots, "waiting": waiting[slots]})
-        arrays["waiting.bins"] = arrays["waiting.bins"][
-            ..., : len(self._table.roster.evidence)
-        ].copy()
-        return Section(facts, stored_arrays(self._table, with_rows=not saved) | arrays)
+        self._entities = combined(self._entities, self._plan.homes, other._entities, homes, indexes)
+        self._links = combined(self._links, self._plan.homes, other._links, homes, indexes)
+        add_classes(stream, self._class_counts, other._class_counts, indexes)
+        if not stream[0]["now_ms"]:
+            for name, *_ in CLOCK_FIELDS:
+                stream[name] = other._stream[name]
+        stream["sightings"] = max(self.entities, self._links.count)
+        self._budget.seats = [seat._replace(since=0) for seat in self._budget.seats]
+        self._make_plan(fills=False)
+
+    def state(self, log: HistoryLog | None = None) -> Section:
+        entity_facts, entities = stored(self._entities, "", log and log.entities)
+        link_facts, links = stored(self._links, "links.", log and log.links)
+        budget_facts, budget = self._budget.state()
+        slots = np.flatnonzero(self._waiting.heads["event"][:-1])
+        _, lengths, data = self.export_waiting(slots)
+        facts = {
+            "groups": list(self.groups.items()),
+            "old_tags": list(self.old_tags),
+            "max_entities": self.max_entities,
+            "classes": list(self.classes),
+            "census": list(self._census.names),
+            "entities": entity_facts,
+            "links": link_facts,
+        }
+        arrays = {"stream": self._stream, "class_counts": self._class_counts}
+        arrays |= {"census": self._census.fields, **budget}
+        arrays |= {"slots": slots, "waiting_lengths": lengths, "waiting": data}
+        return Section(facts | budget_facts, copied(arrays) | entities | links)
 
     @classmethod
-    def from_state(cls, section: Section, log: RowLog | None = None) -> "EntityHistory":
+    def from_state(cls, section: Section, log: HistoryLog | None = None) -> "EntityHistory":
         facts, arrays = section
-        load_rows = partial(log.load, facts["rows"]) if log and facts["rows"] else None
-        history = cls(facts["fields"], facts["max_entities"])
-        history._candidates, history.classes = list(facts["candidates"]), list(facts["classes"])
-        history._class_indexes |= {label: index for index, label in enumerate(history.classes)}
-        history._names.cover(history.classes)
-        slots, bins = arrays["slots"], arrays["waiting.bins"]
+        history = cls({}, facts["max_entities"])
+        history.old_tags = list(facts["old_tags"])
         try:
-            history._use(restored_table(arrays, history.max_entities, load_rows))
-            arrays = copy(arrays)
-            arrays["waiting.bins"] = np.zeros((*bins.shape[:2], MOST_CANDIDATES), np.uint8)
-            arrays["waiting.bins"][..., : bins.shape[2]] = bins
-            waiting = restored(arrays, "waiting", WAITING, len(slots), len(history.fields))
-            history.load_waiting(slots, waiting)
+            history._indexes_of(facts["classes"])
+            history._stream = restored(arrays, "stream", STREAM, 1)
+            history._class_counts[:] = arrays["class_counts"]
+            history._entities = restored_rows(
+                history._entities, facts["entities"], arrays, "", log and log.entities
+            )
+            history._links = restored_rows(
+                history._links, facts["links"], arrays, "links.", log and log.links
+            )
+            names = list(facts["census"])
+            history._census = Census(restored(arrays, "census", FIELD, len(names)), names)
+            history._budget.restore(facts, arrays)
+            history.groups = dict(facts["groups"])
+            history.use_entities(history.groups)
+            lengths = arrays["waiting_lengths"].astype(np.int64)
+            events = ByteRows(np.cumsum(lengths) - lengths, lengths, arrays["waiting"].copy())
+            history.load_waiting(arrays["slots"].copy(), events)
         except (ValueError, IndexError) as error:
             raise SnapshotError("the arrays of its entity history do not fit together") from error
         return history
@@ -288,8 +445,8 @@ class EntityHistory:
 
 def warm_up() -> None:
     """Compile or load every kernel, so that no later call waits for the compiler."""
-    history, first = EntityHistory(["entity"], 1), np.zeros(1, np.int64)
-    steps = _Steps(features_from_rows([{"number": 1}]), first, [None], first)
-    history.enrich(steps, first, np.ones((1, 1), np.uint64))
-    history.set_labels(history.export_waiting(first), ["a"])
-    weigh_evidence(history._table.roster.evidence, np.zeros(0))
+    history, steps = EntityHistory({"entity": "entity"}), np.arange(3)
+    features = features_from_rows([{"number": 1, "code": "a", "time": "2024-01-31"}] * 3)
+    history.enrich(_Steps(features, steps, [None] * 3, steps), steps, np.ones((3, 1), np.uint64))
+    history.export_waiting(steps)
+    lists.warm_up()

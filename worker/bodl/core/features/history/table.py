@@ -1,152 +1,133 @@
-"""The entity table: its arrays, their growth and their stored form.
+"""The two tables of history, their growth and their stored form.
 
-An entity is one row of `entities`, `moments`, `sketches` and `tallies`. A row never moves, refers
-to no other row and holds absolute times, so it can be stored by itself. Rows are handed out in
-order and then reused, so which entity has which row follows from the stream alone.
+One has a row for each entity. The other has a row for each link: a code's value, or a pair. A row
+never moves, refers to no other row and holds absolute times, so it can be stored by itself. Rows
+are handed out in order and then reused, so which key has which row follows from the stream alone.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.core.features.history.arrivals import ARRIVAL_FIELDS
+from bodl.core.features.history.aggregate import ENTITY_CELL_BYTES, LINK_CELL_BYTES
+from bodl.core.features.history.aggregates.arrivals import GAP_FIELDS
+from bodl.core.features.history.aggregates.labels import LABEL_FIELDS, STREAM_FIELDS, TALLY
+from bodl.core.features.history.census import CENSUS_FIELDS
 from bodl.core.features.history.clock import CLOCK_FIELDS
-from bodl.core.features.history.labels import LABEL_FIELDS, MOST_TALLIES, STREAM_FIELDS, TALLY
-from bodl.core.features.history.numbers import MOMENTS, MOST_NUMBERS
-from bodl.core.features.history.trial import (
-    BINS,
-    CANDIDATE,
-    GROUPS,
-    PLACE,
-    SKETCH,
-    TRIAL_FIELDS,
-    Roster,
-)
-from bodl.native.arrays import Arrays, Doubles, Flags, Structs, copied, grown
+from bodl.core.features.history.walk import GROUPS
+from bodl.native.arrays import Arrays, Bytes, Structs, copied, struct_of
 from bodl.native.index import Index, index_of, links_of
+from bodl.storage.row_log import RowLog
 
+CHANGED, IN_USE = 1, 2  # Since the last save, and by the steps at hand.
 _LEAST_ROWS = 1024
 _GROWTH = 1.25  # Unused rows count against the bytes for each entity.
-_SKETCH_STEP = 8  # Columns are added so many at once, as that copies the array.
 
-ENTITY = np.dtype(
-    [
-        ("key", np.uint64),
-        ("seen", np.int64),  # The stream's `sightings` when it last came. No two are equal.
-        *LABEL_FIELDS,
-        *ARRIVAL_FIELDS,
-    ]
-)
+_KEY_FIELDS = [
+    ("key", np.uint64),
+    ("seen", np.int64),  # The stream's `sightings` when it last came. No two are equal.
+]
+_TIME_FIELDS = [("first_ms", np.int64), ("last_ms", np.int64), ("events", np.int32)]
+ENTITY = np.dtype([*_KEY_FIELDS, *LABEL_FIELDS, *_TIME_FIELDS, *GAP_FIELDS])
+# `owners` are the keys that it links, so that an entity can be erased with all its pairs.
+LINK = np.dtype([*_KEY_FIELDS, ("owners", np.uint64, 2), *_TIME_FIELDS])
+TAG = np.dtype([("tag", np.uint32)])
+SIZES = struct_of(np.int64, "count", "evictions")
 STREAM = np.dtype(
     [
-        ("entities", np.int64),
         ("sightings", np.int64),
-        ("evictions", np.int64),
+        ("events", np.int64),
+        ("review_at", np.int64),  # Events.
+        ("labels", np.int64),
+        ("lag", np.float64),  # Events from an event to its label, lately.
+        ("recent_labels", np.float64, GROUPS),
         *CLOCK_FIELDS,
         *STREAM_FIELDS,
-        *TRIAL_FIELDS,
+        *CENSUS_FIELDS,
     ]
 )
 
 
-class EntityTable(NamedTuple):
-    max_entities: int
-    stream: Structs  # One record.
-    class_counts: Doubles
-    roster: Roster
-    entities: Structs
-    moments: Structs  # [row, place of a numeric field]
-    sketches: Structs  # [row, candidate]. It has no columns while every number has a place.
-    tallies: Structs  # [row, place]
-    changed: Flags  # By row. Not state.
+class Rows(NamedTuple):
+    limit: int
+    sizes: Structs  # One struct.
+    heads: Structs
+    cells: Structs  # [row, place], as bytes that each aggregate reads in its own way.
+    tallies: Structs  # [row, place]. Links have none.
+    tags: Structs  # By row: its subject's. 0 if it has not come since format version 2.
+    changed: Bytes  # By row: 0, CHANGED or IN_USE. Not state.
     lookup: Index  # Not state.
 
-
-def new_table(max_entities: int, fields: int) -> EntityTable:
-    entities, stream = np.zeros(0, ENTITY), np.zeros(1, STREAM)
-    stream["common_classes"] = range(MOST_TALLIES)
-    evidence = np.zeros((0, fields, 2, BINS, GROUPS))
-    return EntityTable(
-        max_entities,
-        stream,
-        np.zeros(0),
-        _roster(np.zeros(0, PLACE), np.zeros(0, CANDIDATE), np.zeros(0, SKETCH), evidence),
-        entities,
-        np.zeros((0, 0), MOMENTS),
-        np.zeros((0, 0), SKETCH),
-        np.zeros((0, 0), TALLY),
-        np.zeros(0, np.bool_),
-        index_of(entities, 0, np.zeros((1, 2), np.int32)),
-    )
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return int(self.sizes[0]["count"])
 
 
-def entity_count(table: EntityTable) -> int:
-    return int(table.stream[0]["entities"])
+def _cell(size: int) -> np.dtype[Any]:
+    return np.dtype([("bytes", np.uint8, size)])
 
 
-def with_rows_for(table: EntityTable, newcomers: int) -> EntityTable:
+def new_rows(limit: int, head: np.dtype[Any]) -> Rows:
+    cell = _cell(ENTITY_CELL_BYTES if head == ENTITY else LINK_CELL_BYTES)
+    others = np.zeros((0, int(head == LINK)), cell), np.zeros((0, 0), TALLY), np.zeros(0, TAG)
+    return rows_of(limit, np.zeros(1, SIZES), np.zeros(0, head), *others)
+
+
+def rows_of(limit: int, sizes: Structs, heads: Structs, *others: Structs) -> Rows:
+    cells, tallies, tags = others
+    count = sizes["count"] = len(heads)
+    lookup = index_of(heads, count, links_of(np.argsort(heads["seen"]), count))
+    return Rows(limit, sizes, heads, cells, tallies, tags, np.zeros(count, np.uint8), lookup)
+
+
+def with_rows_for(rows: Rows, newcomers: int) -> Rows:
     """Use only the table that is returned: the old one's arrays have been resized under it."""
-    count, rows = entity_count(table), len(table.entities)
-    if count + newcomers <= rows or rows == table.max_entities:
-        return table
-    rows = min(max(count + newcomers, int(rows * _GROWTH), _LEAST_ROWS), table.max_entities)
-    for array in (*row_arrays(table).values(), table.changed):
+    count, size = rows.count, len(rows.heads)
+    if count + newcomers <= size or size >= rows.limit:
+        return rows
+    size = min(max(count + newcomers, int(size * _GROWTH), _LEAST_ROWS), rows.limit)
+    for array in (*by_name(rows).values(), rows.changed):
         # In place, since a copy would double the memory for a moment. No view of them is kept.
-        array.resize((rows, *array.shape[1:]), refcheck=False)
-    return table._replace(lookup=index_of(table.entities, count, table.lookup.links))
+        array.resize((size, *array.shape[1:]), refcheck=False)
+    return rows._replace(lookup=index_of(rows.heads, count, rows.lookup.links))
 
 
-def _widened(array: Structs, width: int) -> Structs:
-    if width == array.shape[1]:
+def widened(array: Structs, width: int) -> Structs:
+    if width <= array.shape[1]:
         return array
     wider = np.zeros((len(array), width), array.dtype)
     wider[:, : array.shape[1]] = array
     return wider
 
 
-def with_classes(table: EntityTable, classes: int) -> EntityTable:
-    return table._replace(
-        class_counts=grown(table.class_counts, classes),
-        tallies=_widened(table.tallies, min(classes, MOST_TALLIES)),
+def by_name(rows: Rows) -> Arrays:
+    """The names are those in the blocks that releases have written."""
+    return {
+        "entities": rows.heads,
+        "moments": rows.cells,
+        "tallies": rows.tallies,
+        "tags": rows.tags,
+    }
+
+
+def stored(rows: Rows, prefix: str, log: RowLog | None) -> tuple[dict[str, Any], Arrays]:
+    """Given a log, a large table goes to it, as far as it has changed since last time."""
+    arrays, saved = by_name(rows), None
+    if log:
+        changed = np.flatnonzero(rows.changed)
+        rows.changed[changed] = 0
+        saved = log.save(arrays, rows.count, changed)
+    facts = {
+        "rows": saved,
+        "shape": [rows.count, rows.cells.shape[1], rows.tallies.shape[1]],
+        "evictions": int(rows.sizes[0]["evictions"]),
+    }
+    return facts, copied(
+        {prefix + name: it[: rows.count] for name, it in arrays.items() if not saved}
     )
 
 
-def _on_trial(candidates: Structs) -> int:
-    return len(candidates) if len(candidates) > MOST_NUMBERS else 0
-
-
-def _sketch_columns(candidates: Structs) -> int:
-    return -(-_on_trial(candidates) // _SKETCH_STEP) * _SKETCH_STEP
-
-
-def _roster(places: Structs, candidates: Structs, sketches: Structs, evidence: Doubles) -> Roster:
-    keys, count = candidates["key"], _on_trial(candidates)
-    owners = np.argsort(keys)[np.count_nonzero(keys == 0) :]
-    trial = grown(sketches, count), grown(evidence, count)
-    return Roster(places, candidates, *trial, keys[owners], owners)
-
-
-def with_roster(table: EntityTable, places: Structs, candidates: Structs) -> EntityTable:
-    return table._replace(
-        roster=_roster(places, candidates, table.roster.stream_sketches, table.roster.evidence),
-        moments=_widened(table.moments, len(places)),
-        sketches=_widened(table.sketches, _sketch_columns(candidates)),
-    )
-
-
-def row_arrays(table: EntityTable) -> Arrays:
-    return {name: getattr(table, name) for name in ("entities", "moments", "sketches", "tallies")}
-
-
-def stored_arrays(table: EntityTable, *, with_rows: bool = True) -> Arrays:
-    rows = {name: it[: entity_count(table)] for name, it in row_arrays(table).items() if with_rows}
-    roster = table.roster._asdict()
-    del roster["sorted_keys"], roster["key_owners"]
-    return copied({"stream": table.stream, "class_counts": table.class_counts, **roster, **rows})
-
-
-def restored(arrays: Arrays, name: str, item: np.dtype[np.void], *shape: int) -> Structs:
+def restored(arrays: Arrays, name: str, item: np.dtype[Any], *shape: int) -> Structs:
     """Unlike `from_fields`, it gives an array that owns its memory, and so can be resized."""
     array = np.zeros(shape, item)
     for field in item.names or ():
@@ -154,37 +135,20 @@ def restored(arrays: Arrays, name: str, item: np.dtype[np.void], *shape: int) ->
     return array
 
 
-def restored_table(
-    arrays: Arrays, max_entities: int, load_rows: Callable[[Arrays], None] | None
-) -> EntityTable:
-    """`load_rows` fills the rows, where `arrays` lacks them."""
-    stream, class_counts = restored(arrays, "stream", STREAM, 1), arrays["class_counts"].copy()
-    count = int(stream[0]["entities"])
-    candidates = restored(arrays, "candidates", CANDIDATE, len(arrays["candidates.key"]))
-    places = restored(arrays, "places", PLACE, min(len(candidates), MOST_NUMBERS))
-    sketches = restored(arrays, "stream_sketches", SKETCH, _on_trial(candidates))
-    layouts = {
-        "entities": (ENTITY, (count,)),
-        "moments": (MOMENTS, (count, len(places))),
-        "sketches": (SKETCH, (count, _sketch_columns(candidates))),
-        "tallies": (TALLY, (count, min(len(class_counts), MOST_TALLIES))),
+def restored_rows(
+    like: Rows, facts: dict[str, Any], arrays: Arrays, prefix: str, log: RowLog | None
+) -> Rows:
+    count, *widths = facts["shape"]
+    shapes = (count,), *((count, width) for width in widths), (count,)
+    named = {
+        name: np.zeros(shape, it.dtype)
+        if facts["rows"]
+        else restored(arrays, prefix + name, it.dtype, *shape)
+        for (name, it), shape in zip(by_name(like).items(), shapes, strict=True)
     }
-    rows = {
-        name: np.zeros(shape, item) if load_rows else restored(arrays, name, item, *shape)
-        for name, (item, shape) in layouts.items()
-    }
-    if load_rows:
-        load_rows(rows)
-    entities = rows["entities"]
-    return EntityTable(
-        max_entities,
-        stream,
-        class_counts,
-        _roster(places, candidates, sketches, arrays["evidence"]),
-        entities,
-        rows["moments"],
-        rows["sketches"],
-        rows["tallies"],
-        np.zeros(count, np.bool_),
-        index_of(entities, count, links_of(np.argsort(entities["seen"]), count)),
-    )
+    if facts["rows"]:
+        if log is None:
+            raise ValueError("The rows are in blocks, and there is no log of them.")
+        log.load(facts["rows"], named)
+    like.sizes["evictions"] = facts["evictions"]
+    return rows_of(like.limit, like.sizes, *named.values())

@@ -61,7 +61,7 @@ class PathPlan:
     def __init__(self, mapping: FieldMapping, limits: Limits, kinds: FieldKinds) -> None:
         self._plain, self._kinds = Extractor(mapping, limits, kinds), kinds
         self._id_from_key = is_beside_value(mapping.id_field)
-        self._options = [folded(path) for path in (*_paths_in(mapping), *kinds.paths)]
+        self._options = list(map(folded, (*_paths_in(mapping), *kinds.paths, *kinds.entities)))
         self._mentioned = np.zeros(FILTER_SIZE, np.bool_)
         for path in (*self._options, *OUR_FIELDS, *ROW_INDEX, *connect.FIELDS):
             for name in path.split("."):
@@ -142,7 +142,7 @@ class PathPlan:
             node.roles = fields.UNSURE
         else:
             node.roles = [self._role(path, context) for context in range(CONTEXTS)]
-        if kind := self._kind_of(path.removeprefix(INSIDE)):
+        if (kind := self._kind_of(path.removeprefix(INSIDE))) and kind[1] in self._kinds.paths:
             node.kind_path = self._kinds.paths.index(kind[1])
             node.entity = self._kinds.entities.index(kind[1]) if kind[0] is None else 0
         return index
@@ -189,6 +189,9 @@ class PathPlan:
         if self._plain.weights and self._plain.weights.is_weight(role):
             return fields.WEIGHT
         kind, is_numeric = self._kind_of(role), self._plain.is_numeric(role)
+        reader = self._plain.kind_reader
+        if reader and (reader.parts_of(role) or (kind and kind[1] not in self._kinds.paths)):
+            return fields.UNSURE  # The plain reader puts a key of several parts together.
         if kind is None:
             return fields.NUMERIC if is_numeric else fields.FEATURE
         return fields.UNSURE if is_numeric and kind[0] is Kind.CODE else _KINDS[kind[0]]

@@ -1,15 +1,14 @@
-"""The numbers and classes that get a history are those that earn it, whichever came first."""
+"""The features that the model gets are those that earn it, whichever came first."""
 
 import random
 
-import numpy as np
 import pytest
 
-from bodl.core.features.history import EntityHistory
-from bodl.core.features.history.waiting import as_bytes, from_bytes
+from bodl.core.features.history import EntityHistory, census
+from bodl.core.features.history.budget import MOST_LANES, MOST_PLACES
 from bodl.snapshot import pack, unpack
 from bodl.task import ModelTask
-from tests.core.features.history.twin import START, Event, enrich, peek
+from tests.core.features.history.helpers import START, Event, Label, enrich, new_history, peek
 from tests.core.helpers import messages
 from tests.formats.test_version_2 import opened, recorded
 
@@ -36,43 +35,57 @@ def payments(count, noise, useful="z", seed=0, telling=0):
 
 
 def after(events):
-    history = EntityHistory(["card"])
+    history = new_history()
     enrich(history, events)
     return history
 
 
-@pytest.mark.parametrize(("noise", "telling"), [(30, 0), (50, 0), (0, 20)])
-def test_the_one_useful_number_gets_a_place(noise, telling):
-    assert "z" in after(payments(2000, noise, telling=telling)).numbers
+def kept(history):
+    return [feature.name for feature in history.kept_features()]
 
 
-def test_numbers_that_say_nothing_do_not_take_turns():
-    assert after(payments(3000, 20, None)).numbers == sorted(f"n{it}" for it in range(20))[:8]
+@pytest.mark.parametrize(("noise", "telling"), [(50, 0), (0, 20)])
+def test_the_one_useful_number_is_kept_within_the_budget(noise, telling):
+    history = after(payments(6000, noise, telling=telling))
+    assert "card:z distance" in kept(history) and len(kept(history)) <= 48
+    assert history.candidates[0] > 60 and history.candidates[1] <= MOST_LANES
+    assert history.state().arrays["moments.bytes"].shape[1] == MOST_PLACES
 
 
-def test_a_number_that_comes_late_gets_a_place_with_what_each_entity_has_shown_of_it():
-    history, later = after(payments(1000, 30, None)), payments(1536, 30, seed=1)
-    rows = enrich(history, later)
-    first = next(at for at, row in enumerate(rows) if "card:z distance" in row)
-    fresh = [abs(row["card:z distance"]) for row in rows[first:][:50] if "card:z distance" in row]
-    assert len(fresh) >= 40 and sorted(fresh)[20] < 1.5  # Few of the cards come twice in 50.
+def test_features_that_say_nothing_are_never_given_or_soon_dropped():
+    events = payments(2500, 3, None)
+    for at, event in enumerate(events):
+        event.values["colour"] = str(at * 7919 % 13)
+    rows = enrich(history := new_history(), events)
+    assert not kept(history)
+    assert not any(word in name for row in rows for name in row for word in ("rating", "colour:"))
 
 
-def test_beyond_the_candidates_each_number_gets_its_turn():
-    history = after(payments(200, 80, None))
-    enrich(history, payments(5000, 80, seed=1))
-    assert "z" in history.numbers
+def test_while_labels_are_late_a_feature_is_given_until_it_has_failed():
+    events = payments(3500, 1, None)
+    steps = []
+    for at, event in enumerate(events):
+        steps.append(Event(event.ids, event.time, event.values, slot=at))
+        steps += [Label(at - 1000, events[at - 1000].label)] * (at >= 1000)
+    rows = enrich(new_history(), steps)
+    assert "card:events in a day" in rows[900] and "card:events in a day" not in rows[-1]
 
 
-@pytest.mark.parametrize("items", [8, 100])
-def test_numbers_that_came_once_make_way_without_any_label(items):
-    basket = Event((0,), START, {f"basket.{it}": 1.0 for it in range(items)})
-    events = [Event(it.ids, it.time, it.values) for it in payments(600, 3)]
-    assert {"z", "n0", "n1", "n2"} <= set(after([basket, *events]).numbers)
+def test_beyond_the_census_each_number_gets_its_turn(monkeypatch):
+    monkeypatch.setattr(census, "MOST_FIELDS", 6)
+    history = after(payments(200, 9, None))
+    enrich(history, payments(6000, 9, seed=1))
+    assert "card:z distance" in kept(history)
 
 
-def test_combined_histories_keep_what_each_entity_has_of_a_number_that_won_its_place():
-    ours, theirs = after(payments(1300, 30)), after(payments(1300, 30, seed=1))
+def test_fields_that_came_once_make_way_without_any_label():
+    once = Event((0,), START, {f"once{it}": 1.0 for it in range(300)})
+    events = [Event(it.ids, it.time, it.values) for it in payments(800, 3)]
+    assert {"card:z mean", "card:n0 mean"} <= set(kept(after([once, *events])))
+
+
+def test_combined_histories_keep_what_each_entity_has_of_a_number_wherever_it_lies():
+    ours, theirs = after(payments(1300, 3)), after(payments(1300, 5, seed=1))
     stranger = Event(("far",), START, {"z": 5.0})
     enrich(theirs, [stranger] * 3)
     probes = [Event((card,), START, {"z": 50.0}) for card in range(CARDS)]
@@ -89,18 +102,10 @@ def test_combined_histories_keep_what_each_entity_has_of_a_number_that_won_its_p
 def test_a_corrected_label_counts_as_the_right_one_would_have():
     def evidence_after(*labels):
         history = after([*payments(300, 10), Event((1,), START, {"z": 1.0}, slot=0)])
-        event = from_bytes(as_bytes(history.export_waiting(np.array([0]))), 1)
-        for label in labels:
-            history.set_labels(event, [label])
+        enrich(history, [Label(0, label) for label in labels], keeps_slots=True)
         return history.state().arrays["evidence"].tolist()
 
     assert evidence_after("0", "1") == evidence_after("1") != evidence_after("0")
-
-
-def test_a_waiting_event_stores_nothing_for_the_trial_while_every_number_has_a_place():
-    for noise, size in ((7, 34), (8, 106)):
-        history = after([*payments(300, noise), Event((1,), START, {"z": 1.0}, slot=0)])
-        assert as_bytes(history.export_waiting(np.array([0]))).lengths.tolist() == [size]
 
 
 def test_the_common_classes_have_shares_everywhere_even_if_rare_ones_came_first():
@@ -110,10 +115,10 @@ def test_the_common_classes_have_shares_everywhere_even_if_rare_ones_came_first(
     assert {"card:label b share of 2", "card:label c share of 2"} < set(shares) and len(shares) == 3
 
 
-def test_a_history_of_version_2_gives_a_new_number_a_place_through_late_labels():
+def test_a_history_of_version_2_gains_a_number_and_the_new_families_through_late_labels():
     """Its rows and waiting events lie in blocks that the release wrote."""
     task, probe = opened("worker"), recorded("worker")["probes"][0]
-    sent = payments(2000, 12)
+    sent = payments(2000, 2)
     first = probe | {f"first{it}": 1 for it in range(8)} | {"id": "first"}
     events = [
         probe | it.values | {"id": f"new{at}", "customer": it.ids[0]} for at, it in enumerate(sent)
@@ -126,5 +131,6 @@ def test_a_history_of_version_2_gives_a_new_number_a_place_through_late_labels()
         task = ModelTask.from_state(
             unpack(pack(task.state(by_change=True))), blocks=task.core.blocks
         )
-    numbers = task.core.deriver.history.numbers
-    assert "z" in numbers and not any(name.startswith("first") for name in numbers)
+    names = kept(task.core.deriver.history)
+    assert {"customer:z distance", "customer:z change"} <= set(names)
+    assert not any("first" in name for name in names)

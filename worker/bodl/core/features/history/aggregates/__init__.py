@@ -1,0 +1,30 @@
+"""Every aggregate. Candidates get their first turns in this order."""
+
+from bodl.core.features.history.aggregates import (
+    arrivals,
+    change,
+    codes,
+    distinct,
+    labels,
+    numbers,
+    other_times,
+    pairs,
+    rates,
+    ratings,
+    sums,
+)
+
+_MODULES = (
+    arrivals,
+    labels,
+    rates,
+    ratings,
+    other_times,
+    codes,
+    numbers,
+    pairs,
+    distinct,
+    change,
+    sums,
+)
+AGGREGATES = {module.AGGREGATE.name: module.AGGREGATE for module in _MODULES}

@@ -1,0 +1,133 @@
+"""What each feature on trial says of the labels.
+
+An event's features are sorted into bins, which wait with it. Its label is then counted in those
+bins. A feature is worth as much as its bins differ in their labels, beyond chance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bodl.core.features.derived import put
+from bodl.core.features.history.walk import FOREIGN_EVENT, NO_LABEL, Walk
+from bodl.native.arrays import Bytes, Doubles, Int64s, Struct, Structs
+from bodl.native.binding import Bound, contents
+from bodl.native.jit import inlined, kernel, subroutine
+from bodl.native.scalar_math import log
+
+EDGES = (-2.0, -0.7, 0.0, 0.7, 2.0, 4.0)  # Between bins, in mean distances from the mean.
+BINS = len(EDGES) + 2  # The first is for a missing value.
+CLASS_BINS = 8
+_MEAN_VALUES = 4096
+_PULL = 8.0
+_LAG_LABELS = 256
+
+COLUMN = np.dtype(
+    [
+        ("since_event", np.int64),  # The stream's `events` when it went to its feature.
+        ("values", np.int64),
+        ("mean", np.float64),
+        ("spread", np.float64),
+        ("labels", np.int64),
+        ("is_kept", np.bool_),  # Whether the model gets it.
+    ]
+)
+
+
+class Trial(NamedTuple):
+    columns: Structs
+    counts: Doubles  # Of labels: [column, bin, class].
+    used: Int64s  # The columns that have a feature.
+    kept: Int64s  # Those that the model gets, in the order of their names.
+
+
+@inlined
+def _bin_of(column: Struct, value: float) -> int:
+    """The value also enters the column's mean and spread."""
+    deviation, spread, found = value - column["mean"], column["spread"], 1
+    for edge in EDGES:
+        found += deviation > edge * spread
+    column["values"] += 1
+    if column["values"] > 1:
+        if spread and column["values"] > 8:
+            limit = _PULL * (spread + abs(column["mean"])) + 1
+            deviation = min(max(deviation, -limit), limit)
+        column["spread"] += (abs(deviation) - spread) / min(column["values"], _MEAN_VALUES)
+    column["mean"] += deviation / min(column["values"], _MEAN_VALUES)
+    return found
+
+
+@inlined
+def _count_label(trial: Trial, step: Struct, bins: Bytes) -> None:
+    for column in trial.used:
+        if step["event"] > trial.columns[column]["since_event"]:
+            counts = trial.counts[column, bins[column]]
+            counts[step["label"] % CLASS_BINS] += 1
+            if step["former"] == NO_LABEL:
+                trial.columns[column]["labels"] += 1
+            else:
+                former = step["former"] % CLASS_BINS
+                counts[former] = max(counts[former] - 1, 0.0)
+
+
+@kernel
+def try_and_emit(bound: Bound[Walk], trial: Trial, bins: Bytes, first_code: int) -> None:
+    """`bins` is [slot, column]. The kept features' codes count from `first_code`."""
+    walk = contents(bound)
+    for at in range(len(walk.steps)):
+        step, values = walk.steps[at], walk.values[at]
+        if step["row"] >= 0:
+            for code, column in enumerate(trial.kept):
+                if not np.isnan(values[column]):
+                    put(walk.derived, step["row"], first_code + code, values[column])
+            if walk.peek:
+                continue
+            for column in range(bins.shape[1]):
+                bins[step["slot"], column] = 0
+            for column in trial.used:
+                if not np.isnan(values[column]):
+                    bins[step["slot"], column] = _bin_of(trial.columns[column], values[column])
+        if step["label"] != step["former"] and step["event"] != FOREIGN_EVENT:
+            _count_label(trial, step, bins[step["slot"]])
+
+
+@inlined
+def note_lag(stream: Struct, event: int) -> None:
+    stream["labels"] += 1
+    lag = stream["events"] - event
+    stream["lag"] += (lag + 1e-9 - stream["lag"]) / min(stream["labels"], _LAG_LABELS)
+
+
+@inlined
+def _weighted_log(count: float) -> float:
+    return count * log(count) if count > 0 else 0.0
+
+
+@subroutine
+def _strength(counts: Doubles) -> float:
+    """The G statistic between bin and class, less twice what chance gives."""
+    total, statistic, bins, classes = 0.0, 0.0, 0, 0
+    for its_bin in range(len(counts)):
+        in_bin = 0.0
+        for label in range(CLASS_BINS):
+            in_bin += counts[its_bin, label]
+            statistic += _weighted_log(counts[its_bin, label])
+        total += in_bin
+        statistic -= _weighted_log(in_bin)
+        bins += in_bin > 0
+    for label in range(CLASS_BINS):
+        in_class = 0.0
+        for its_bin in range(len(counts)):
+            in_class += counts[its_bin, label]
+        statistic -= _weighted_log(in_class)
+        classes += in_class > 0
+    if min(bins, classes) < 2:
+        return 0.0
+    return 2 * (statistic + _weighted_log(total)) - 2 * (bins - 1) * (classes - 1)
+
+
+@kernel
+def weigh(counts: Doubles, strengths: Doubles) -> None:
+    """Being missing is left out: the model sees that without this feature."""
+    for column in range(len(strengths)):
+        strengths[column] = _strength(counts[column, 1:])
