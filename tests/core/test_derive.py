@@ -179,7 +179,10 @@ def test_options_that_contradict_the_model_are_named():
     stored = ModelSettings(kinds=KINDS)
     assert ModelSettings().misfits(stored) == stored.misfits(stored) == []
     [phrase] = ModelSettings(kinds=FieldKinds(entities=("shop",))).misfits(stored)
-    assert "`--entity shop`" in phrase and "--time-field time --entity card" in phrase
+    assert phrase == "--time-field is none, but the model has time"
+    assert not ModelSettings(kinds=FieldKinds(time_field="time", entities=("shop",))).misfits(
+        stored
+    )
     assert stored.misfits(ModelSettings())
     with pytest.raises(BodlError, match="two kinds"):
         FieldKinds(entities=("a",), text=("A",))

@@ -16,20 +16,25 @@ def adopt_model(
     """Go on with the model in a snapshot or a model file.
 
     Waiting events stay, and so does the entity history, unless it is empty or the model is to
-    come `with_history`. Neither can stay if the model gives the fields other kinds.
+    come `with_history`. Neither can stay if the model has another time field.
     """
     core, before, deriver = task.core, task.learner, task.core.deriver
     learner = Learner.from_state(model_alone(sections), engine=before.engine, device=task.device)
     core.use_model(learner)
-    fits = before.settings.kinds == learner.settings.kinds
-    keeps_history = fits and not with_history and deriver.history and deriver.history.entities
+    fits = before.settings.kinds.time_field == learner.settings.kinds.time_field
+    ours = deriver.history
+    keeps_history = bool(fits and not with_history and ours and ours.entities)
     task.read_as_trained(sections, keeps_ids=bool(keeps_history or (fits and core.join.pending)))
-    if keeps_history and deriver.history:
-        deriver.history.allow(learner.settings.max_entities)
-        core.deriver = deriver
+    core.replace_history(sections)
+    theirs = core.deriver.history
+    if keeps_history and ours:
+        core.use_deriver(deriver)
+        if theirs:
+            ours.favour(theirs)
     else:
-        core.replace_history(sections)
         core.join.history += 1
+        if theirs:  # The waiting events are ours, whichever history they meet.
+            theirs.old_tags = ours.old_tags if ours and core.join.pending else theirs.old_tags
     if not fits:
         core.join.forget_events()
     core.join.change_model()

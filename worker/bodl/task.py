@@ -84,9 +84,14 @@ class ModelTask:
         """Go on with other settings, and say whether any differ. The caller checks `misfits`."""
         before, facts = self.learner.settings, self._read_facts
         self.learner.retune(model)
+        if has_new_kinds := bool(model.kinds) and model.kinds != before.kinds:
+            self.learner.settings = replace(
+                self.learner.settings, kinds=model.kinds, max_entities=model.max_entities
+            )
+            self.core.use_deriver(self.core.deriver)
         self._read_facts = facts | {"has_labels_topic": self._is_given_labels_topic}
         stream = stream.reading_like(self.stream)
-        if differs := (stream, self._read_facts) != (self.stream, facts):
+        if differs := has_new_kinds or (stream, self._read_facts) != (self.stream, facts):
             self._configure(stream)
         return differs or self.learner.settings != before
 

@@ -308,8 +308,8 @@ def test_history_stays_through_a_change_of_model_unless_asked(with_history):
     assert history_of(task)["card:latest label"] == "late" and task.learner.model_step == 2
 
 
-def test_a_model_with_other_field_kinds_cannot_use_the_waiting_events():
-    task = new_task(kinds=CARDS)
+def test_a_model_with_another_time_field_cannot_use_the_waiting_events():
+    task = new_task(kinds=FieldKinds(time_field="time"))
     task.process(messages([payment(1)]))
     adopt_model(task, new_task().model_state())
     assert (restored(task).accounts.quality()["pending"], task.counters["evicted_events"]) == (0, 1)

@@ -63,8 +63,13 @@ class Core:
 
     def use_model(self, learner: Learner) -> None:
         """Its history starts empty."""
-        self.learner, kinds = learner, learner.settings.kinds
-        self.deriver = Deriver(kinds, learner.settings.max_entities)
+        self.learner = learner
+        self.use_deriver(Deriver(learner.settings.kinds, learner.settings.max_entities))
+
+    def use_deriver(self, deriver: Deriver) -> None:
+        """It takes the learner's field kinds, and keeps the history of the fields that stay."""
+        self.deriver, kinds = deriver, self.learner.settings.kinds
+        deriver.use_kinds(kinds, self.learner.settings.max_entities)
         self.join.has_time_field = bool(kinds.time_field)
         self.join.lasting_parts = {HISTORY_PART} if self.deriver.history else set()
 

@@ -28,6 +28,7 @@ def render_report(name: str, evaluation: Evaluation, change_points: Sequence[int
     positive = evaluation.class_names[summary["positive_class"]]
     only = summary["positive_class"] if summary["is_rare"] else None
     sampled, effects = evaluation.latest_rows.importance(evaluation.task.learner, only)
+    history = evaluation.task.core.deriver.history
     return _TEMPLATES.get_template("report.html").render(
         name=name,
         run=describe_run(summary),
@@ -36,6 +37,8 @@ def render_report(name: str, evaluation: Evaluation, change_points: Sequence[int
         positive=positive,
         sampled=sampled,
         effects=list(effects.items())[:_MOST_FIELDS],
+        kept=history.kept_features() if history else [],
+        candidates=history.candidates[0] if history else 0,
         trend=evaluation.trends.of(positive),
         alerts=evaluation.alerts[: plots.MOST_MARKS],
         change_points=change_points[: plots.MOST_MARKS],

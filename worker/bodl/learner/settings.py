@@ -63,16 +63,17 @@ class ModelSettings:
     def misfits(self, stored: "ModelSettings") -> list[str]:
         """A phrase for each setting that keeps a model made with `stored` from serving these.
 
-        Settings that name no field kinds take the model's.
+        Settings that name no field kinds take the model's. Of those, only the time field is fixed.
         """
-        names = ["preset", "seed", "max_inputs"] + ["max_entities"] * bool(self.kinds.entities)
+        have_entities = bool(self.kinds.entities and stored.kinds.entities)
+        names = ["preset", "seed", "max_inputs"] + ["max_entities"] * have_entities
         phrases = [
             f"{name.replace('_', ' ')} is {getattr(self, name)}, "
             f"but the model has {getattr(stored, name)}"
             for name in names
             if getattr(self, name) != getattr(stored, name)
         ]
-        if self.kinds and self.kinds != stored.kinds:
-            given, kept = (" ".join(each.kinds.as_options()) for each in (self, stored))
-            phrases.append(f"the field kinds are `{given}`, but the model has `{kept or 'none'}`")
+        if self.kinds and self.kinds.time_field != stored.kinds.time_field:
+            given, kept = (each.kinds.time_field or "none" for each in (self, stored))
+            phrases.append(f"--time-field is {given}, but the model has {kept}")
         return phrases

@@ -20,18 +20,18 @@ class Deriver:
     """The task and the library share it, so a model reads the same in both."""
 
     def __init__(self, kinds: FieldKinds, max_entities: int) -> None:
-        self._max_entities = max_entities
         self.history: EntityHistory | None = None
-        self.use_kinds(kinds)
+        self.use_kinds(kinds, max_entities)
 
-    def use_kinds(self, kinds: FieldKinds) -> None:
+    def use_kinds(self, kinds: FieldKinds, max_entities: int) -> None:
         """The fields that stay keep their history."""
         self._kinds, groups = kinds, kinds.groups
         self._group_places = [kinds.entities.index(group) for group in groups.values()]
         if self.history:
+            self.history.allow(max_entities)
             self.history.use_entities(groups)
         elif kinds.entities or kinds.time_field or kinds.categorical:
-            self.history = EntityHistory(groups, self._max_entities)
+            self.history = EntityHistory(groups, max_entities)
 
     def enrich(self, steps: StepsLike, columns: KindColumns) -> Features:
         """The steps' rows with their derived features. Events and labels enter history."""

@@ -296,7 +296,7 @@ class Editor:
             adopt_model(journaled.task, model, with_history=with_history)
             if dropped := journaled.task.counters["evicted_events"] - evicted:
                 log.warning(
-                    f"the new model gives the fields other kinds, so it cannot learn the "
+                    f"the new model has another --time-field, so it cannot learn the "
                     f"{dropped:,} events that waited for labels, and they are dropped",
                     **model_fields(found.model),
                 )
