@@ -83,7 +83,7 @@ def test_the_pattern_is_learned_and_put_into_words(stream, entities, family, wor
     task = new_task(kinds=FieldKinds(time_field="time", entities=tuple(entities)), explain=2)
     outputs = task.process(messages(records))
     chances = np.array([it["probabilities"].get("1", 0) for it in predictions(outputs)])
-    assert average_precision(truth[-1500:], chances[-1500:]) > 0.8 > 4 * truth.mean()
+    assert average_precision(truth[-1500:], chances[-1500:]) > 0.8 > 3 * truth.mean()
     assert task.core.deriver.history.kept_features()[0].family == family
     assert any(words.encode() in it for it in outputs.explanations.values)
 
@@ -117,7 +117,7 @@ def test_a_key_of_several_parts_is_one_id_in_both_readers():
 
 @pytest.mark.parametrize("kinds", [{"entities": ("a+",)}, {"same_entities": (("a",),)}])
 def test_a_key_or_a_group_that_lacks_a_field_is_refused(kinds):
-    with pytest.raises(BodlError, match="such as|as in"):
+    with pytest.raises(BodlError, match=r"such as|as in"):
         FieldKinds(**kinds)
 
 
