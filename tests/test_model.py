@@ -172,7 +172,7 @@ def test_a_bad_file_is_refused(damage, message, tmp_path):
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        ({"a": {1}}, "0", "Feature 'a' is a set"),
+        ({"a": 1j}, "0", "Feature 'a' is a complex"),
         ({"a": 1}, float("inf"), "cannot name a class"),
         *((x, "0", "A record is .*Give a mapping") for x in ("abc", b"ab", None, 3, {1, 2})),
         ({"a": 1}, "third", "max_classes"),

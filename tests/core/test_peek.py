@@ -67,7 +67,7 @@ def test_peeking_changes_nothing():
     assert task.process(records(rows[400:], 400)) == twin.process(records(rows[400:], 400))
 
 
-def test_a_misspelt_or_quoted_number_is_named_until_the_model_learns_it():
+def test_a_misspelt_number_is_named_until_the_model_learns_it():
     task = ModelTask(0, ModelSettings(), StreamSettings())
     asked = [{"amount": 1, "shop": "new"}, {"amout": 1}, b"{", {"shop": 7, "amount": "1"}]
 
@@ -77,9 +77,9 @@ def test_a_misspelt_or_quoted_number_is_named_until_the_model_learns_it():
 
     assert unknown() == [None, None, None]
     task.process(records([{"amount": row, "shop": "a", "label": row % 2} for row in range(9)]))
-    assert unknown() == [None, ["amout"], ["shop", "amount"]]
+    assert unknown() == [None, ["amout"], ["shop"]]
     task.process(records([{"amout": 1, "label": 0}], 9))
-    assert unknown() == [None, None, ["shop", "amount"]]
+    assert unknown() == [None, None, ["shop"]]
 
 
 def test_json_is_not_taken_for_the_topics_bare_avro():

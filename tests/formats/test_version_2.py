@@ -98,6 +98,7 @@ def test_a_snapshot_opens_with_its_settings_counters_and_waiting_records(name):
     assert list(task.learner.classes) == before["classes"]
     assert task.learner.model_step == before["model_step"]
     assert task.core.thresholds == pytest.approx(before["thresholds"])
+    assert task.stream.readings.verbatim_ids and task.stream.readings.verbatim_values
     assert task.accounts.rejections == expected.get("rejections", {})
 
 

@@ -113,6 +113,7 @@ def test_line_items_are_no_events_and_a_tables_cell_may_hold_json(tmp_path):
     assert len(read(tmp_path, lines(order))[0]) == 1
     [event], _ = read(tmp_path, 'n,body,label\n1,"{""user"": 7}",a\n', as_text=("body.user",))
     assert event["features"] == {"n": 1, "body.user": "7"}
+    assert read(tmp_path, 'n,age\n1,"[0, 10]"\n')[0][0]["label"] == "[0, 10]"
 
 
 def test_a_message_may_be_serialised_twice():

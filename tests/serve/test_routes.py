@@ -72,6 +72,14 @@ def test_one_record_or_many_get_the_tasks_answers(client, task):
     assert client.post("/predict", json=[]).json() == []
 
 
+def test_an_id_may_be_in_a_header_and_where_refuses_other_records(file):
+    fields = FieldMapping(id_field="@header:ce_id", where=("type=payment",))
+    with served(models.from_file(file, fields)) as client:
+        sent = EVENTS[0] | {"type": "payment"}
+        assert client.post("/predict", json=sent, headers={"ce_id": "p-1"}).json()["id"] == "p-1"
+        assert client.post("/predict", json=sent | {"type": "login"}).status_code == 422
+
+
 def test_callers_at_once_get_their_own_answers(client):
     def ask(event):
         return client.post("/predict", json=[event] * 70).json()

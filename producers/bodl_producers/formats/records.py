@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 from bodl_producers.errors import SourceError, quoted
@@ -22,7 +22,11 @@ def as_needed(table: TextTable, options: SourceOptions) -> TextTable | Objects:
     """A table whose cells hold JSON, or whose rows are not all events, is read row by row."""
     sample = take_sample(table.rows, lambda row: sum(map(len, row[1])) + len(table.names))
     table = table._replace(rows=chain(sample, table.rows))
-    cells = chain.from_iterable(cells for _, cells in sample)
+    # A class may look like JSON, as the interval [0, 10] does.
+    labels = [folded(it) for it in ([options.label_field] if options.label_field else LABEL_NAMES)]
+    is_feature = [folded(name) not in labels for name in table.names]
+    is_feature[-1] &= not all(is_feature) or options.unlabelled
+    cells = chain.from_iterable(compress(cells, is_feature) for _, cells in sample)
     has_json = any(cell[:1] in "{[" and from_json_text(cell) is not cell for cell in cells)
     if not (has_json or options.where or options.labels):
         return table

@@ -110,12 +110,14 @@ class Routes:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", message)
         self._in_flight += 1
         try:
-            return await self._answer(query, body)
+            return await self._answer(query, body, request)
         finally:
             self._in_flight -= 1
 
-    async def _answer(self, query: Query, body: bytes) -> Any:
+    async def _answer(self, query: Query, body: bytes, request: web.Request) -> Any:
         records, is_array = split_body(body)
+        # They stand for the message's headers, one of which may hold its id.
+        headers = [(name.decode("latin-1"), value) for name, value in request.raw_headers]
         served = self._models.served()
         if not served.scorers:
             message = self._models.problem or "The model is loading. Wait until /readyz says so."
@@ -138,6 +140,7 @@ class Routes:
             for some in (indexes[at : at + size] for at in range(0, len(indexes), size)):
                 times = [query.timestamp_ms] * len(some)
                 events = Records(some, times, [keys[i] for i in some], [records[i] for i in some])
+                events = events if is_array else events._replace(headers=[headers])
                 outcomes = await self._queue.score(
                     served.scorers[number], events, query.reason_count
                 )
