@@ -193,8 +193,9 @@ def test_options_that_contradict_the_model_are_named():
 def test_the_time_field_is_the_clock_of_the_timeout():
     """The messages' own timestamps stand still here, and labels have no time."""
     task = new_task(kinds=KINDS, label_timeout_s=600)
-    task.process(messages(late(payments(100), delay=20)))
-    assert task.counters["joined_labels"] == 0 and task.counters["expired_labels"] == 80
+    rows = payments(105)
+    task.process(messages([*late(rows[:5], delay=0), *late(rows[5:], delay=20)]))
+    assert task.counters["joined_labels"] == 5 and task.counters["expired_labels"] == 80
 
 
 def test_a_field_that_never_comes_is_warned_of():

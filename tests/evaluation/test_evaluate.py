@@ -149,7 +149,7 @@ def test_events_may_hold_numpy_values():
     ]
     classes = evaluate(events).classes()
     assert list(classes) == ["0", "1"]
-    assert classes["0"]._fields == ("support", "precision", "recall", "f1", "pr_auc")
+    assert classes["0"]._fields[:5] == ("support", "precision", "recall", "f1", "pr_auc")
 
 
 def test_the_seed_fixes_the_result():

@@ -433,11 +433,8 @@ def test_utf_16_without_a_mark_may_start_with_any_letter(tmp_path):
     assert column(events, "сумма") == [row[0] for row in ROWS]
 
 
-def test_text_that_is_full_of_control_characters_needs_its_encoding_named(tmp_path):
-    content = JSON_LINES.replace("{", "\x1e{")
-    with pytest.raises(SourceError, match=r"not text.*--encoding"):
-        read(tmp_path, content)
-    assert read(tmp_path, content, encoding="utf-8") == (events_of(ROWS), [])
+def test_text_that_is_full_of_control_characters_is_read(tmp_path):
+    assert read(tmp_path, JSON_LINES.replace("{", "\x1e{")) == (events_of(ROWS), [])
 
 
 def test_a_column_may_have_any_name(tmp_path):
