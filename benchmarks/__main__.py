@@ -13,8 +13,8 @@ from benchmarks.support.report import DOCS, Run, publish
 
 # Each is a module with `tables(run: Run) -> dict[marker, Markdown]`.
 _GROUPS = {
-    "accuracy": "raw_events classic unseen rare late_labels history answers label_options paper "
-    "ablation bilevel detectors alerts estimates",
+    "accuracy": "real_streams raw_events classic unseen rare late_labels history answers "
+    "label_options paper ablation bilevel detectors alerts estimates",
     "speed": "learner shapes headline worker reading latency serve scaling models pending",
     "faults": "simulation chaos chaos_brokers chaos_restore standby chaos_snapshots chaos_memory",
 }
@@ -30,11 +30,18 @@ def main() -> int:
     parser.add_argument(
         "--update-peers", action="store_true", help="first install the peers' newest releases"
     )
+    parser.add_argument(
+        "--keep-peers",
+        action="store_true",
+        help="refresh only bodl's accuracy, and keep the peers' published figures",
+    )
     options = parser.parse_args()
+    if options.keep_peers and (options.quick or options.update_peers):
+        parser.error("--keep-peers goes with neither --quick nor --update-peers")
     if options.update_peers:
         peer.install()
     plots = Path(tempfile.mkdtemp(prefix="bodl-plots-")) if options.quick else DOCS / "plots"
-    run = Run(options.quick, plots)
+    run = Run(options.quick, plots, options.keep_peers)
 
     failed = []
     for name in SECTIONS if "all" in options.sections else options.sections:
@@ -44,7 +51,7 @@ def main() -> int:
             for marker, text in tables.items():
                 print(f"\n## {marker}\n\n{text}", flush=True)
             if not options.quick:
-                publish(name, tables)
+                publish(name + " --keep-peers" * options.keep_peers, tables)
         except Exception:  # One broken section must not cost the others their long runs.
             traceback.print_exc()
             failed.append(name)

@@ -3,8 +3,8 @@
 import statistics
 
 from benchmarks.support import peer
-from benchmarks.support.report import Run, percent, table
-from harness.scoring import Scores, no_change, on_all_cores, score
+from benchmarks.support.report import Cells, Run, best_in_bold, percent, table
+from harness.scoring import no_change, on_all_cores, score
 from harness.streams import Stream, load
 
 DELAY = 100
@@ -13,14 +13,30 @@ STREAMS_BY_DELAY = {
     DELAY: ("magic", "weather", "elec2", "covtype", "flights"),
 }
 _CALIBRATED = ("magic", "weather", "flights")
+_ALL_PEERS = list(peer.MODELS)
 _TOO_SLOW = {("srp", "mnist"), ("srp", "kddcup")}
 
 
-def peer_scores(stream: Stream, delay: int) -> list[Scores | None]:
-    return [
-        None if (model, stream.name) in _TOO_SLOW else peer.score(model, stream, delay)
-        for model in peer.MODELS
-    ]
+def accuracies(
+    run: Run, marker: str, stream: Stream, delay: int, ours: float, models: Cells = _ALL_PEERS
+) -> Cells:
+    """Of no change, the peers and bodl."""
+
+    def of_peer(model: str) -> str:
+        is_run = (model, stream.name) not in _TOO_SLOW
+        return percent(peer.score(model, stream, delay).accuracy) if is_run else ""
+
+    titles = map(peer.MODELS.get, models)
+    theirs = run.peer_cells(marker, [stream.name], titles, lambda: [*map(of_peer, models)])
+    return best_in_bold([percent(no_change(stream, delay).accuracy), *theirs, percent(ours)])
+
+
+def _calibration(run: Run, stream: Stream, ours: float) -> Cells:
+    def of_peers() -> Cells:
+        return [f"{peer.score(it, stream).calibration_error():.4f}" for it in peer.PROBABILISTIC]
+
+    theirs = run.peer_cells("calibration", [stream.name], peer.PROBABILISTIC.values(), of_peers)
+    return [stream.name, *best_in_bold([*theirs, f"{ours:.4f}"], min)]
 
 
 def tables(run: Run) -> dict[str, str]:
@@ -34,26 +50,21 @@ def tables(run: Run) -> dict[str, str]:
         found = on_all_cores(lambda seed: score(stream, delay, seed=seed).accuracy, seeds)
         return f"{percent(statistics.mean(found))} ± {percent(statistics.stdev(found))}"
 
-    def accuracy(delay: int) -> str:
+    def accuracy(marker: str, delay: int) -> str:
         rows = []
         for name in STREAMS_BY_DELAY[delay]:
             stream, reached = streams[name], ours[name, delay].accuracy
-            others = [no_change(stream, delay), *peer_scores(stream, delay)]
-            found = [*(other and other.accuracy for other in others), reached]
-            best = max(filter(None, found))
-            figures = [f"**{percent(it)}**" if it == best else percent(it) for it in found]
+            figures = accuracies(run, marker, stream, delay, reached)
             rows.append([name, f"{len(stream):,}", *figures, other_seeds(stream, delay)])
         models = ["No change", *peer.MODELS.values(), "bodl"]
         return table(["Stream", "Rows", *models, "bodl, other seeds"], rows)
 
-    calibration = []
-    for name in _CALIBRATED:
-        error = ours[name, 0].calibration_error()
-        others = [peer.score(model, streams[name]) for model in peer.PROBABILISTIC]
-        figures = [f"{other.calibration_error():.4f}" for other in others]
-        calibration.append([name, *figures, f"**{error:.4f}**"])
+    calibration = [
+        _calibration(run, streams[name], ours[name, 0].calibration_error()) for name in _CALIBRATED
+    ]
+    versions = run.peer_versions("accuracy", lambda: peer.versions("river", "vowpalwabbit"))
     return {
-        "accuracy": f"{accuracy(0)}\n\n{peer.versions('river', 'vowpalwabbit')}.",
-        "accuracy-late": accuracy(DELAY),
+        "accuracy": f"{accuracy('accuracy', 0)}\n\n{versions}",
+        "accuracy-late": accuracy("accuracy-late", DELAY),
         "calibration": table(["Stream", *peer.PROBABILISTIC.values(), "bodl"], calibration),
     }

@@ -82,5 +82,5 @@ def tables(run: Run) -> dict[str, str]:
     return {
         "estimates": table(["Method", *map(str.capitalize, FIGURES)], overall),
         "estimates-by-stream": f"{table(['Stream', 'Delay', *METHODS], each)}\n\n"
-        f"NannyML {peer.nannyml_version()}.",
+        f"{peer.versions('nannyml')}.",
     }

@@ -1,12 +1,14 @@
 """Late labels on generated streams: columns that tell the time, and classes that come in runs."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from benchmarks.accuracy.classic import DELAY
+from benchmarks.accuracy.classic import DELAY, accuracies
 from benchmarks.support import peer
-from benchmarks.support.report import Run, percent, table
+from benchmarks.support.report import Run, table
 from harness.late_streams import CLOCKS, SENSORS, clicks, sensors, with_clocks
-from harness.scoring import average_precision, no_change, on_all_cores, score
+from harness.scoring import average_precision, on_all_cores, score
 
 _SHARE = 0.004
 _ROWS_PER_HOUR = (300, 1000, 2500)  # A stream for each.
@@ -17,7 +19,7 @@ _ADDED = {
     "Hour and weekday, as categories": ("hour category", "weekday category"),
     "All of these, a counter and the weekday as a number": CLOCKS,
 }
-_FORESTS = ("arf", "srp")
+_FORESTS = ["arf", "srp"]
 
 
 def _clocks(rows: int) -> str:
@@ -38,20 +40,20 @@ def _clocks(rows: int) -> str:
     return table(header, on_all_cores(row, _ADDED))
 
 
-def _sensors(rows: int, names: list[str]) -> str:
+def _sensors(run: Run, rows: int, names: list[str]) -> str:
     def row(name: str) -> list[object]:
-        stream = sensors(rows, *SENSORS[name])
-        forests = [peer.score(model, stream, DELAY) for model in _FORESTS]
-        found = [it.accuracy for it in (no_change(stream, DELAY), *forests, score(stream, DELAY))]
-        figures = [f"**{percent(it)}**" if it == max(found) else percent(it) for it in found]
+        stream = replace(sensors(rows, *SENSORS[name]), name=name)
+        ours = score(stream, DELAY).accuracy
+        figures = accuracies(run, "sensors", stream, DELAY, ours, _FORESTS)
         return [name, SENSORS[name][1], *figures]
 
     header = ["Stream", "Rows in a run", "No change", *map(peer.MODELS.get, _FORESTS), "bodl"]
-    return f"{table(header, map(row, names))}\n\n{peer.versions('river')}."
+    versions = run.peer_versions("sensors", lambda: peer.versions("river"))
+    return f"{table(header, map(row, names))}\n\n{versions}"
 
 
 def tables(run: Run) -> dict[str, str]:
     return {
         "clocks": _clocks(run.size(80_000, 2000)),
-        "sensors": _sensors(run.size(10_000, 400), [*SENSORS][: run.size(None, 1)]),
+        "sensors": _sensors(run, run.size(10_000, 400), [*SENSORS][: run.size(None, 1)]),
     }

@@ -1,16 +1,19 @@
 """Streams in which one record in 200 is positive."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.support import peer
-from benchmarks.support.report import Run, percent, table
+from benchmarks.support.report import Cells, Run, percent, table
 from harness.scoring import Scores, no_change, score
 from harness.streams import Stream, load
 
 SHARE = 0.005
 THRESHOLD = 0.02
+_MEASURES = ("Recall", "Precision", "Balanced accuracy")
+_COLUMNS = ("PR-AUC", *_MEASURES, *(f"{measure} at {THRESHOLD}" for measure in _MEASURES))
 
 
 def thinned(name: str, positive: str) -> Stream:
@@ -46,23 +49,26 @@ def _decisions(scores: Scores, positive: int) -> list[str]:
     return [percent(share, 1) for share in shares]
 
 
+def _cells(positive: int, plain: Scores, eager: Scores | None = None) -> Cells:
+    eager = eager or _at_threshold(plain, positive)
+    area = f"{plain.average_precision(positive):.3f}"
+    return [area, *_decisions(plain, positive), *_decisions(eager, positive)]
+
+
+def _of_peer(model: str, stream: Stream, positive: int) -> Cells:
+    return _cells(positive, peer.score(model, stream))
+
+
 def tables(run: Run) -> dict[str, str]:
     rows = []
     for whole, label in streams():
         stream = whole[: run.size(None, 2000)]
         positive = stream.classes.index(label)
-        others = {name: peer.score(model, stream) for model, name in peer.PROBABILISTIC.items()}
-        runs = {
-            name: (scores, _at_threshold(scores, positive))
-            for name, scores in ({"No change": no_change(stream)} | others).items()
-        }
-        runs["**bodl**"] = score(stream), score(stream, thresholds={label: THRESHOLD})
         title = f"{stream.name}, {np.count_nonzero(stream.truth == positive)} of {len(stream):,}"
-        for name, (plain, eager) in runs.items():
-            area = f"{plain.average_precision(positive):.3f}"
-            decisions = _decisions(plain, positive) + _decisions(eager, positive)
-            rows.append([title, name, area, *decisions])
-            title = ""
-    measures = ["Recall", "Precision", "Balanced accuracy"]
-    lowered = [f"{measure} at {THRESHOLD}" for measure in measures]
-    return {"rare": table(["Stream, positives", "Model", "PR-AUC", *measures, *lowered], rows, 2)}
+        rows.append([title, "No change", *_cells(positive, no_change(stream))])
+        for model, name in peer.PROBABILISTIC.items():
+            compute = functools.partial(_of_peer, model, stream, positive)
+            rows.append(["", name, *run.peer_cells("rare", [title, name], _COLUMNS, compute)])
+        ours = score(stream), score(stream, thresholds={label: THRESHOLD})
+        rows.append(["", "**bodl**", *_cells(positive, *ours)])
+    return {"rare": table(["Stream, positives", "Model", *_COLUMNS], rows, 2)}

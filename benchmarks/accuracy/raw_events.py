@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.support import peer
-from benchmarks.support.report import Run, percent, table
+from benchmarks.support.report import Cells, Run, best_in_bold, percent, table
 from harness.protocols import PROTOCOLS, Protocol
 
 # What the peers' features are made of. `activity_of` names the entities whose events are counted
@@ -52,22 +52,22 @@ def bodl_score(protocol: Protocol) -> float:
         return protocol.score(protocol.read_predictions(path))
 
 
-def _row(protocol: Protocol) -> list[str]:
-    found = {model: peer_score(model, protocol) for model in _PEERS[protocol.name]}
-    scores = [*map(found.get, _TITLES), bodl_score(protocol)]
-    best = max(score for score in scores if score is not None)
+def _row(run: Run, protocol: Protocol) -> Cells:
+    def cell(score: float) -> str:
+        return f"{percent(score)}%" if protocol.measure == "Accuracy" else f"{score:.3f}"
 
-    def cell(score: float | None) -> str:
-        if score is None:
-            return ""
-        text = f"{percent(score)}%" if protocol.measure == "Accuracy" else f"{score:.3f}"
-        return f"**{text}**" if score == best else text
+    def of_peers() -> Cells:
+        peers = _PEERS[protocol.name]
+        return [cell(peer_score(it, protocol)) if it in peers else "" for it in _TITLES]
 
-    return [protocol.name, protocol.measure, *map(cell, scores)]
+    theirs = run.peer_cells("raw-events", [protocol.name], _TITLES.values(), of_peers)
+    return [protocol.name, protocol.measure, *best_in_bold([*theirs, cell(bodl_score(protocol))])]
 
 
 def tables(run: Run) -> dict[str, str]:
     # A quick run leaves out cards, whose scored days begin over a million rows in.
-    rows = [_row(PROTOCOLS[name]) for name in run.size(PROTOCOLS, ("trust", "sms"))]
+    rows = [_row(run, PROTOCOLS[name]) for name in run.size(PROTOCOLS, ("trust", "sms"))]
     text = table(["Stream", "Measure", *_TITLES.values(), "bodl"], rows, text_columns=2)
-    return {"raw-events": f"{text}\n\n{peer.versions('lightgbm', 'river', 'vowpalwabbit')}."}
+    packages = "lightgbm", "river", "vowpalwabbit"
+    versions = run.peer_versions("raw-events", lambda: peer.versions(*packages))
+    return {"raw-events": f"{text}\n\n{versions}"}

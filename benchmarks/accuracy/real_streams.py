@@ -5,8 +5,50 @@ import os
 import shlex
 from dataclasses import replace
 
-from benchmarks.support.event_streams import STREAMS
-from benchmarks.support.report import percent
+from benchmarks.support import peer
+from benchmarks.support.event_streams import STREAMS, EventStream, Figures
+from benchmarks.support.report import Cells, Run, best_in_bold, percent, table
+from harness.scoring import on_all_cores
+
+_PEERS = {
+    "lightgbm": "LightGBM",
+    "river-forest": "River ARF",
+    "capymoa-patches": "CapyMOA SRP",
+    "vw": "Vowpal Wabbit",
+}
+_TOO_SLOW = {("river-forest", "hotel"), ("river-forest", "retail_returns")}
+# By marker: how a figure is written, and which is the best.
+_MEASURES = {
+    "real-streams": (lambda figures: percent(figures.average_precision, 1), max),
+    "real-streams-log-loss": (lambda figures: f"{figures.log_loss:.3f}", min),
+}
+
+
+def _row(run: Run, marker: str, stream: EventStream, ours: Figures) -> Cells:
+    written, best = _MEASURES[marker]
+
+    def of_peer(model: str) -> str:
+        if (model, stream.name) in _TOO_SLOW:
+            return "not measured"
+        return written(stream.figures(peer.on_event_stream(model, stream)))
+
+    theirs = run.peer_cells(marker, [stream.name], _PEERS.values(), lambda: [*map(of_peer, _PEERS)])
+    return [stream.name, *best_in_bold([written(ours), *theirs], best)]
+
+
+def tables(run: Run) -> dict[str, str]:
+    streams = run.size(list(STREAMS.values()), [replace(STREAMS["football"], limit=1000)])
+    ours = on_all_cores(lambda stream: stream.figures(stream.bodl_probabilities()), streams)
+    found = {
+        marker: table(
+            ["Stream", "bodl", *_PEERS.values()],
+            [_row(run, marker, *pair) for pair in zip(streams, ours, strict=True)],
+        )
+        for marker in _MEASURES
+    }
+    last, packages = "real-streams-log-loss", ("lightgbm", "river", "capymoa", "vowpalwabbit")
+    found[last] += f"\n\n{run.peer_versions(last, lambda: peer.versions(*packages))}"
+    return found
 
 
 def main() -> None:

@@ -3,10 +3,10 @@
 import json
 import subprocess
 
-from benchmarks.accuracy.classic import peer_scores
+from benchmarks.accuracy.classic import accuracies
 from benchmarks.support import peer
-from benchmarks.support.report import Run, percent, table
-from harness.scoring import no_change, on_all_cores, score
+from benchmarks.support.report import Run, table
+from harness.scoring import on_all_cores, score
 from harness.streams import Stream
 
 _NAMES = (
@@ -23,8 +23,7 @@ def from_river(name: str, rows: int) -> Stream:
 def tables(run: Run) -> dict[str, str]:
     def row(name: str) -> list[str]:
         stream = from_river(name, run.size(20_000, 300))
-        found = [it.accuracy for it in (no_change(stream), *peer_scores(stream, 0), score(stream))]
-        figures = [f"**{percent(it)}**" if it == max(found) else percent(it) for it in found]
+        figures = accuracies(run, "unseen", stream, 0, score(stream).accuracy)
         return [name, f"{len(stream):,}", *figures]
 
     peer.version("river")  # Installs the peers, which two threads must not do at once.

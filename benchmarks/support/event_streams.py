@@ -51,6 +51,10 @@ class EventStream:
             options += ["--timeout-label", self.timeout_label]
         return options + (["--limit", str(self.limit)] if self.limit else [])
 
+    def named_by(self, option: str) -> list[str]:
+        words = shlex.split(self.fields)
+        return words[words.index(option) + 1].split(",") if option in words else []
+
     @functools.cached_property
     def truth(self) -> np.ndarray:
         with gzip.open(self.path, "rt", encoding="utf-8", newline="") as lines:

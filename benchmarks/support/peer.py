@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.support.event_streams import EventStream
 from bodl.learner.steps import NONE
 from harness.protocols import Protocol
 from harness.scoring import Scores
@@ -26,6 +27,11 @@ _PACKAGES = {
     "quixstreams": "Quix Streams",
     "lightgbm": "LightGBM",
 }
+# These pin old releases of what the others use, so each has an environment of its own.
+_APART = {"nannyml": "NannyML", "capymoa": "CapyMOA"}
+_UNLISTED_NEEDS = {"nannyml": ["statsmodels"]}
+_PACKAGE_OF = {"vw": "vowpalwabbit", "lightgbm": "lightgbm", "capymoa": "capymoa"}
+_KINDS_OF_FIELD = ("entity", "same_entity", "categorical", "ignore")
 MODELS = {"arf": "River ARF", "srp": "River SRP", "vw": "Vowpal Wabbit"}
 PROBABILISTIC = {"arf": "River ARF", "srp": "River SRP", "vw-logistic": "Vowpal Wabbit, logistic"}
 
@@ -37,14 +43,28 @@ def install() -> None:
     _INSTALLED.write_text(" ".join(_PACKAGES))
 
 
-def _python() -> str:
+def _python_apart(package: str) -> str:
+    folder = FOLDER / package
+    python = str(folder / "bin" / "python")
+    if not (folder / "installed").exists():
+        print(f"Installing {_APART[package]} into {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        packages = package, *_UNLISTED_NEEDS.get(package, ())
+        subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
+        (folder / "installed").touch()
+    return python
+
+
+def _python(package: str | None = None) -> str:
+    if package in _APART:
+        return _python_apart(package)
     if not _INSTALLED.exists() or _INSTALLED.read_text() != " ".join(_PACKAGES):
         install()
     return str(_PYTHON)
 
 
-def command(script: str, *arguments: object) -> list[str]:
-    return [_python(), str(_SCRIPTS / f"{script}.py"), *map(str, arguments)]
+def command(script: str, *arguments: object, package: str | None = None) -> list[str]:
+    return [_python(package), str(_SCRIPTS / f"{script}.py"), *map(str, arguments)]
 
 
 def site_packages() -> str:
@@ -56,11 +76,11 @@ def site_packages() -> str:
 @functools.cache
 def version(package: str) -> str:
     code = f"import importlib.metadata as m; print(m.version({package!r}))"
-    return subprocess.check_output([_python(), "-c", code], text=True).strip()
+    return subprocess.check_output([_python(package), "-c", code], text=True).strip()
 
 
 def versions(*packages: str) -> str:
-    return ", ".join(f"{_PACKAGES[package]} {version(package)}" for package in packages)
+    return ", ".join(f"{(_PACKAGES | _APART)[package]} {version(package)}" for package in packages)
 
 
 def _classify(model: str, stream: Stream, delay: int, result: Path) -> None:
@@ -86,11 +106,15 @@ def timed(model: str, stream: Stream) -> Scores:
         return _read(result, stream)
 
 
-def _cached(model: str, data: str, key: str, compute: Callable[[Path], None]) -> Path:
-    """The file of a peer's predictions, which change with its release and our scripts too."""
-    package = {"vw": "vowpalwabbit", "lightgbm": "lightgbm"}.get(model.split("-")[0], "river")
-    scripts = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_SCRIPTS.glob("*.py")))))
-    name = f"{model}-{version(package)}-{scripts.hexdigest()[:8]}-{data}-{key}.npz"
+def _package_of(model: str) -> str:
+    return _PACKAGE_OF.get(model.split("-")[0], "river")
+
+
+def _cached(model: str, scripts: str, data: str, key: str, compute: Callable[[Path], None]) -> Path:
+    """The file of a peer's predictions, which change with its release and these scripts too."""
+    code = b"".join((_SCRIPTS / f"{script}.py").read_bytes() for script in scripts.split())
+    release = f"{version(_package_of(model))}-{hashlib.sha256(code).hexdigest()[:8]}"
+    name = f"{model}-{release}-{data}-{key}.npz"
     result = FOLDER / "predictions" / name
     if not result.exists():
         print(f"Running {model} on {data}", file=sys.stderr)
@@ -103,7 +127,8 @@ def _cached(model: str, data: str, key: str, compute: Callable[[Path], None]) ->
 
 def score(model: str, stream: Stream, delay: int = 0) -> Scores:
     compute = functools.partial(_classify, model, stream, delay)
-    return _read(_cached(model, stream.name, f"{stream.digest}-{delay}", compute), stream, delay)
+    result = _cached(model, "classify", stream.name, f"{stream.digest}-{delay}", compute)
+    return _read(result, stream, delay)
 
 
 def on_raw_events(model: str, protocol: Protocol, setup: dict[str, object]) -> np.ndarray:
@@ -121,7 +146,28 @@ def on_raw_events(model: str, protocol: Protocol, setup: dict[str, object]) -> n
             np.savez(path, **columns)
             subprocess.run(command("raw_events", model, path, settings, result), check=True)
 
-    with np.load(_cached(model, protocol.name, digest.hexdigest()[:12], compute)) as saved:
+    result = _cached(model, "raw_events windows", protocol.name, digest.hexdigest()[:12], compute)
+    with np.load(result) as saved:
+        return saved["probabilities"]
+
+
+def on_event_stream(model: str, stream: EventStream) -> np.ndarray:
+    """Each scored row's probability of the positive class, from the hand-made features."""
+    setup = {it: stream.named_by(f"--{it.replace('_', '-')}") for it in _KINDS_OF_FIELD}
+    settings = json.dumps(setup | {"positive": stream.positive, "rows": len(stream.truth)})
+    window_s = 0 if stream.timeout_label is None else stream.timeout_s
+    digest = hashlib.sha256(f"{settings}{window_s}".encode() + stream.path.read_bytes())
+
+    def compute(result: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "features.npz"
+            subprocess.run(command("event_features", stream.path, settings, path), check=True)
+            arguments = model, path, window_s, result
+            run = command("event_models", *arguments, package=_package_of(model))
+            subprocess.run(run, check=True)
+
+    scripts = "event_features event_models"
+    with np.load(_cached(model, scripts, stream.name, digest.hexdigest()[:12], compute)) as saved:
         return saved["probabilities"]
 
 
@@ -133,30 +179,11 @@ def detect(detector: str, error_streams: list[np.ndarray]) -> list[list[int]]:
         return json.loads(subprocess.check_output(command("detect", detector, path)))
 
 
-@functools.cache
-def _nannyml_python() -> str:
-    """NannyML pins old releases of what the other peers use, so it has its own environment."""
-    folder = FOLDER / "nannyml"
-    python = str(folder / "bin" / "python")
-    if not (folder / "installed").exists():
-        print(f"Installing NannyML into {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        # NannyML imports statsmodels, but does not list it.
-        subprocess.run([python, "-m", "pip", "install", "-q", "nannyml", "statsmodels"], check=True)
-        (folder / "installed").touch()
-    return python
-
-
-def nannyml_version() -> str:
-    code = "import importlib.metadata as m; print(m.version('nannyml'))"
-    return subprocess.check_output([_nannyml_python(), "-c", code], text=True).strip()
-
-
 def cbpe(scores: Scores, positive: int, delay: int, checkpoints: np.ndarray) -> np.ndarray:
     """Estimates by checkpoint, by whether CBPE was refitted, and by figure."""
     columns = {name: getattr(scores, name) for name in ("probabilities", "predicted", "truth")}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "predictions.npz"
         np.savez(path, positive=positive, delay=delay, checkpoints=checkpoints, **columns)
-        script = _SCRIPTS / "cbpe.py"
-        return np.array(json.loads(subprocess.check_output([_nannyml_python(), script, path])))
+        found = subprocess.check_output(command("cbpe", path, package="nannyml"))
+        return np.array(json.loads(found))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.support.report import publish, table
+from benchmarks.support.report import best_in_bold, publish, published_cells, table
 from bodl.evaluation import evaluate
 from bodl.learner.steps import NONE
 from harness.scoring import Scores, no_change, score
@@ -45,7 +45,7 @@ def test_a_benchmark_scores_what_evaluate_does(delay, tmp_path):
 
 def test_publishing_replaces_only_what_is_between_the_markers(tmp_path):
     """A table with no markers is an error."""
-    page = tmp_path / "page.md"
+    page = tmp_path / "README.md"
     page.write_text("above\n<!-- speed -->\nstale\n<!-- /speed -->\nbelow\n")
     publish("worker", {"speed": table(["Name", "Rate"], [["a", 1]])}, tmp_path)
     text = page.read_text()
@@ -55,3 +55,20 @@ def test_publishing_replaces_only_what_is_between_the_markers(tmp_path):
     assert "python -m benchmarks worker" in text
     with pytest.raises(LookupError, match="other"):
         publish("worker", {"other": ""}, tmp_path)
+
+
+def test_published_cells_are_read_back_and_judged_again(tmp_path):
+    """A table is published to every page that has its markers."""
+    pages = [tmp_path / "README.md", tmp_path / "docs" / "page.md"]
+    pages[1].parent.mkdir()
+    for page in pages:
+        page.write_text("<!-- scores -->\n<!-- /scores -->\n")
+    rows = [["a", "old", "**9.5**", ""], ["", "new", "7.0", "1.0"], ["b", "new", "2.0", "3.0"]]
+    publish("classic", {"scores": table(["Stream", "Model", "X", "Y"], rows)}, tmp_path)
+    assert pages[0].read_text() == pages[1].read_text()
+    assert published_cells("scores", ["a", "new"], ["Y", "X"], tmp_path) == ["1.0", "7.0"]
+    kept = published_cells("scores", ["a"], ["X", "Y"], tmp_path)
+    assert best_in_bold([*kept, "10.0"]) == ["9.5", "", "**10.0**"]
+    assert best_in_bold([*kept, "10.0"], min) == ["**9.5**", "", "10.0"]
+    with pytest.raises(LookupError, match="no row"):
+        published_cells("scores", ["c"], ["X"], tmp_path)
