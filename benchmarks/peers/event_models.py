@@ -4,6 +4,7 @@ The result has the probability of the positive class for the latter half of the 
 WINDOW_S is how long silence takes to become a label, or 0 if it never does.
 """
 
+import os
 import sys
 import time
 
@@ -101,22 +102,21 @@ class VowpalWabbit:
 
 
 class CapymoaPatches:
-    """Streaming random patches, with as many trees as River's forest has."""
+    """Streaming random patches, with as many trees as River's forest has.
+
+    Codes are given as numbers. As categories, a split makes a leaf for each, and memory runs out.
+    """
 
     def __init__(self, numbers: np.ndarray, codes: np.ndarray) -> None:
+        os.environ["CAPYMOA_JVM_ARGS"] = "-Xmx3g -Xss10M -XX:+UseSerialGC"
         from capymoa.classifier import StreamingRandomPatches
         from capymoa.core import Instance, LabeledInstance
         from capymoa.stream import Schema
 
         self.unlabelled, self.labelled = Instance.from_array, LabeledInstance.from_array
-        self.table = np.hstack((codes + 1, np.nan_to_num(numbers, nan=-1)), dtype=np.float64)
+        self.table = np.hstack((codes, np.nan_to_num(numbers, nan=-1)), dtype=np.float64)
         names = [f"x{column}" for column in range(self.table.shape[1])]
-        categories = {
-            name: [*map(str, range(column.max() + 2))]
-            for name, column in zip(names, codes.T, strict=False)
-        }
-        categories["label"] = ["0", "1"]
-        self.schema = Schema.from_custom([*names, "label"], "label", categories)
+        self.schema = Schema.from_custom([*names, "label"], "label", {"label": ["0", "1"]})
         self.model = StreamingRandomPatches(self.schema, random_seed=1, ensemble_size=10)
 
     def predict(self, row: int) -> float:

@@ -127,6 +127,8 @@ def _of_integers(hint: Hint, values: Sequence[int], labels: Sequence[str | None]
         return GuessedKind.ROW_ID if is_id else GuessedKind.NUMBER
     if is_named or (hint is not Hint.TIME and integers.look_like_ids(counts)):
         return GuessedKind.ENTITY if _is_worth_history(hint, len(counts)) else GuessedKind.CODE
+    if hint is Hint.NONE and len(counts) > _MOST_CODES and integers.number_batches(values):
+        return GuessedKind.ENTITY
     is_code = len(counts) <= _MOST_CODES and integers.labels_ignore_order(values, labels)
     return GuessedKind.CODE if is_code else GuessedKind.NUMBER
 

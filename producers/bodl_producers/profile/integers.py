@@ -5,6 +5,7 @@ and its values thin out towards the extremes. Each id has a popularity of its ow
 digit, and ids fill their range evenly or all have the same length.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -23,9 +24,15 @@ def look_like_ids(counts: Mapping[int, int]) -> bool:
     if len(values) < _FEWEST_ALIKE or not _popularity_is_uneven(counts):
         return False
     if look_like_serials(values):
-        return not _favour_round_numbers(counts)
+        return not favour_round_numbers(counts)
     is_spread = len(values) >= _FEWEST_SPREAD and values[0] >= -1 and _fill_their_range(counts)
-    return is_spread and not _favour_round_numbers(counts)
+    return is_spread and not favour_round_numbers(counts)
+
+
+def number_batches(values: Sequence[int]) -> bool:
+    """Whether each comes in a run and then no more, as the number of an order or a build does."""
+    runs = sum(1 for _ in itertools.groupby(values))
+    return runs <= min(len(values) / 2, 2 * len(set(values)))
 
 
 def look_like_serials(values: Sequence[int]) -> bool:
@@ -68,7 +75,7 @@ def _fill_their_range(counts: Mapping[int, int]) -> bool:
     return bool(gap < (0.08 if has_busy_end else 0.01) + 1.5 / np.sqrt(len(places)))
 
 
-def _favour_round_numbers(counts: Mapping[int, int]) -> bool:
+def favour_round_numbers(counts: Mapping[int, int]) -> bool:
     """As prices, times of day and whatever people estimate do."""
     if max(counts) > _EXACT_IN_A_DOUBLE:
         return False  # The last digits may have been rounded away.

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from bodl_producers.profile.sample import FieldSample, Value
+from bodl_producers.profile.sample import FieldSample, ranks_of
 
 _FEWEST_ROWS = 100
 _FEWEST_CHANGES = 20  # Of class, between one row and the next.
@@ -43,7 +43,7 @@ class LeakFinder:
         ):
             return None
         ranks = np.full(self._row_count, -1)
-        ranks[column.rows] = _ranks(column.values)
+        ranks[column.rows] = ranks_of(column.values)
         ranks = ranks[self._rows]
         order = np.argsort(ranks, kind="stable")
         changes = _changes(self._classes[order])
@@ -70,9 +70,3 @@ class LeakFinder:
 
 def _changes(classes: np.ndarray) -> int:
     return int(np.count_nonzero(np.diff(classes)))
-
-
-def _ranks(values: Sequence[Value]) -> list[int]:
-    distinct = sorted(set(values), key=lambda value: (isinstance(value, str), value))
-    rank_of = {value: rank for rank, value in enumerate(distinct)}
-    return [rank_of[value] for value in values]

@@ -18,6 +18,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+POSITION = re.compile(r"(?<=\.)[0-9]+(?=\.|$)")  # In a list, as in `basket.2.sku`.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TIMES = _words("time timestamp ts datetime date at when epoch unix created occurred")
 _TIME_UNITS = _words("s sec secs seconds ms us ns utc millis micros nanos")
@@ -50,6 +51,16 @@ _COUNTING = _words("n nb num number no has is")  # As the first word of several:
 
 def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def subjects_of(name: str) -> set[str]:
+    """What a field is the id of: `account` and `from`, for `payment.from_account_id`."""
+    steps = [words for step in name.split(".") if (words := set(words_of(step)) - _IDS)]
+    return steps[-1] if steps else set()
+
+
+def is_in_a_list(name: str) -> bool:
+    return bool(POSITION.search(name))
 
 
 def hint_of(name: str) -> Hint:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 Value = float | int | str  # A boolean is an int.
@@ -78,6 +78,13 @@ class Sample:
     def _count(self, label: str) -> None:
         if len(self.classes) < _MOST_CLASSES or label in self.classes:
             self.classes[label] += 1
+
+
+def ranks_of(values: Sequence[Value]) -> list[int]:
+    """Each value's place among the distinct ones, with numbers before texts."""
+    distinct = sorted(set(values), key=lambda value: (isinstance(value, str), value))
+    rank_of = {value: rank for rank, value in enumerate(distinct)}
+    return [rank_of[value] for value in values]
 
 
 def _shortened(text: str) -> str:

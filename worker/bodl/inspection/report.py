@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bodl.core.quality.diagnostics import about_fields_left_out, about_unseen_fields
 from bodl.core.settings import JoinSettings
-from bodl.inspection.advice import advise, as_options, given_option
+from bodl.inspection.advice import Advice, given_option
 from bodl.inspection.models import fewest_models, records_per_core
 from bodl.inspection.observation import Observation
 from bodl.read.settings import FieldMapping
@@ -15,13 +15,7 @@ from bodl_producers.profile import labels
 from bodl_producers.profile.findings import Finding, examine, warnings_of
 from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.keys import about_split_entities, follows_key
-from bodl_producers.profile.label_times import (
-    LabelTimes,
-    Times,
-    as_label_times,
-    stand_in_delay,
-    times_in,
-)
+from bodl_producers.profile.label_times import stand_in_delay, times_in
 from bodl_producers.profile.sample import Value
 from bodl_schemas.fields import INSIDE, matches
 
@@ -47,19 +41,27 @@ class Report:
     ) -> None:
         self._observation, self._numeric = observation, numeric
         self._label_time_field = label_time_field
-        self._findings = [  # The labels' time is never a feature.
-            it
-            for it in examine(observation.sample)
-            if not (label_time_field and matches([label_time_field], it.name, INSIDE + it.name))
+        findings, label_times = [], {}
+        for it in examine(observation.sample):
+            if label_time_field and matches([label_time_field], it.name, INSIDE + it.name):
+                label_times = times_in(it.column)  # It is never a feature.
+            else:
+                findings.append(it)
+        self._advice = Advice(findings, observation, numeric, label_times)
+        self._findings = [
+            it._replace(kind=GuessedKind.ENTITY)
+            if self._advice.by_field.get(it.name) == "--entity"
+            else it
+            for it in findings
         ]
-        self._advice = advise(self._findings, observation, numeric)
         self._topic: dict[str, Any] | None = None
-        self.options = as_options(self._advice)
+        self.options = self._advice.options()
         settled = (*observation.kinds.paths, *numeric)
         self.warnings: dict[str, str | None] = {
             **self._about_records(),
             **self._about_labels(),
             **warnings_of(self._findings, settled),
+            "time-after-event": self._about_later_times(),
         }
         self._silent_class = self._class_never_labelled()
 
@@ -69,19 +71,22 @@ class Report:
         """Say when a file's labels come, before all else. The arguments are the user's options."""
         if self._label_time_field:
             return
-        observation, clock = self._observation, self._clock()
-        if found := self._label_times(clock):
-            self._advice[found.name] = "--label-time-field" if delay is None else "--ignore"
-            self.options = as_options(self._advice)
+        observation, advice = self._observation, self._advice
+        if found := next(iter(advice.later_times), None):
+            advice.by_field[found.name] = "--label-time-field" if delay is None else "--ignore"
+            self.options = advice.options()
         if delay is not None:
             return
         if found:
             self._silent_class = found.silent_class or self._silent_class
-            needed_s: float = found.timeout_s
+            # Later labels may take longer than the sample's. Waiting costs nothing, unless the
+            # wait's end is itself a label.
+            is_exact = timeout_label is not None or self._silent_class is not None
+            needed_s: float = found.timeout_s * (1 if is_exact else 2)
         elif observation.has_labels_in_events and (
-            observation.kinds.entities or "--entity" in self._advice.values()
+            observation.kinds.entities or "--entity" in self.options
         ):
-            delay, delay_s = stand_in_delay(observation.sample, clock)
+            delay, delay_s = stand_in_delay(observation.sample, advice.clock())
             self.options += "--label-delay", delay
             self.warnings["label-delay-unknown"] = (
                 "With --entity the score depends on how late labels arrive, and the source does "
@@ -96,20 +101,15 @@ class Report:
         if timeout_s is None and (is_awaited or needed_s > JoinSettings.label_timeout_s):
             self.options += "--label-timeout-s", f"{needed_s:.12g}"
 
-    def _clock(self) -> Times:
-        named = (it for it in self._findings if self._option_of(it.name) == "--time-field")
-        return next((times_in(it.column) for it in named), {})
-
-    def _label_times(self, clock: Times) -> LabelTimes | None:
-        sample, kinds = self._observation.sample, self._observation.kinds
-        names = [
-            it.name
-            for it in self._findings
-            if self._advice.get(it.name) != "--time-field"
-            and not given_option(it.name, kinds, self._numeric)
-        ]
-        found = [times for name in names if (times := as_label_times(name, sample, clock))]
-        return max(found, key=lambda it: it.timeout_s, default=None)  # The latest flatters least.
+    def _about_later_times(self) -> str | None:
+        later = listed(it.name for it in self._advice.later_times if not it.is_marked)
+        if not later:
+            return None
+        return (
+            f"The time in {later} lies after the event's, so it may give the label away, and the "
+            "command keeps it from the model. If it is known when the event happens, as a due "
+            "date is, name it with --numeric."
+        )
 
     def _class_never_labelled(self) -> str | None:
         sample = self._observation.sample
@@ -138,7 +138,7 @@ class Report:
         width = sum(len(it.values) for it in sample.columns.values()) / max(sample.rows, 1)
         label_partitions = topics.labels.partitions if topics.labels else None
         needed = fewest_models(rate, width, events.partitions, label_partitions)
-        if any(self._option_of(it.name) == "--entity" for it in self._findings):
+        if any(self._advice.option_of(it.name) == "--entity" for it in self._findings):
             is_default = needed == 1
         else:
             is_default = needed == events.partitions >= (label_partitions or 1)
@@ -162,15 +162,12 @@ class Report:
     def _split_entities(self) -> list[str]:
         split, keys = [], self._observation.keys
         for finding in self._findings:
-            if self._option_of(finding.name) == "--entity":
+            if self._advice.option_of(finding.name) == "--entity":
                 column = finding.column
                 entries = zip(column.rows, column.values, strict=True)
                 if follows_key([(str(_plain(it)), keys[row]) for row, it in entries]) is False:
                     split.append(finding.name)
         return split
-
-    def _option_of(self, name: str) -> str | None:
-        return given_option(name, self._observation.kinds, self._numeric) or self._advice.get(name)
 
     def _about_records(self) -> dict[str, str | None]:
         observation, rows = self._observation, self._observation.sample.rows
@@ -248,7 +245,7 @@ class Report:
             "read_as": _READ_AS[given] if given else "category" if finding.is_text else "number",
             "looks_like": finding.kind.value,
             "gives_label_away": finding.leak is not None,
-            "option": self._advice.get(finding.name),
+            "option": self._advice.by_field.get(finding.name),
         }
 
 
