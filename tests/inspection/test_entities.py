@@ -55,7 +55,7 @@ def advice(tmp_path, rng):
         options = dict(zip(words[::2], words[1::2], strict=True))
         assert options.pop("--time-field") == "c0"
         if "--entity" in options:  # The command must run.
-            done = bodl("evaluate", path, *words, "--limit", 20)
+            done = bodl("evaluate", path, *words, "--limit", 100)
             assert done.code == 0, done.err
         options.pop("--label-delay", None)
         return options
@@ -165,6 +165,13 @@ def test_a_class_that_always_comes_last_is_the_timeout_label(advice, rng):
 
     timing = {"--label-timeout-s": str(31 * DAY), "--timeout-label": "0"}
     assert advice(sale) == {"--label-time-field": "c1", **timing}
+
+
+def test_a_quantity_above_a_clock_of_elapsed_seconds_is_no_time(rng):
+    observation = Observation(FieldMapping(), FieldKinds(), Limits(), ROWS)
+    for row in range(ROWS):
+        observation.add({"time": 60 * row, "c1": rng.uniform(2e5, 1e6), "label": row % 3})
+    assert Report(observation, ()).options == ["--time-field", "time"]
 
 
 @pytest.mark.parametrize("holds_label", [True, False])

@@ -7,6 +7,8 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+from bodl_producers.profile.findings import Finding
+from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.names import Hint, hint_of, words_of
 from bodl_producers.profile.sample import FieldSample, Sample
 from bodl_schemas.times import epoch_ms
@@ -61,14 +63,14 @@ def likeliest_clock(columns: Mapping[str, FieldSample]) -> str:
 
 
 def later_times(
-    names: Iterable[str], sample: Sample, clock: Times, told: Times, *, in_hindsight: bool
+    findings: Iterable[Finding], sample: Sample, clock: Times, told: Times, *, in_hindsight: bool
 ) -> list[LabelTimes]:
     """The columns that were filled in after the event. The likeliest to be the labels' is first.
 
     A row that holds its label was written `in_hindsight`, so any later time in it is suspect.
     `told` are the labels' times, if the user has named their column.
     """
-    found = [it for name in names if (it := _as_label_times(name, sample, clock, in_hindsight))]
+    found = [it for each in findings if (it := _as_label_times(each, sample, clock, in_hindsight))]
     # The latest flatters least.
     found.sort(key=lambda it: (it.is_marked, it.timeout_s), reverse=True)
     labels = told or next((it.times for it in found if it.is_marked), {})
@@ -83,9 +85,10 @@ def _falls_on_both_sides(times: Times, labels: Times) -> bool:
 
 
 def _as_label_times(
-    name: str, sample: Sample, clock: Times, in_hindsight: bool
+    finding: Finding, sample: Sample, clock: Times, in_hindsight: bool
 ) -> LabelTimes | None:
-    column = sample.columns[name]
+    name, column = finding.name, finding.column
+    is_a_time = finding.kind in (GuessedKind.TIME, GuessedKind.DATE)  # Any number reads as one.
     if epoch_ms(column.values[0] if column.values else None) is None:
         return None
     labelled = Counter(label for label in sample.labels if label is not None)
@@ -96,7 +99,7 @@ def _as_label_times(
     if not is_selective and _OF_A_PLAN.search(" ".join(words_of(name))):
         return None
     is_marked = is_selective or bool(_OF_A_LABEL.search(name))
-    if not (is_marked or in_hindsight):
+    if not (is_marked or (in_hindsight and is_a_time)):
         return None
     times = times_in(column)
     delays = {row: time_ms - clock[row] for row, time_ms in times.items() if row in clock}
@@ -104,19 +107,14 @@ def _as_label_times(
     following = sum(delay > -_DAY_MS for delay in spans)  # A date alone is read as its midnight.
     if following < max(_FEWEST, _NEARLY_ALL * len(column.rows)):
         return None
-    if median(spans) > _LONGEST_USUAL_DELAY_MS and not (is_marked and _is_a_time(name, column)):
+    if median(spans) > _LONGEST_USUAL_DELAY_MS and not (is_marked and is_a_time):
         return None
-    if sum(spans) <= (0 if is_marked else _SHORTEST_UNNAMED_DELAY_MS * len(spans)):
+    if sum(spans) <= 0 or not (is_marked or median(spans) > _SHORTEST_UNNAMED_DELAY_MS):
         return None
     silent = silent or _classes_that_time_out(delays, sample)
     unit_ms = _UNITS_MS[_unit_within(max(spans)) or "s"]
     timeout_s = int(1.01 * max(spans) // unit_ms + 1) * unit_ms // 1000
     return LabelTimes(name, is_marked, silent[0] if len(silent) == 1 else None, timeout_s, times)
-
-
-def _is_a_time(name: str, column: FieldSample) -> bool:
-    """Any large number could be read as one."""
-    return isinstance(column.values[0], str) or hint_of(name) is Hint.TIME
 
 
 def _classes_that_time_out(delays: Mapping[int, int], sample: Sample) -> list[str]:

@@ -64,7 +64,7 @@ class Advice:
         self.by_field = {it.name: option for it in open_fields if (option := _by_itself(it))}
         self._advise_roles(open_fields)
         self.later_times = later_times(
-            [it.name for it in open_fields if self.by_field.get(it.name) != "--time-field"],
+            [it for it in open_fields if self.by_field.get(it.name) != "--time-field"],
             observation.sample,
             self.clock(),
             label_times,
