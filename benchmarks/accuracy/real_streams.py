@@ -10,12 +10,7 @@ from benchmarks.support.event_streams import STREAMS, EventStream, Figures
 from benchmarks.support.report import Cells, Run, best_in_bold, percent, table
 from harness.scoring import on_all_cores
 
-_PEERS = {
-    "lightgbm": "LightGBM",
-    "river-forest": "River ARF",
-    "capymoa-patches": "CapyMOA SRP",
-    "vw": "Vowpal Wabbit",
-}
+_PEERS = {"lightgbm": "LightGBM", "river-forest": "River ARF", "vw": "Vowpal Wabbit"}
 _TOO_SLOW = {("river-forest", "hotel"), ("river-forest", "retail_returns")}
 # By marker: how a figure is written, and which is the best.
 _MEASURES = {
@@ -46,7 +41,7 @@ def tables(run: Run) -> dict[str, str]:
         )
         for marker in _MEASURES
     }
-    last, packages = "real-streams-log-loss", ("lightgbm", "river", "capymoa", "vowpalwabbit")
+    last, packages = "real-streams-log-loss", ("lightgbm", "river", "vowpalwabbit")
     found[last] += f"\n\n{run.peer_versions(last, lambda: peer.versions(*packages))}"
     return found
 

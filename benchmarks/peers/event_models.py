@@ -4,7 +4,6 @@ The result has the probability of the positive class for the latter half of the 
 WINDOW_S is how long silence takes to become a label, or 0 if it never does.
 """
 
-import os
 import sys
 import time
 
@@ -101,33 +100,7 @@ class VowpalWabbit:
         self.model.learn(f"{1 if label else -1} {self.encode(row)}")
 
 
-class CapymoaPatches:
-    """Streaming random patches, with as many trees as River's forest has.
-
-    Codes are given as numbers. As categories, a split makes a leaf for each, and memory runs out.
-    """
-
-    def __init__(self, numbers: np.ndarray, codes: np.ndarray) -> None:
-        os.environ["CAPYMOA_JVM_ARGS"] = "-Xmx3g -Xss10M -XX:+UseSerialGC"
-        from capymoa.classifier import StreamingRandomPatches
-        from capymoa.core import Instance, LabeledInstance
-        from capymoa.stream import Schema
-
-        self.unlabelled, self.labelled = Instance.from_array, LabeledInstance.from_array
-        self.table = np.hstack((codes, np.nan_to_num(numbers, nan=-1)), dtype=np.float64)
-        names = [f"x{column}" for column in range(self.table.shape[1])]
-        self.schema = Schema.from_custom([*names, "label"], "label", {"label": ["0", "1"]})
-        self.model = StreamingRandomPatches(self.schema, random_seed=1, ensemble_size=10)
-
-    def predict(self, row: int) -> float:
-        votes = self.model.predict_proba(self.unlabelled(self.schema, self.table[row]))
-        return 0.0 if votes is None or len(votes) < 2 else votes[1] / sum(votes)
-
-    def learn(self, row: int, label: bool) -> None:
-        self.model.train(self.labelled(self.schema, self.table[row], int(label)))
-
-
-STREAMING = {"river-forest": RiverForest, "vw": VowpalWabbit, "capymoa-patches": CapymoaPatches}
+STREAMING = {"river-forest": RiverForest, "vw": VowpalWabbit}
 
 
 def main(model: str, features_path: str, window_s: str, result_path: str) -> None:

@@ -27,10 +27,10 @@ _PACKAGES = {
     "quixstreams": "Quix Streams",
     "lightgbm": "LightGBM",
 }
-# These pin old releases of what the others use, so each has an environment of its own.
-_APART = {"nannyml": "NannyML", "capymoa": "CapyMOA"}
+# A peer that pins old releases of what the others use has an environment of its own.
+_APART = {"nannyml": "NannyML"}
 _UNLISTED_NEEDS = {"nannyml": ["statsmodels"]}
-_PACKAGE_OF = {"vw": "vowpalwabbit", "lightgbm": "lightgbm", "capymoa": "capymoa"}
+_PACKAGE_OF = {"vw": "vowpalwabbit", "lightgbm": "lightgbm"}
 _KINDS_OF_FIELD = ("entity", "same_entity", "categorical", "ignore")
 MODELS = {"arf": "River ARF", "srp": "River SRP", "vw": "Vowpal Wabbit"}
 PROBABILISTIC = {"arf": "River ARF", "srp": "River SRP", "vw-logistic": "Vowpal Wabbit, logistic"}
@@ -162,9 +162,7 @@ def on_event_stream(model: str, stream: EventStream) -> np.ndarray:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "features.npz"
             subprocess.run(command("event_features", stream.path, settings, path), check=True)
-            arguments = model, path, window_s, result
-            run = command("event_models", *arguments, package=_package_of(model))
-            subprocess.run(run, check=True)
+            subprocess.run(command("event_models", model, path, window_s, result), check=True)
 
     scripts = "event_features event_models"
     with np.load(_cached(model, scripts, stream.name, digest.hexdigest()[:12], compute)) as saved:
