@@ -11,7 +11,7 @@ from benchmarks.support.report import Cells, Run, best_in_bold, percent, table
 from harness.scoring import on_all_cores
 
 _PEERS = {"lightgbm": "LightGBM", "river-forest": "River ARF", "vw": "Vowpal Wabbit"}
-_TOO_SLOW = {("river-forest", "hotel"), ("river-forest", "retail_returns")}
+_TOO_SLOW = {("river-forest", name) for name in ("football", "hotel", "retail_returns")}
 # By marker: how a figure is written, and which is the best.
 _MEASURES = {
     "real-streams": (lambda figures: percent(figures.average_precision, 1), max),

@@ -35,7 +35,7 @@ _MOST_ENTITIES = 8  # Each adds dozens of features. Further ones are read as cod
 def given_option(name: str, kinds: FieldKinds, numeric: Sequence[str]) -> str | None:
     given = {
         "--time-field": [kinds.time_field] if kinds.time_field else [],
-        "--entity": [part for entity in kinds.entities for part in entity.split("+")],
+        "--entity": kinds.entity_paths,
         "--text": kinds.text,
         "--categorical": kinds.categorical,
         "--numeric": numeric,
