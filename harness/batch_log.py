@@ -27,7 +27,15 @@ class BatchLog:
 
         def recorded_process(journaled, batch, position):
             process(journaled, batch, position)
-            vars(journaled).setdefault("batch_ends", []).append(position)
+            # Compaction may have removed some of a table's records before they were read.
+            places = zip(
+                batch.all_sides.tolist(),
+                batch.partitions.tolist(),
+                batch.records.offsets,
+                strict=True,
+            )
+            rows = [it for it in places if it[0] in journaled.task.table_sides]
+            vars(journaled).setdefault("batch_ends", []).append((position, rows))
 
         def recorded_checkpoint(journaled, *arguments, **options):
             self._checkpointed[journaled.model] = vars(journaled).pop("batch_ends", [])

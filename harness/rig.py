@@ -38,6 +38,7 @@ from bodl.read.merge import InputPartition, Run, merge_runs
 from bodl.read.records import EMPTY, concatenated
 from bodl.read.settings import FieldKinds, FieldMapping
 from bodl.task import ModelTask
+from harness import side_traffic
 from harness.batch_log import batch_topic
 from harness.cleanup import open_consumer
 from harness.commands import bodl
@@ -85,7 +86,7 @@ class Rig:
         self.undisturbed_tasks = {}  # By model, as the judge last left them.
         self.producer = self._new_producer()
         self._offset_reader = self._new_offset_reader()
-        self._traffic = {}
+        self._traffic, self._side_traffic = {}, {}
         self._shape = {}
         self._source = traffic
         self._stream = StreamSettings()
@@ -156,6 +157,30 @@ class Rig:
         )
         return self
 
+    def add_side_inputs(self):
+        """After `send_reports`: one of each kind, with a table that is compacted all the time."""
+        app = self.names.app
+        self.names = self.names.with_side_inputs(side_traffic.side_inputs(app))
+        self._stream = dataclasses.replace(self._stream, side_inputs=self.names.side_inputs)
+        self._options = (*self._options, *side_traffic.side_options(app))
+        for side in self.names.side_inputs:
+            config = side_traffic.COMPACTED_AT_ONCE if side.role == "tables" else None
+            self.create_topic(side.topic, side_traffic.PARTITIONS, config)
+            if config:
+                self.create_topic(side_traffic.whole_copy(side.topic), side_traffic.PARTITIONS)
+        return self
+
+    def _feed_side_inputs(self, partition, producer):
+        records = side_traffic.side_records(partition, self._shape["seed"])
+        for suffix, key, value, place in next(self._side_traffic.setdefault(partition, records)):
+            topic, now_ms = f"{self.names.app}.{suffix}", int(time.time() * 1000)
+            for name in (topic, *[side_traffic.whole_copy(topic)] * (topic in self._tables)):
+                producer.produce(name, value, key, place, timestamp=now_ms)
+
+    @property
+    def _tables(self):
+        return [it.topic for it in self.names.side_inputs if it.role == "tables"]
+
     def state_dir(self, name="a"):
         """Each named worker has a disk of its own."""
         return self.folder / "disks" / f"{self.names.app}-{name}"
@@ -165,6 +190,8 @@ class Rig:
             return self.output_partitions or self.partitions
         if topic in (self.names.state, batch_topic(self.names.app)):
             return self.model_count
+        if any(topic.startswith(it.topic) for it in self.names.side_inputs):
+            return side_traffic.PARTITIONS
         return (topic == self.names.labels and self.label_partitions) or self.partitions
 
     @property
@@ -213,6 +240,8 @@ class Rig:
                 is_label = self.names.labels and is_late_label(value)
                 topic = self.names.labels if is_label else self.names.events
                 producer.produce(topic, value, key, partition % self.partitions_of(topic))
+                if self.names.side_inputs:
+                    self._feed_side_inputs(partition, producer)
         if flush:
             assert producer.flush(90) == 0
         producer.poll(0)
@@ -423,17 +452,24 @@ class Rig:
 
     def model_batches(self, model):
         """The model's input: in the committed batches if they were logged, else merged whole."""
-        cursors = {
-            InputPartition(side, partition): _Cursor(self.batches(topic, partition))
-            for side, topic in enumerate(self.names.inputs)
-            for partition in range(model, self.partitions_of(topic), self.model_count)
-        }
+        cursors, tables = {}, self._tables
+        for side, topic in enumerate(self.names.inputs):
+            share = (model, self.model_count) if topic in self.names.shared_out else (0, 1)
+            name = side_traffic.whole_copy(topic) if topic in tables else topic
+            for partition in range(share[0], self.partitions_of(topic), share[1]):
+                cursors[InputPartition(side, partition)] = _Cursor(self.batches(name, partition))
         logged = self.read(batch_topic(self.names.app), model) if self._log_batches else ()
-        positions = [position for message in logged for position in json.loads(message.value())]
+        batches = [batch for message in logged for batch in json.loads(message.value())]
         # The last batch is whatever no worker has committed.
-        for position in (*positions, [2**63] * len(cursors)):
+        for position, rows in (*batches, ([2**63] * len(cursors), [])):
             ends = zip(cursors.items(), position, strict=True)
-            yield merge_runs([Run(source, cursor.until(end)) for (source, cursor), end in ends])
+            runs = [Run(source, cursor.until(end)) for (source, cursor), end in ends]
+            read = set(map(tuple, rows))
+            for at, (source, records, *_) in enumerate(runs):
+                if self.names.inputs[source.side] in tables:
+                    kept = [n for n, it in enumerate(records.offsets) if (*source, it) in read]
+                    runs[at] = Run(source, concatenated([records.cut(n, n + 1) for n in kept]))
+            yield merge_runs(runs)
 
     def model_outputs(self, model, stream=None):
         """What one task emits that is given all the model's input, and is never interrupted.

@@ -41,6 +41,8 @@ APPS = (  # The seeds go round these.
     App(None, raw=True, timeout_label="0", sampled=True),
     App(1, labels=1, raw=True, timeout_label="0"),
     App(2, labels=PARTITIONS, raw=True),
+    App(1, labels=2, raw=True, timeout_label="0", side_inputs=True),
+    App(3, raw=True, timeout_label="0", standby=True, side_inputs=True),
 )
 _RECORDS_PER_S = 120
 
@@ -59,6 +61,7 @@ def _outcome(seed: int, *, quick: bool = False) -> Outcome:
 def _row(seed: int, found: Outcome) -> list[object]:
     app = APPS[seed % len(APPS)]
     options = {"timeout label": app.timeout_label, "sampling": app.sampled, "standby": app.standby}
+    options["side inputs"] = app.side_inputs
     counts = (app.models or PARTITIONS, int(app.labels), len(found.faults), found.records)
     return [
         seed,

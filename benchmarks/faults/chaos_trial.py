@@ -43,6 +43,7 @@ class App(NamedTuple):
     timeout_label: str | None = None
     sampled: bool = False  # Whether more events come than can wait.
     standby: bool = False
+    side_inputs: bool = False  # Of every role, with a table that is compacted all the time.
 
 
 def _create(rig: Rig, app: App, seed: int) -> None:
@@ -58,6 +59,8 @@ def _create(rig: Rig, app: App, seed: int) -> None:
             seed=seed,
             block_bytes=16 << 10,
         )
+    if app.side_inputs:
+        rig.add_side_inputs()
 
 
 def trial(

@@ -24,7 +24,8 @@ class ChainTask:
     """
 
     windows = Windows()
-    last_alert = blocks = first_close_ms = before_learning = checks_fields = None
+    last_alert = blocks = first_close_ms = before_learning = checks_fields = merge_times = None
+    table_sides = label_sides = unread = ()
 
     def __init__(self, factory, step=0, digest=0):
         self._process = factory.process
@@ -32,6 +33,7 @@ class ChainTask:
         self.digest = digest
         # It stands for each of a task's parts too.
         self.reader = self.core = self.join = self.writer = self.accounts = self.watch = self
+        self.side_joiner = self
         self.counters, self.thresholds = Counter(), {}
 
     def process_batch(self, batch):
@@ -64,6 +66,9 @@ class ChainTask:
 
     def live_quality(self):
         return Quality()
+
+    def figures(self):
+        return []
 
     def warnings(self):
         return {}

@@ -33,7 +33,7 @@ def test_messages_are_numbered_as_if_sent_in_turn(partitions, row_share):
         assert batch.is_row[-1] or not batch.is_row.any()
         for share in batch.by_model(min(partitions, 2)):
             events = map(json.loads, share.records.values)
-            found += zip(*share.records[:3], events, *share[1:], strict=True)
+            found += zip(*share.records[:3], events, *share[1:5], strict=True)
     assert sorted(found, key=lambda message: message[-1]) == expected
 
 

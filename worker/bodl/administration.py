@@ -1,6 +1,6 @@
 """What `bodl state` does to a task that no worker is running."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from bodl.core.join import handover
@@ -46,6 +46,15 @@ def take_history(task: ModelTask, other: ModelTask) -> None:
     ours, theirs = task.core.deriver.history, other.core.deriver.history
     if ours and theirs:
         ours.absorb(theirs)
+
+
+def take_side_inputs(task: ModelTask, others: Sequence[ModelTask]) -> None:
+    """Context and tables as the first of the others has them, and the entities' events of all."""
+    joiner = task.core.side_joiner
+    joiner.restore(others[0].core.side_joiner.state())
+    joiner.configure(task.stream, task.learner.settings.kinds)
+    for other in others[1:]:
+        joiner.absorb(other.core.side_joiner)
 
 
 def take_waiting(

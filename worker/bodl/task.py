@@ -17,6 +17,7 @@ from bodl.core.quality import tables
 from bodl.core.quality.accounts import Accounts
 from bodl.core.quality.stream_watch import StreamWatch
 from bodl.core.settings import StreamSettings
+from bodl.core.side.joiner import stored_inputs
 from bodl.learner import learner as learning
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
@@ -26,7 +27,9 @@ from bodl.read.habits import HABITS_SECTION
 from bodl.read.input_reader import InputReader
 from bodl.read.inputs import Rejection
 from bodl.read.merge import Batch, merge
+from bodl.read.merge_times import MergeTimes, merge_times_of
 from bodl.read.records import EMPTY, Outputs, Records
+from bodl.read.side_reader import SideReader
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 from bodl.write.encode import OutputWriter
@@ -36,7 +39,7 @@ _DEFAULT_TOPICS = ("events", None)
 # Which of the stream's settings each section of a snapshot holds.
 _SETTINGS = {
     "decode": ("limits",),
-    "extract": ("fields", "readings"),
+    "extract": ("fields", "readings", "side_inputs", "label_time_field"),
     "join": ("join",),
     "derive": (),
     "learn": ("frozen",),
@@ -67,7 +70,7 @@ class ModelTask:
         self.writer = OutputWriter(model_number, topics, schemas)
         self.accounts = Accounts(self.core)
         self.watch = StreamWatch(self.core, self.accounts)
-        # Called in each batch once it has been read. From then on `reader.read_ahead` is safe.
+        # Called in each batch once it has been read. From then on `read_ahead` is safe.
         self.before_learning: Callable[[], None] | None = None
         self._is_given_labels_topic = topics[1] is not None
         self._read_facts = {"has_labels_topic": topics[1] is not None}
@@ -78,7 +81,30 @@ class ModelTask:
         self._requests: Requests | None = None
         self.core.configure(stream)
         self.writer.configure(stream)
+        self._configure_side_inputs(stream)
         self.watch.watch_fields(self.reader, self._read_facts["has_labels_topic"])
+
+    def _configure_side_inputs(self, stream: StreamSettings) -> None:
+        inputs, kinds, has_labels = (
+            stream.side_inputs,
+            self.learner.settings.kinds,
+            self._read_facts["has_labels_topic"],
+        )
+        reader = SideReader(
+            inputs, 1 + has_labels, kinds, stream.fields, stream.limits, self._schemas
+        )
+        self._side_reader = reader if inputs else None
+        self.writer.side_topics = dict(enumerate(reader.names, reader.first_side))
+        placed = list(zip(reader.sides, inputs, strict=True))
+        self.table_sides = {side for side, it in placed if it.role == "tables"}
+        # The topics that hold nothing but labels that name their events.
+        self.label_sides = set(range(1, reader.first_side + len(reader.names))) - {
+            side for side, it in placed if it.join
+        }
+        labels = [stream.label_time_field] * has_labels
+        self.merge_times: MergeTimes | None = merge_times_of(
+            [kinds.time_field, *labels], inputs, stream.fields, stream.limits, self._schemas
+        )
 
     def retune(self, model: ModelSettings, stream: StreamSettings) -> bool:
         """Go on with other settings, and say whether any differ. The caller checks `misfits`."""
@@ -133,14 +159,29 @@ class ModelTask:
     def process_batch(self, batch: Batch) -> Outputs:
         """Raises RegistryUnavailable before anything has changed, so the call can be repeated."""
         self.writer.encoder()
-        return self.writer.encode(batch, self.step(batch), self.learner.classes)
+        processed = self.step(batch)
+        if processed.origins is not None:
+            batch = batch.taken(processed.origins)
+        return self.writer.encode(batch, processed, self.learner.classes)
 
     def step(self, batch: Batch, lock: AbstractContextManager[Any] = NO_LOCK) -> Processed:
         """Predict and learn as `process` does, but encode nothing. `lock` is the core's."""
-        processed = self.core.step(self.reader.read(batch), lock, self.before_learning)
-        self.accounts.record(processed)
+        side_reader, origins = self._side_reader, None
+        arrived = self.reader.read(side_reader.own(batch) if side_reader else batch)
+        if side_reader:
+            side_batch = side_reader.read(batch, arrived.inputs)
+            with lock:
+                arrived, origins = self.core.side_joiner.take(arrived, side_batch)
+            batch = batch if origins is None else batch.taken(origins)
+        processed = self.core.step(arrived, lock, self.before_learning)._replace(origins=origins)
+        self.accounts.record(processed, batch.is_label)
         self.watch.look_at(processed, batch)
         return processed.with_steps_for_repeats()
+
+    def read_ahead(self, batch: Batch) -> None:
+        """Decode the next batch, on any thread, unless it has records of side inputs."""
+        if not self._side_reader or self._side_reader.own(batch) is batch:
+            self.reader.read_ahead(batch)
 
     def peek(self, events: Records, reason_count: int = 0) -> list[Answer | Rejection]:
         """What each of these would get as the next event. Nothing changes."""
@@ -159,6 +200,7 @@ class ModelTask:
         """What a model file holds: the learner and its history, without the waiting events."""
         sections = self.learner.state() | {"derive": self.core.deriver.state()}
         sections[HABITS_SECTION] = self.core.habits.state()
+        sections |= self.core.side_joiner.state()
         del sections[PENDING_SECTION]
         return self._with_settings(sections | {"extract": Section(dict(self._read_facts), {})})
 
@@ -194,6 +236,9 @@ class ModelTask:
         if is_new:
             task.read_as_trained(sections)
             task.core.replace_history(sections)
+            if not warm_start:  # A worker reads its side inputs for itself.
+                task.core.side_joiner.restore(sections)
+                task._configure(replace(task.stream, side_inputs=stored_inputs(sections)))
             return task
         task.core.restore(sections)
         task.accounts.restore(sections)

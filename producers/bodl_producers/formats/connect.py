@@ -1,8 +1,9 @@
-"""A dump of a Kafka Connect topic reads as the topic does: each envelope gives its payload."""
+"""A dump of a topic reads as the topic does: a message gives its value, an envelope its payload."""
 
 from collections.abc import Iterator
 
 from bodl_producers.errors import Warn
+from bodl_producers.formats.dumps import as_dumped
 from bodl_producers.formats.rows import Objects, Record
 from bodl_schemas import connect
 from bodl_schemas.decimals import BadDecimal
@@ -12,6 +13,10 @@ from bodl_schemas.shapes import from_json_text
 def without_envelopes(objects: Objects, warn: Warn) -> Objects:
     def rows() -> Iterator[Record]:
         for number, record in objects.rows:
+            if dumped := as_dumped(record):
+                if dumped.value is None:
+                    continue
+                record = dumped.value
             if not connect.is_envelope(record):
                 yield number, record
                 continue

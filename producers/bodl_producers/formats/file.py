@@ -10,17 +10,20 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from bodl_producers.cells.columns import Dates
 from bodl_producers.errors import SourceError, Warn
 from bodl_producers.events import ColumnsRead, object_events, table_events
 from bodl_producers.formats.archive import is_workbook, open_tarred, open_zipped
 from bodl_producers.formats.arff import read_arff
 from bodl_producers.formats.delimited import read_delimited
+from bodl_producers.formats.dumps import Dumped, as_dumped
 from bodl_producers.formats.json_lines import read_json
 from bodl_producers.formats.layout import LAYOUT_LINES
 from bodl_producers.formats.libsvm import is_libsvm, read_libsvm
@@ -32,11 +35,13 @@ from bodl_producers.formats.workbook import read_workbook
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.first_rows import take_sample
 from bodl_schemas import Event
+from bodl_schemas.fields import matches
 
 _JSON = re.compile(r"""\s*(\[\s*)?\{\s*(["'}]|$)|\s*\[[^]]*\]\s*$|\s*(\[\s*)?"\{(\s|\\n)*\\""")
 _COMMENTS = ("%", "#", "//", "```")
 _MOST_COMMENT_LINES = 10_000
 _MOST_LAYERS = 4
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HEAD_BYTES = 512
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x19]|^.PNG$")
@@ -79,16 +84,39 @@ class File:
 
     def events(self, names: list[str] | None = None) -> Iterator[Event]:
         """`names` replace the names of a table's columns, and what it declares of them."""
+        with self._opened() as rows:
+            if isinstance(rows, TextTable):
+                rows = rows._replace(names=names, declared={}) if names else rows
+                rows, self._read.is_table = as_needed(rows, self._options), True
+            if isinstance(rows, Objects):
+                yield from object_events(rows, self._options, self._warn, self._read)
+            else:
+                yield from table_events(rows, self._options, self._warn, self._read)
+
+    def records(self, exact: Sequence[str]) -> Iterator[Dumped]:
+        """Each row whole, as a message. In a table, the `exact` columns stay text."""
+        with self._opened() as rows:
+            if isinstance(rows, Objects):
+                yield from (as_dumped(it) or Dumped(it) for _, it in rows.rows)
+                return
+            # Under other names, no column is taken for an id or a label.
+            names = {f"{name} ({at + 1})": name for at, name in enumerate(rows.names)}
+            declared = {at: rows.declared[it] for at, it in names.items() if it in rows.declared}
+            as_text = tuple(at for at, name in names.items() if matches(exact, name))
+            table = rows._replace(names=list(names), declared=declared)
+            options = SourceOptions(unlabelled=True, as_text=as_text)
+            for event in table_events(table, options, self._warn, self._read):
+                cells: Any = event["features"]
+                for at, value in cells.items():
+                    if isinstance(self._read.columns[at], Dates) and type(value) in (int, float):
+                        cells[at] = (_EPOCH + timedelta(seconds=value)).isoformat()
+                yield Dumped({names[at]: value for at, value in cells.items()})
+
+    @contextmanager
+    def _opened(self) -> Iterator[TextTable | Objects]:
         try:
             with ExitStack() as stack:
-                rows = self._open(stack)
-                if isinstance(rows, TextTable):
-                    rows = rows._replace(names=names, declared={}) if names else rows
-                    rows, self._read.is_table = as_needed(rows, self._options), True
-                if isinstance(rows, Objects):
-                    yield from object_events(rows, self._options, self._warn, self._read)
-                else:
-                    yield from table_events(rows, self._options, self._warn, self._read)
+                yield self._open(stack)
         except _DAMAGE as error:
             if isinstance(error, OSError) and error.strerror:
                 raise SourceError(f"it cannot be read ({error.strerror}).") from error

@@ -6,6 +6,7 @@ each option.
 """
 
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
@@ -17,6 +18,7 @@ from typer.core import TyperOption
 
 from bodl.errors import SettingsError
 from bodl.kafka.client.properties import read_text
+from bodl.read.side_inputs import KEYS
 
 CommandPath = tuple[str, ...]
 
@@ -136,6 +138,9 @@ def _from_variable(setting: Setting, text: str) -> GivenValue:
 
 
 def _from_file(setting: Setting, value: Any, origin: str) -> GivenValue:
+    if setting.key in KEYS:  # Each value is a whole table.
+        tables = value if isinstance(value, list) else [value]
+        return GivenValue([json.dumps(it, default=str) for it in tables], origin)
     if setting.repeatable and isinstance(value, dict):
         return GivenValue(list(_pairs(value)), origin)
     if setting.repeatable:

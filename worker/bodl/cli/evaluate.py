@@ -12,7 +12,9 @@ import structlog
 from rich.console import Console
 from typer import Option
 
+from bodl.cli.file_app import file_app
 from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
+from bodl.cli.side_options import SideOptions
 from bodl.cli.source_options import Bars, ReadingOptions, ScheduleOptions, SourceArgument
 from bodl.cli.stream_options import AnswerOptions, JoinOptions, LimitOptions
 from bodl.core.settings import StreamSettings
@@ -63,11 +65,21 @@ def evaluate(
     limits: LimitOptions,
     join: JoinOptions,
     answers: AnswerOptions,
+    side_inputs: SideOptions,
 ) -> None:
     """Predict each row, then learn from it, as a worker would. Needs no Kafka."""
-    _check_outputs(source, {"--report": report, "--save": save, "--predictions": predictions})
-    fields = FieldMapping(weight_field=reading.weight_field)
-    stream = StreamSettings(fields=fields, limits=limits, join=join, answers=answers)
+    _check_outputs(
+        [source, *(it.file or "" for it in side_inputs)],
+        {"--report": report, "--save": save, "--predictions": predictions},
+    )
+    app = file_app(side_inputs, reading, model.kinds)
+    reading, fields = (
+        app.reading,
+        FieldMapping(weight_field=reading.weight_field, ignore=app.only_joined),
+    )
+    stream = StreamSettings(
+        fields=fields, limits=limits, join=join, answers=answers, side_inputs=app.inputs
+    )
     with Bars() as bars, ExitStack() as stack:
         rows = bars.open_source(source, replace(reading, max_depth=limits.max_depth))
         first = list(islice(rows, 1))  # A source that cannot be read says so at once.
@@ -81,7 +93,7 @@ def evaluate(
 
             first = list(with_known_label_timing(first, model.kinds, schedule))  # Before the wait.
             warm_up(model, engine)
-        events = chain(first, rows)
+        events = app.completed(chain(first, rows))
         outcome = evaluation.evaluate(
             events,
             model,
@@ -114,9 +126,9 @@ def evaluate(
         Console(highlight=False).print(render_summary(rows.name, outcome.summary()))
 
 
-def _check_outputs(source: str, outputs: dict[str, Path | None]) -> None:
+def _check_outputs(sources: list[str], outputs: dict[str, Path | None]) -> None:
     """Find out now, not after an hour's learning, that a result has nowhere to go."""
-    taken = {os.path.realpath(source): "the source"}
+    taken = {os.path.realpath(it): "the source" for it in sources}
     for option, path in outputs.items():
         if path is None:
             continue

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 from typer import Option
 
 from bodl.cli.groups import Group
+from bodl.cli.side_options import ContextOption, LabelsOption, TablesOption, side_options
 from bodl.cli.stream_options import KindOptions, ThresholdOption, by_class
 from bodl.errors import SettingsError
 from bodl.kafka.client.connection import Connection
@@ -52,8 +53,11 @@ def topic_options(
     dead_letters_topic: Annotated[str | None, _topic("For bad records.", "dead-letters")] = None,
     explanations_topic: Annotated[str | None, _topic("With --explain.", "explanations")] = None,
     state_topic: Annotated[str | None, _topic("For snapshots and progress.", "state")] = None,
+    labels: LabelsOption = None,
+    context_: ContextOption = None,
+    tables: TablesOption = None,
 ) -> TopicNames:
-    return TopicNames.of(
+    names = TopicNames.of(
         app,
         events=events_topic,
         labels=labels_topic,
@@ -63,6 +67,7 @@ def topic_options(
         explanations=explanations_topic,
         state=state_topic,
     )
+    return names.with_side_inputs([it for it in side_options(labels, context_, tables) if it.topic])
 
 
 def model_options(

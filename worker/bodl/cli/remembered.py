@@ -151,7 +151,7 @@ def _type(parameter: inspect.Parameter) -> Any:
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def _names(values: Values) -> TopicNames:
@@ -176,6 +176,7 @@ def _storable(name: str, value: Any) -> Any:
 
 def _to_unset(texts: list[str] | None, options: Collection[str], given: Values) -> list[str]:
     names = [text.lstrip("-").replace("-", "_") for text in split_commas(texts)]
+    names = [f"{it}_" if f"{it}_" in options else it for it in names]  # As --context is named.
     for name in names:
         if name not in options:
             raise SettingsError(

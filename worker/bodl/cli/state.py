@@ -270,7 +270,12 @@ def reset(
     ] = "state",
     inputs: Annotated[
         ResetInput,
-        Option("--input", help="Where --to applies; replaced is any that is not the topic it was."),
+        Option(
+            "--input",
+            metavar="ROLE|TOPIC",
+            help="Where --to applies: all, events, labels, context, tables, a topic, or replaced, "
+            "which is any that is not the topic it was.",
+        ),
     ] = "all",
     keep_model: Annotated[bool, Option("--keep-model", help="Change only the position.")] = False,
     model: ModelsOption = None,
@@ -386,10 +391,13 @@ def _listed(numbers: Iterable[int]) -> str:
 
 def _print_outcome(records: Iterable[Progress]) -> None:
     for progress in records:
-        events, labels = (
-            _listed(offset for source, offset in progress.offsets.items() if source.side == side)
-            for side in (0, 1)
+        offsets = progress.offsets.items()
+        events, *others = (
+            _listed(offset for source, offset in offsets if source.side == side)
+            for side in range(len(progress.inputs))
         )
-        place = f"offset {events}" + (f" (labels: {labels})" if labels else "")
+        names = (it.topic if it.role else "labels" for it in progress.inputs[1:])
+        rest = "; ".join(map("{}: {}".format, names, others))
+        place = f"offset {events}" + (f" ({rest})" if rest else "")
         learned = f"at step {progress.model_step}" if progress.snapshot else "as a new model"
         print(f"Model {progress.model} goes on from {place}, {learned}.")

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from typer import Option
 
 from bodl import logs
 from bodl.cli.groups import Group
+from bodl.cli.side_options import SideOptions
 from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
 from bodl.errors import SettingsError
 from bodl.kafka.client.properties import parse_property, read_bytes, read_text
@@ -210,8 +212,13 @@ def join_options(
         ),
     ] = None,
     timeout_label: TimeoutLabelOption = None,
+    unknown_label: Annotated[
+        str | None,
+        Option(metavar="VALUE", help="This label says that the outcome will never be known."),
+    ] = None,
 ) -> JoinSettings:
     return JoinSettings(
+        unknown_label=unknown_label,
         timeout_label=timeout_label,
         max_pending=max_pending,
         max_pending_bytes=max_pending_bytes,
@@ -250,10 +257,24 @@ def stream_options(
     limits: LimitOptions,
     join: JoinOptions,
     answers: AnswerOptions,
+    side_inputs: SideOptions,
+    kinds: KindOptions,
+    label_time_field: Annotated[
+        str | None, Option(metavar="PATH", help="When a label arrived. Never a feature.")
+    ] = None,
     frozen: Annotated[bool, Option(help="Predict and score, but do not learn.")] = False,
     output_format: Annotated[Format, Option(help="For every output topic.")] = "avro",
 ) -> StreamSettings:
+    if label_time_field:
+        if not kinds.time_field:
+            raise SettingsError(
+                "--label-time-field gives the labels a time, but the events have none. Name theirs "
+                "with --time-field."
+            )
+        fields = replace(fields, ignore=(*fields.ignore, label_time_field))
     return StreamSettings(
+        side_inputs=side_inputs,
+        label_time_field=label_time_field,
         fields=fields,
         limits=limits,
         join=join,

@@ -12,8 +12,9 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
+from bodl.comparison.side_labels import SideLabels
 from bodl.comparison.verdict import Comparison, describe_time, judge
-from bodl.core.placeholders import without_placeholders
+from bodl.core.placeholders import without_placeholders, without_unknown_outcomes
 from bodl.core.settings import StreamSettings
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection
@@ -31,6 +32,7 @@ from bodl.read.habits import HABITS_SECTION, Habits
 from bodl.read.input_reader import InputReader
 from bodl.read.merge import InputPartition, Run, merge_runs
 from bodl.read.records import Records
+from bodl.read.side_reader import SideReader
 from bodl.snapshot import unpack
 from bodl.task import stored_reader, stored_settings
 from bodl_schemas import DecodeError, decode_prediction
@@ -45,6 +47,7 @@ class _App(NamedTuple):
     stream: StreamSettings
     reader: InputReader  # Reads the input as the app does.
     habits: Habits
+    side_labels: SideLabels
 
 
 def compare_apps(
@@ -95,7 +98,8 @@ def compare_apps(
 
 
 def _has_late_labels(app: _App) -> bool:
-    return len(app.progress.inputs) > 1 or app.stream.join.timeout_label is not None
+    has_topic = app.side_labels.reader.first_side > 1 or bool(app.side_labels.sides)
+    return has_topic or app.stream.join.timeout_label is not None
 
 
 def _open(connection: Connection, names: TopicNames, schemas: SchemaSource | None) -> _App:
@@ -106,7 +110,11 @@ def _open(connection: Connection, names: TopicNames, schemas: SchemaSource | Non
     _, snapshot = fetch_snapshot(connection, names, newest.model)
     sections = unpack(snapshot)
     habits = Habits.from_state(sections[HABITS_SECTION])
-    return _App(newest, *stored_settings(sections), stored_reader(sections, schemas), habits)
+    model, stream = stored_settings(sections)
+    first_side, settings = sum(not it.role for it in newest.inputs), (stream.fields, stream.limits)
+    reader = SideReader(stream.side_inputs, first_side, model.kinds, *settings, schemas)
+    side_labels = SideLabels(reader, stream, habits)
+    return _App(newest, model, stream, stored_reader(sections, schemas), habits, side_labels)
 
 
 class _Topics:
@@ -174,19 +182,25 @@ def _add_inputs(
 ) -> None:
     rejected = total = 0
     since_ms, last_rejection = -math.inf if topics.since_ms is None else topics.since_ms, ""
-    for side, ranges in enumerate(inputs):
+    side_labels, models = app.side_labels, app.progress.model_count
+    for side in side_labels.sides:
+        for partition, records in topics.read(inputs[side]):
+            batch = merge_runs([Run(InputPartition(side, partition), records)])
+            arrived = app.reader.read(side_labels.reader.own(batch))
+            pairs.add_labels(list(side_labels.take_labels(batch, arrived, models)))
+    for side, ranges in enumerate(inputs[: side_labels.reader.first_side]):
         for partition, records in topics.read(ranges):
-            read, times_ms, *_ = app.reader.read(
-                merge_runs([Run(InputPartition(side, partition), records)])
-            )
+            batch = merge_runs([Run(InputPartition(side, partition), records)])
+            read, times_ms, *_ = arrived = app.reader.read(batch)
             if read.kinds and app.model.kinds.time_field and app.habits.time_unit:
                 times_ms = app.habits.with_dates(read.kinds, learns=False).times_ms.tolist()
             read = without_placeholders(app.habits.with_classes(read), app.stream.join)
-            model, events, labels = partition % app.progress.model_count, [], []
+            read = without_unknown_outcomes(read, app.stream)
+            model, events, ids = partition % models, [], folded_ids(read.ids)
+            is_timed = bool(app.model.kinds.time_field)
+            labels = list(side_labels.for_events(batch, arrived, ids, model, is_timed))
             weights = [math.nan] * len(read.ids) if read.weights is None else read.weights.tolist()
-            for row, (identifier, label) in enumerate(
-                zip(folded_ids(read.ids), read.labels, strict=True)
-            ):
+            for row, (identifier, label) in enumerate(zip(ids, read.labels, strict=True)):
                 sent_ms = records.timestamps[row]
                 weight = None if math.isnan(weights[row]) else weights[row]
                 if read.has_features[row] and sent_ms >= since_ms:

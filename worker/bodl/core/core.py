@@ -17,9 +17,10 @@ from bodl.core.features.history import HistoryLog
 from bodl.core.join.answers import FirstAnswers
 from bodl.core.join.label_join import NO_LOCK, LabelJoin
 from bodl.core.join.storage import load_join, save_join
-from bodl.core.placeholders import without_placeholders
+from bodl.core.placeholders import without_placeholders, without_unknown_outcomes
 from bodl.core.processed import Processed
 from bodl.core.settings import StreamSettings
+from bodl.core.side.joiner import SideJoiner, extended
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
 from bodl.drift import Alert
 from bodl.learner.decision import decided
@@ -44,6 +45,14 @@ class Peeked(NamedTuple):
     repeats: Sequence[FirstAnswers]
 
 
+def _with_rows(inputs: Inputs) -> Features:
+    return extended(inputs.features, inputs.joined.fields) if inputs.joined else inputs.features
+
+
+def _with_context(features: Features, inputs: Inputs) -> Features:
+    return extended(features, inputs.joined.context) if inputs.joined else features
+
+
 class Core:
     """Its results depend on the inputs and their order alone, and not on how they are batched."""
 
@@ -58,6 +67,7 @@ class Core:
         self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
         self.learner_seconds, self.habits = 0.0, Habits()
         self._waiting, self._history_log = WaitingEvents(self.join), HistoryLog(blocks)
+        self.side_joiner = SideJoiner(blocks, model_number)
         self.use_model(learner)
         self.configure(stream)
 
@@ -76,6 +86,7 @@ class Core:
     def configure(self, stream: StreamSettings) -> None:
         self.stream, self.join.settings = stream, stream.join
         self.decider.configure(stream.answers)
+        self.side_joiner.configure(stream, self.learner.settings.kinds)
         model = self.learner.settings
         named = stream.classes((*model.thresholds, *model.class_weights))
         self.habits.know_classes((*self.learner.classes, *named))
@@ -135,6 +146,7 @@ class Core:
         inputs, times_ms, timestamps_ms, partitions = arrived
         learner, join = self.learner, self.join
         real = without_placeholders(self._by_join_ids(inputs), join.settings)
+        real = without_unknown_outcomes(real, self.stream)
         clock_ms = times_ms or timestamps_ms
         plan = join.plan(
             real, clock_ms, timestamps_ms, partitions, learner.classes, self._max_classes, lock
@@ -170,9 +182,12 @@ class Core:
         return self._learn(arrived, self._derived(inputs, steps, steps), None)
 
     def _derived(self, inputs: Inputs, steps: Steps, noted: Steps) -> Steps:
-        if inputs.kinds is None:
+        if inputs.kinds is None and inputs.joined is None:
             return steps
-        return steps._replace(features=self.deriver.enrich(noted, inputs.kinds))
+        features = _with_rows(inputs)
+        if inputs.kinds is not None:
+            features = self.deriver.enrich(noted._replace(features=features), inputs.kinds)
+        return steps._replace(features=_with_context(features, inputs))
 
     def _learn(
         self, arrived: Arrived, steps: Steps, decisions: BatchDecisions | None
@@ -199,9 +214,10 @@ class Core:
     def peek(self, inputs: Inputs) -> Peeked:
         """What each record would get as the next event. Nothing changes, and no label is read."""
         inputs = self.settled(inputs)
-        features, learner, thresholds = inputs.features, self.learner, None
+        features, learner, thresholds = _with_rows(inputs), self.learner, None
         if inputs.kinds is not None:
             features = self.deriver.peek(features, inputs.kinds)
+        features = _with_context(features, inputs)
         if features.rows == 1:
             results = learner.predict_one(features)
         else:
@@ -220,6 +236,7 @@ class Core:
             "decide": self.decider.state(),
             HABITS_SECTION: self.habits.state(),
         }
+        sections |= self.side_joiner.state(by_change=by_change)
         if not by_change:
             return sections | embedded(self.blocks, self.join.log.block_names)
         self.free_blocks()
@@ -231,6 +248,7 @@ class Core:
         load_join(self.join, sections["join"])
         self.deriver.restore(sections[DERIVE_SECTION], self._history_log)
         self.decider.restore(sections["decide"])
+        self.side_joiner.restore(sections)
         self.take_habits(sections)
 
     def replace_history(self, sections: Mapping[str, Section]) -> None:
@@ -242,7 +260,7 @@ class Core:
 
     @property
     def block_names(self) -> list[str]:
-        return self.join.block_names + self._history_log.block_names
+        return self.join.block_names + self._history_log.block_names + self.side_joiner.block_names
 
     def free_blocks(self) -> None:
         self.blocks.keep_only(set(self.block_names))

@@ -13,6 +13,7 @@ from bodl.read.input_reader import InputReader
 from bodl.read.inputs import Rejection, RejectionCause
 from bodl.read.merge import Batch
 from bodl.read.records import Records
+from bodl.read.side_reader import SideReader
 from bodl_schemas import Reason
 
 
@@ -43,12 +44,17 @@ class Requests:
         self._reader = InputReader(
             kinds, fields, stream.limits, stream.readings, has_labels_topic=True
         )
+        self._side_reader = SideReader(stream.side_inputs, 1, kinds, fields, stream.limits)
         self._unknown_fields = UnknownFields()
 
     def answers(self, events: Records, reason_count: int) -> list[Answer | Rejection]:
         """A repeat gets its first answer, and the present model's reasons for that."""
         batch = Batch(events, np.zeros(len(events.values), np.bool_))
-        inputs = self._core.settled(self._reader.read(batch, plainly=True).inputs)
+        arrived = self._reader.read(batch, plainly=True)
+        if self._side_reader.inputs:
+            side_batch = self._side_reader.read(batch, arrived.inputs)
+            arrived = self._core.side_joiner.peek(arrived, side_batch)
+        inputs = self._core.settled(arrived.inputs)
         learner, classes = self._core.learner, self._core.learner.classes
         unknown = self._unknown_fields.find(inputs.features, learner)
         features, results, repeats = self._core.peek(inputs)

@@ -1,8 +1,8 @@
-"""Events that carry the timeout label from the start, as a column with a default does."""
+"""Labels that say nothing: the timeout label as a column's default, and the unknown label."""
 
 import numpy as np
 
-from bodl.core.settings import JoinSettings
+from bodl.core.settings import JoinSettings, StreamSettings
 from bodl.read.inputs import Inputs
 
 
@@ -21,3 +21,18 @@ def without_placeholders(inputs: Inputs, settings: JoinSettings) -> Inputs:
     records = zip(inputs.labels, inputs.ids, values.tolist(), strict=True)
     labels = [None if it == placeholder and id and count else it for it, id, count in records]
     return inputs._replace(labels=labels)
+
+
+def without_unknown_outcomes(inputs: Inputs, stream: StreamSettings) -> Inputs:
+    """Such a label is dropped or, where silence would be a label, is one with the weight 0."""
+    unknown, silent = stream.join.unknown_label, stream.join.timeout_label
+    if unknown is None:
+        return inputs
+    labels = [silent if it == unknown else it for it in inputs.labels]
+    if silent is None:
+        return inputs._replace(labels=labels)
+    weights = np.full(len(labels), np.nan) if inputs.weights is None else inputs.weights.copy()
+    if stream.join.corrections and not stream.fields.weight_field:
+        weights[[it is not None for it in labels]] = 1  # Or a correction would inherit the 0.
+    weights[[it == unknown for it in inputs.labels]] = 0
+    return inputs._replace(labels=labels, weights=weights)

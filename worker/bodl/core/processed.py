@@ -28,6 +28,8 @@ class Processed(NamedTuple):
     features: Features  # The rows as the learner got them, with the derived features.
     scored: Flags  # By step: whether its label is the first to judge a prediction of this model.
     repeats: Sequence[FirstAnswers]
+    # If some record has become several labels: for each position here, its own in the batch.
+    origins: Int64s | None = None
 
     @property
     def repeated(self) -> Int64s:

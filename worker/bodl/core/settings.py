@@ -10,6 +10,7 @@ from bodl.errors import SettingsError
 from bodl.read.codec.schema_files import schema_files
 from bodl.read.readings import Readings
 from bodl.read.settings import FieldMapping, Limits, require_positive
+from bodl.read.side_inputs import SideInput
 from bodl.sections import Section
 from bodl_schemas import FORMATS, Format, canonical_class
 
@@ -25,6 +26,7 @@ class JoinSettings:
     max_pending_bytes: int = 32 * 2**30
     label_timeout_s: float = 30 * 86_400.0  # In event time.
     timeout_label: str | None = None  # The class of an event that gets no label by then.
+    unknown_label: str | None = None  # It says that the outcome will never be known.
     corrections: bool = False  # A second, different label replaces the first.
     # How long after its timeout a learned event can still take a label. None is the timeout again.
     label_grace_s: float | None = None
@@ -41,6 +43,13 @@ class JoinSettings:
             if not self.timeout_label:
                 raise SettingsError("--timeout-label is empty. Give a class, such as 0.")
             object.__setattr__(self, "timeout_label", canonical_class(self.timeout_label))
+        if self.unknown_label is not None:
+            object.__setattr__(self, "unknown_label", canonical_class(self.unknown_label))
+            if self.unknown_label in ("", self.timeout_label):
+                raise SettingsError(
+                    f"--unknown-label is {self.unknown_label!r}. Give a label that is no class of "
+                    "the model, such as blocked."
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +79,8 @@ class StreamSettings:
     frozen: bool = False  # Predict and score, but learn nothing.
     output_format: Format = "avro"
     readings: Readings = field(default_factory=Readings)
+    side_inputs: tuple[SideInput, ...] = ()
+    label_time_field: str | None = None  # On the labels topic: when the label arrived.
 
     def __post_init__(self) -> None:
         if self.output_format not in FORMATS:
@@ -109,4 +120,6 @@ class StreamSettings:
             frozen=facts["frozen"],
             output_format=facts["output_format"],
             readings=Readings.from_facts(facts["readings"]),
+            side_inputs=tuple(SideInput(**it) for it in facts["side_inputs"]),
+            label_time_field=facts["label_time_field"],
         )

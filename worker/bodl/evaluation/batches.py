@@ -7,7 +7,9 @@ import msgspec
 import numpy as np
 from confluent_kafka import murmur2
 
+from bodl.evaluation.side_files import SideMessage
 from bodl.native.arrays import Flags, Int64s
+from bodl.read.merge import Batch
 from bodl.read.records import Records
 from bodl_producers.replay.schedule import Message
 
@@ -15,7 +17,8 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_BYTES = 4 << 20
 # Without a time field, rows come a millisecond apart from a fixed time, so that a run repeats.
 _FIRST_TIMESTAMP_MS = 1_700_000_000_000
-_COLUMNS = 5  # Of an encoded message: value, key, time or 0, whether it is a row, truth.
+# Of an encoded message: value, key, time or 0, whether it is a row, truth, side and headers.
+_COLUMNS = 7
 
 
 class SentBatch(NamedTuple):
@@ -26,6 +29,11 @@ class SentBatch(NamedTuple):
     rows: Int64s  # For a label alone, the latest row before it.
     is_row: Flags
     truths: list[Any]
+    sides: Int64s  # 0 for the source. Every model gets all the others.
+
+    @property
+    def merged(self) -> Batch:
+        return Batch(self.records, self.sides > 0, None, self.sides)
 
     def by_model(self, models: int) -> Iterator["SentBatch"]:
         if models == 1:
@@ -33,21 +41,26 @@ class SentBatch(NamedTuple):
             return
         owners = self.partitions % models
         for model in range(models):
-            yield self.taken(np.flatnonzero(owners == model))
+            yield self.taken(np.flatnonzero((owners == model) | (self.sides > 0)))
 
     def taken(self, places: Int64s) -> "SentBatch":
         def of(column: Any) -> Any:
             return list(map(column.__getitem__, places.tolist()))
 
         arrays = self.partitions[places], self.rows[places], self.is_row[places]
-        return SentBatch(Records(*map(of, self.records[:4])), *arrays, of(self.truths))
+        records = Records._make(it and of(it) for it in self.records)
+        return SentBatch(records, *arrays, of(self.truths), self.sides[places])
 
 
-def batches(messages: Iterable[Message], partitions: int, growth: float) -> Iterator[SentBatch]:
+def batches(
+    messages: Iterable[Message | SideMessage], partitions: int, growth: float
+) -> Iterator[SentBatch]:
     """Each is `growth` times the rows before it, within bounds. None has labels after its rows."""
     offsets, last_row = np.zeros(partitions, np.int64), -1
     for batch in _encoded(messages, growth):
-        values, keys, times, flags, truths = (batch[at::_COLUMNS] for at in range(_COLUMNS))
+        values, keys, times, flags, truths, places, headers = (
+            batch[at::_COLUMNS] for at in range(_COLUMNS)
+        )
         is_row, times_ms = np.array(flags, np.bool_), np.array(times, np.int64)
         rows = last_row + np.cumsum(is_row, dtype=np.int64)
         last_row = int(rows[-1])
@@ -57,8 +70,12 @@ def batches(messages: Iterable[Message], partitions: int, growth: float) -> Iter
             for at, key in enumerate(keys):
                 if key:
                     chosen[at] = murmur2(key, partitions)
-        records = Records(_take_offsets(offsets, chosen), times_ms.tolist(), keys, values)
-        yield SentBatch(records, chosen, rows, is_row, truths)
+        sides, numbers = np.array(places, np.int64), np.zeros(len(rows), np.int64)
+        numbers[sides == 0] = _take_offsets(offsets, chosen[sides == 0])
+        records = Records(
+            numbers.tolist(), times_ms.tolist(), keys, values, headers if any(headers) else None
+        )
+        yield SentBatch(records, chosen, rows, is_row, truths, sides)
 
 
 def _take_offsets(next_offsets: Int64s, partitions: Int64s) -> list[int]:
@@ -75,21 +92,26 @@ def _plain(value: Any) -> Any:
     raise NotImplementedError(f"An event cannot hold a {type(value).__name__}.")
 
 
-def _encoded(messages: Iterable[Message], growth: float) -> Iterator[list[Any]]:
+def _encoded(messages: Iterable[Message | SideMessage], growth: float) -> Iterator[list[Any]]:
     """Each batch is one flat list, of which a column is a slice."""
     encode = msgspec.json.Encoder(enc_hook=_plain).encode
     batch: list[Any] = []
     rows = size = rows_end = 0
     most = _SMALLEST_BATCH * _COLUMNS
-    for event, key, time_ms, truth in messages:
-        value, is_row = encode(event), event.get("features") is not None
-        batch += value, key, time_ms or 0, is_row, truth
-        size += len(value)
+    for message in messages:
+        if isinstance(message, SideMessage):
+            time_ms, side, key, value, headers = message
+            is_row, truth = False, None
+        else:
+            event, key, time_ms, truth = message  # type: ignore[assignment]
+            value, is_row, side, headers = encode(event), event.get("features") is not None, 0, None
+        batch += value, key, time_ms or 0, is_row, truth, side, headers
+        size += len(value or b"")
         if is_row:
             rows, rows_end = rows + 1, len(batch)
         if len(batch) >= most or size > _BATCH_BYTES:
             yield batch[: rows_end or None]
             batch = batch[rows_end:] if rows_end else []
-            size, rows_end = sum(map(len, batch[::_COLUMNS])), 0
+            size, rows_end = sum(map(len, filter(None, batch[::_COLUMNS]))), 0
             most = min(max(_SMALLEST_BATCH, int(growth * rows)), _LARGEST_BATCH) * _COLUMNS
     yield from filter(None, (batch[:rows_end], batch[rows_end:]))

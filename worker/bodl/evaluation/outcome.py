@@ -70,13 +70,17 @@ class Evaluation:
     def class_index(self, name: str) -> int:
         return self.class_names.setdefault(name, len(self.class_names))
 
+    def is_unknown(self, label: Any) -> bool:
+        unknown = self.task.stream.join.unknown_label
+        return unknown is not None and class_named(label) == unknown
+
     def truth_index(self, label: Any) -> int:
         """The class that a source's label names, or NONE if no task could take it for one."""
         if type(label) is str and label in self.class_names:
             return self.class_names[label]
         name = class_named(label)
         is_full = len(self.class_names) >= self.task.stream.limits.max_classes
-        if name is None or (is_full and name not in self.class_names):
+        if name is None or self.is_unknown(name) or (is_full and name not in self.class_names):
             return NONE
         return self.class_index(name)
 

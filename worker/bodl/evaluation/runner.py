@@ -4,6 +4,9 @@ import functools
 from collections.abc import Hashable, Iterable, Iterator
 from datetime import timedelta
 from operator import itemgetter
+from typing import Any
+
+import structlog
 
 from bodl.core.settings import StreamSettings
 from bodl.errors import BodlError
@@ -12,6 +15,7 @@ from bodl.evaluation.label_timing import with_known_label_timing
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.scorer import Scorer
+from bodl.evaluation.side_files import with_side_files
 from bodl.learner.settings import ModelSettings
 from bodl.read.extractor import class_named
 from bodl.read.readings import Readings
@@ -75,7 +79,10 @@ def evaluate(
     evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
     growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
     spelled = _with_one_spelling(events, tasks[0].core.habits.booleans.names.values())
-    for batch in batches(scheduled(spelled, schedule), partitions, growth):
+    messages: Iterable[Any] = scheduled(spelled, schedule)
+    if stream.side_inputs:
+        messages = with_side_files(messages, stream.side_inputs, structlog.get_logger().warning)
+    for batch in batches(messages, partitions, growth):
         rows = []
         for scorer, share in zip(scorers, batch.by_model(models), strict=True):
             if share.truths:

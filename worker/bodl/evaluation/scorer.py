@@ -11,7 +11,6 @@ from bodl.evaluation.batches import SentBatch
 from bodl.evaluation.outcome import MOST_ALERTS, Evaluation
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Floats, Int32s, Int64s
-from bodl.read.merge import merge
 from bodl.task import ModelTask
 from bodl.write.predictions import Predictions
 from bodl_schemas.ids import folded_ids
@@ -50,7 +49,9 @@ class Scorer:
         if not has_rows:
             self.read_live_quality()
         self._has_new_rows = has_rows
-        processed = self._task.step(merge(batch.records))
+        processed = self._task.step(batch.merged)
+        if processed.origins is not None:
+            batch = batch.taken(processed.origins)
         rows = np.maximum(batch.rows, 0)
         self._score(processed, rows, batch.truths)
         if self._task is evaluation.task:
@@ -60,7 +61,10 @@ class Scorer:
             evaluation.alerts.append({"row": row} | alert.record())
         if processed.rejected and evaluation.first_rejection is None:
             position, rejection = next(iter(processed.rejected.items()))
-            evaluation.first_rejection = f"at row {rows[position]:,}: {rejection.message}"
+            place = f"at row {rows[position]:,}"
+            if name := self._task.writer.side_topics.get(int(batch.sides[position])):
+                place = f"in {name}"
+            evaluation.first_rejection = f"{place}: {rejection.message}"
         return self._prediction_rows(processed, batch) if with_predictions else []
 
     def _score(self, processed: Processed, rows: Int64s, truths: list[Any]) -> None:
@@ -94,6 +98,8 @@ class Scorer:
             zip(folded_ids(inputs.ids), inputs.labels, strict=True)
         ):
             if position in unknown:
+                if evaluation.is_unknown(truths[position]):
+                    continue
                 made = _Guess(*(it[unknown[position]] for it in guesses))
                 if not identifier:
                     unlabelled.append(made)

@@ -9,8 +9,9 @@ from bodl.errors import SettingsError
 from bodl.paths import cache_dir
 
 ResetTarget = Literal["state", "group", "earliest", "latest"]
-# Which inputs a reset moves in. "replaced" are those that a model's state was not made from.
-ResetInput = Literal["all", "events", "labels", "replaced"]
+# Which inputs a reset moves in: "all", those of a role, one topic, or "replaced". Those are the
+# ones that a model's state was not made from.
+ResetInput = str
 # "auto" is the input's, unless that is so old that retention would delete the output early.
 OutputTimestamp = Literal["auto", "input", "now"]
 

@@ -129,6 +129,7 @@ def _model_metrics(models: list[ModelReport], label: str) -> Iterator[Metric]:
             if positive is not None and value is not None:
                 gauge.add_metric([str(one.model), positive], value)
         yield gauge
+    yield from _side_metrics(models, label)
     for noun, meaning in _OUTCOMES.items():
         counter = CounterMetricFamily(f"bodl_join_{noun}", meaning, labels=[label, "outcome"])
         for one in models:
@@ -136,3 +137,27 @@ def _model_metrics(models: list[ModelReport], label: str) -> Iterator[Metric]:
                 if name.endswith(f"_{noun}"):
                     counter.add_metric([str(one.model), name.removesuffix(f"_{noun}")], count)
         yield counter
+
+
+def _side_metrics(models: list[ModelReport], label: str) -> Iterator[Metric]:
+    labels = [label, "input", "role", "topic"]
+    families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {
+        "records": CounterMetricFamily(
+            "bodl_input_records", "Records of a side input that were used.", labels=labels
+        ),
+        "matches": CounterMetricFamily(
+            "bodl_input_matches",
+            "Events that a side input's join had something for.",
+            labels=labels,
+        ),
+        "rows": GaugeMetricFamily(
+            "bodl_input_rows", "Rows that are kept of a side input.", labels=labels
+        ),
+    }
+    for name, family in families.items():
+        for one in models:
+            for number, it in enumerate(one.side_inputs, 1):
+                family.add_metric(
+                    [str(one.model), str(number), it.role, it.name], getattr(it, name)
+                )
+        yield family

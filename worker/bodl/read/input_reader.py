@@ -45,6 +45,11 @@ class Arrived(NamedTuple):
     timestamps_ms: Sequence[int]  # The messages' own, or what stands in for them.
     partitions: Int64s | None = None  # None if all have the model's number.
 
+    def taken(self, rows: Int64s) -> "Arrived":
+        times_ms, timestamps_ms = ([it[row] for row in rows.tolist()] for it in self[1:3])
+        partitions = None if self.partitions is None else self.partitions[rows]
+        return Arrived(self.inputs.taken(rows), times_ms, timestamps_ms, partitions)
+
 
 class InputReader:
     # An event's label may be no more than its Protobuf field's default, and is then dropped.

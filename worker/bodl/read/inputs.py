@@ -1,10 +1,10 @@
 """A batch of decoded records, and why some of them could not be used."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.native.arrays import Doubles
+from bodl.native.arrays import Doubles, Int64s
 from bodl.read.batch import Features
 from bodl.read.kinds import KindColumns
 from bodl_schemas.rejection import Rejection as Rejection
@@ -17,6 +17,13 @@ MAX_CLASS_BYTES = 512
 MAX_ESCAPED_CLASS_BYTES = 900  # In JSON, where a quote takes 2 bytes and a control character 6.
 
 
+class Joined(NamedTuple):
+    """What side inputs add to each record. It is no part of an event's content."""
+
+    fields: Features  # Of tables. They enter history, as the event's own do.
+    context: Features
+
+
 class Inputs(NamedTuple):
     """One entry per record. A rejected record has neither features nor a label."""
 
@@ -27,6 +34,17 @@ class Inputs(NamedTuple):
     rejected: dict[int, Rejection]
     kinds: KindColumns | None = None  # For a model that has field kinds.
     weights: Doubles | None = None  # NaN for a record that has none. None if no record has one.
+    joined: Joined | None = None
+
+    def taken(self, rows: Int64s) -> "Inputs":
+        """These records, in ascending order. One may stand several times."""
+        has_features, ids, labels = ([it[row] for row in rows.tolist()] for it in self[1:4])
+        rejected = {int(rows.searchsorted(at)): it for at, it in self.rejected.items()}
+        kinds = self.kinds and KindColumns._make(_rows_of(it, rows) for it in self.kinds)
+        joined = self.joined and Joined._make(_rows_of(it, rows) for it in self.joined)
+        weights = None if self.weights is None else self.weights[rows]
+        features = _rows_of(self.features, rows)
+        return Inputs(features, has_features, ids, labels, rejected, kinds, weights, joined)
 
     def patched(self, positions: list[int], patch: "Inputs") -> "Inputs":
         """These inputs with their blank records, at ascending positions, filled in."""
@@ -44,6 +62,17 @@ class Inputs(NamedTuple):
             weights = np.full(len(ids), np.nan) if weights is None else weights.copy()
             weights[positions] = patch.weights
         return Inputs(features, has_features, ids, labels, self.rejected | rejected, kinds, weights)
+
+
+def _rows_of(column: Any, rows: Int64s) -> Any:
+    if not isinstance(column, Features):
+        return column[rows]
+    lengths = np.diff(column.starts)[rows]
+    starts = np.append(0, lengths.cumsum())
+    entries = np.arange(starts[-1]) + (column.starts[rows] - starts[:-1]).repeat(lengths)
+    return Features(
+        starts, column.keys[entries], column.values[entries], column.spans[entries], column.text
+    )
 
 
 def _with_kinds(kinds: KindColumns, blank_rows: list[int], patch: KindColumns) -> KindColumns:

@@ -1,7 +1,7 @@
 """One order for the records of a model's input partitions.
 
 Each partition keeps its own order. Between partitions, the earlier timestamp goes first, then the
-lower sequence header, then the event, then the lower partition.
+lower sequence header, then the event, then the earlier input, then the lower partition.
 
 Stored journals name only which records each batch held, so a replay relies on this order.
 """
@@ -29,18 +29,32 @@ _MOST_DIGITS = 18
 class InputPartition(NamedTuple):
     """One partition of one input topic."""
 
-    side: int  # 0 for the events, 1 for the labels.
+    side: int  # Its place among the inputs: the events, the labels topic if any, then side inputs.
     partition: int
 
 
 class Batch(NamedTuple):
     records: Records
-    is_label: Flags  # Whether each came from the labels topic.
+    is_label: Flags  # Whether each came from another topic than that of the events.
     partitions: Int64s | None = None  # Where each came from. None is the task's own number.
+    sides: Int64s | None = None  # Of their inputs. None if `is_label` tells.
+
+    @property
+    def all_sides(self) -> Int64s:
+        return self.is_label.astype(np.int64) if self.sides is None else self.sides
 
     def cut(self, start: int, end: int | None = None) -> "Batch":
-        partitions = None if self.partitions is None else self.partitions[start:end]
-        return Batch(self.records.cut(start, end), self.is_label[start:end], partitions)
+        return self._with(self.records.cut(start, end), slice(start, end))
+
+    def taken(self, positions: Int64s) -> "Batch":
+        """A position may stand several times."""
+        columns: list[Any] = [*self.records[:4], self.records.all_headers()]
+        picked = (list(map(it.__getitem__, positions.tolist())) for it in columns)
+        return self._with(Records(*picked), positions)
+
+    def _with(self, records: Records, chosen: slice | Int64s) -> "Batch":
+        partitions, sides = (None if it is None else it[chosen] for it in self[2:])
+        return Batch(records, self.is_label[chosen], partitions, sides)
 
 
 class Run(NamedTuple):
@@ -49,6 +63,7 @@ class Run(NamedTuple):
     source: InputPartition
     records: Records
     sequence: "array[int] | None" = None  # Their `sequence_numbers`, if already known.
+    times: Sequence[int] | None = None  # What they are merged by, if not their timestamps.
 
 
 def merge(events: Records, labels: Records = EMPTY) -> Batch:
@@ -61,17 +76,17 @@ def merge_runs(runs: Sequence[Run]) -> Batch:
     """`runs` are in the order of their sources, with at most one of each."""
     runs = [run for run in runs if run.records.offsets]
     lengths = np.array([len(run.records.offsets) for run in runs], np.int64)
-    is_label = np.array([run.source.side for run in runs], np.bool_)
+    sides = np.array([run.source.side for run in runs], np.int64)
     partitions = np.array([run.source.partition for run in runs], np.int64)
     if len(runs) < 2:
         records = runs[0].records if runs else EMPTY
-        return Batch(records, is_label.repeat(lengths), partitions.repeat(lengths))
+        sides = sides.repeat(lengths)
+        return Batch(records, sides > 0, partitions.repeat(lengths), sides)
 
     offsets, timestamps, keys, values, _ = concatenated([Records(*it.records[:4]) for it in runs])
     sequence = [run.sequence or sequence_numbers(run.records, run.source) for run in runs]
-    owners = interleave(
-        steadied(np.array(timestamps, np.int64), lengths), joined(sequence), lengths
-    )
+    times = np.concatenate([np.asarray(it.times or it.records.timestamps, np.int64) for it in runs])
+    owners = interleave(steadied(times, lengths), joined(sequence), lengths)
     # The k-th place that a run owns goes to its k-th record.
     order = np.empty(len(owners), np.int64)
     order[np.argsort(owners, kind="stable")] = np.arange(len(owners))
@@ -84,7 +99,7 @@ def merge_runs(runs: Sequence[Run]) -> Batch:
         list(pick(values)),
         _MergedHeaders(runs, pick) if has_headers else None,
     )
-    return Batch(records, is_label[owners], partitions[owners])
+    return Batch(records, sides[owners] > 0, partitions[owners], sides[owners])
 
 
 def interleave(times: Int64s, sequence: Int64s, lengths: Int64s) -> Int64s:

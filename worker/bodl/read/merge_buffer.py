@@ -6,7 +6,7 @@ merge of everything would, however the records were fetched.
 
 from array import array
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -39,12 +39,12 @@ class _Queue:
         self._parts: deque[Records] = deque()
         self._start = 0  # In the first part.
 
-    def add(self, records: Records) -> None:
+    def add(self, records: Records, times: list[int]) -> None:
         self._parts.append(records)
         self.count += len(records.offsets)
         self.bytes += records.size_bytes()
         if self._merging:
-            self.times.fromlist(records.timestamps)
+            self.times.fromlist(times)
             self.sequence.extend(sequence_numbers(records, self.source))
 
     def take(self, count: int) -> Run:
@@ -58,7 +58,7 @@ class _Queue:
             if end >= len(first.offsets):
                 self._parts.popleft()
                 self._start = 0
-        run = Run(self.source, concatenated(parts), self.sequence[:count])
+        run = Run(self.source, concatenated(parts), self.sequence[:count], self.times[:count])
         self.count -= count
         self.bytes = self.bytes - run.records.size_bytes() if self.count else 0
         if self._merging:
@@ -109,9 +109,10 @@ class MergeBuffer:
             queue.count <= self._max_records // 4 and queue.bytes <= self._max_bytes // 4
         )
 
-    def add(self, source: InputPartition, records: Records) -> None:
+    def add(self, source: InputPartition, records: Records, times: list[int] | None = None) -> None:
+        """`times` are what they are merged by, if not their timestamps."""
         if records.offsets:
-            self._queues[source].add(records)
+            self._queues[source].add(records, times or records.timestamps)
             self._count += len(records.offsets)
 
     def release(
@@ -119,19 +120,19 @@ class MergeBuffer:
         is_drained: Callable[[InputPartition], bool],
         limit: int = 2_000,
         max_bytes: int = _TOTAL_BYTES,
-        labels_first: bool = False,
+        labels_first: Collection[int] = (),
     ) -> list[Run]:
         """The next batch, of about `limit` records and `max_bytes` at most.
 
-        Call again until it is empty. With `labels_first`, labels that were loaded after all the
-        events at hand go ahead of them.
+        Call again until it is empty. Labels of the sides in `labels_first` that were loaded after
+        all the events at hand go ahead of them.
         """
         # A source's last record has no place until its successor has come.
         short = (source for source, queue in self._queues.items() if queue.count < 2)
         if len(self._queues) > 1 and not all(map(is_drained, short)):
             return []
         queues = [queue for queue in self._queues.values() if queue.count]
-        if labels_first and (loaded := _loaded_later(queues)):
+        if labels_first and (loaded := _loaded_later(queues, labels_first)):
             queues = loaded
         all_fits = sum(queue.bytes for queue in queues) <= max_bytes
         while True:
@@ -192,8 +193,8 @@ class MergeBuffer:
         return _known_beginning(interleave(times, sequence, sizes), last_known, len(queues), limit)
 
 
-def _loaded_later(queues: list[_Queue]) -> list[_Queue]:
-    labels = [queue for queue in queues if queue.source.side]
+def _loaded_later(queues: list[_Queue], sides: Collection[int]) -> list[_Queue]:
+    labels = [queue for queue in queues if queue.source.side in sides]
     events_ms = max((it.times[-1] for it in queues if labels and not it.source.side), default=0)
     return labels if all(queue.times[0] >= events_ms for queue in labels) else []
 

@@ -27,6 +27,7 @@ class OutputWriter:
     ) -> None:
         self.last_alert: dict[str, Any] | None = None
         self._model_number, self._topics, self._registry = model_number, topics, registry
+        self.side_topics: dict[int, str] = {}  # By their place among the inputs.
         self._event_offset = -1  # The latest seen, which is where an alert says that it fired.
 
     def configure(self, settings: StreamSettings) -> None:
@@ -125,9 +126,10 @@ class OutputWriter:
     def _dead_letters(self, batch: Batch, processed: Processed) -> Outgoing:
         records, (events_topic, labels_topic) = batch.records, self._topics
         partitions = self._partitions(batch)
+        topics, sides = {0: events_topic} | self.side_topics, batch.all_sides
         letters = [
             dead_letter(
-                (labels_topic or "") if batch.is_label[position] else events_topic,
+                topics.get(int(sides[position]), labels_topic or ""),
                 int(partitions[position]),
                 records,
                 position,
@@ -138,7 +140,9 @@ class OutputWriter:
         positions = list(processed.rejected)
         keys, times = _keys_and_times(records, positions)
         outgoing = self.encoder().messages(DEAD_LETTER, letters, keys, times)
-        return self._placed(outgoing, partitions[positions])
+        # A side input's partitions are not this model's alone, and its output partitions must be.
+        is_side = np.isin(sides[positions], list(self.side_topics)) if positions else False
+        return self._placed(outgoing, np.where(is_side, self._model_number, partitions[positions]))
 
     def _partitions(self, batch: Batch) -> Int64s:
         if batch.partitions is None:

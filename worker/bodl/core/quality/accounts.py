@@ -10,6 +10,7 @@ from bodl.core.processed import Processed
 from bodl.core.quality.figures import Quality
 from bodl.core.quality.scoreboard import Scoreboard
 from bodl.learner.steps import NONE
+from bodl.native.arrays import Flags
 from bodl.sections import Section
 
 
@@ -21,8 +22,8 @@ class Accounts:
         self.last_rejection = ""
         self._predictions = self._alerts = self._explanations = self._skipped = 0
 
-    def record(self, processed: Processed) -> None:
-        """Before the repeats have steps of their own."""
+    def record(self, processed: Processed, is_label: Flags) -> None:
+        """Before the repeats have steps of their own. `is_label` is the batch's."""
         rows, results = processed.steps.rows, processed.results
         self._predictions += int(np.count_nonzero(rows != NONE)) + len(processed.repeated)
         self._alerts += len(processed.alerts)
@@ -32,7 +33,8 @@ class Accounts:
                 zip(processed.inputs.has_features, processed.inputs.labels, strict=True)
             )
             self._skipped += sum(
-                it == (False, None) and at not in processed.rejected for at, it in records
+                it == (False, None) and at not in processed.rejected and not is_label[at]
+                for at, it in records
             )
         scored = results._replace(labels=np.where(processed.scored, results.labels, np.int32(NONE)))
         self.scoreboard.record(rows, scored, len(processed.inputs.ids), list(processed.rejected))

@@ -40,3 +40,13 @@ def choose_positive(support: dict[str, float], flagged_classes: list[str]) -> tu
     if flagged := [name for name in ranked if name in flagged_classes]:
         return flagged[-1], support[flagged[-1]] < (1 - _DOMINANT_SHARE) * total
     return ranked[1], support[ranked[0]] > _DOMINANT_SHARE * total
+
+
+class SideFigures(msgspec.Struct, frozen=True):
+    """Of one side input, over the model's life."""
+
+    role: str
+    name: str
+    records: int  # That were used.
+    matches: int  # Events that its join had something for.
+    rows: int  # Kept now.

@@ -13,6 +13,7 @@ from bodl.read.input_reader import InputReader
 from bodl.read.merge import Batch
 from bodl_producers.profile.labels import about_label_values, about_one_class, about_unknown_classes
 
+_MANY_SKIPPED = 1000
 _Sentences = dict[str, str | None]  # By code. None where all is well.
 
 
@@ -61,6 +62,13 @@ class StreamWatch:
         """A sentence by code."""
         accounts = self._accounts
         found = self._about_fields() | self._about_waiting() | self._about_learning()
+        found |= self._core.side_joiner.warnings()
+        skipped = 0 if accounts.counters["predictions"] else accounts.counters["skipped_events"]
+        if skipped >= _MANY_SKIPPED:
+            found["nothing-selected"] = (
+                f"None of {skipped:,} records matches --where, so nothing is predicted. Check its "
+                "paths and values."
+            )
         found["mostly-dead-letters"] = diagnostics.about_dead_letters(
             *accounts.scoreboard.recent_rejections, accounts.last_rejection
         )

@@ -115,7 +115,7 @@ class LabelIdWatch:
     def look_at(self, batch: Batch) -> None:
         for side, records in enumerate(self._records):
             if self._values_left[side] > 0:
-                positions = np.flatnonzero(batch.is_label == side).tolist()
+                positions = np.flatnonzero(batch.all_sides == side).tolist()
                 with contextlib.suppress(RegistryUnavailable):
                     for leaves in self._reader.described(batch, positions):
                         records.append(leaves)

@@ -8,6 +8,7 @@ from bodl.core.features import lists
 from bodl.core.features.derived import SEPARATOR
 from bodl.core.features.history.aggregate import Home, Reads
 from bodl.core.features.history.aggregates import AGGREGATES
+from bodl.core.side.context import COUNT_DETAILS
 from bodl.read.batch import Features
 from bodl.read.settings import FieldKinds
 
@@ -89,6 +90,6 @@ def _traced(feature_name: bytes, sources: tuple[str | None, ...]) -> tuple[str, 
             return source, detail, _origin(detail, _OF_ENTITIES)
     for separator in re.finditer(SEPARATOR, name):
         detail = name[separator.end() :]
-        if (origin := _origin(detail, _OF_OTHER_FIELDS)).family:
+        if (origin := _origin(detail, _OF_OTHER_FIELDS)).family or detail in COUNT_DETAILS:
             return name[: separator.start()], detail, origin
     return name, "", Origin()

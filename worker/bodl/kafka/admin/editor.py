@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from bodl.administration import adopt_model, take_waiting
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
 from bodl.kafka.admin.positions import chosen_sides, position_after, readable_journal
-from bodl.kafka.admin.rescale import successor
+from bodl.kafka.admin.rescale import predecessors, successor
 from bodl.kafka.client.connection import Connection, explain
 from bodl.kafka.client.metadata import members_of
 from bodl.kafka.client.reader import LogReader
@@ -109,7 +109,11 @@ class Editor:
                 found, self._progress(found), unpack(snapshot), with_history
             )
             if waiting:
-                take_waiting(journaled.task, waiting, {it.partition for it in found.starts})
+                take_waiting(
+                    journaled.task,
+                    waiting,
+                    {it.partition for it in self._layout.own_sources(found.model)},
+                )
             checkpoints.append(self._checkpoint(journaled, position))
         return self._commit(checkpoints)
 
@@ -195,7 +199,7 @@ class Editor:
         recovery = dataclasses.replace(self._recovery, layout=before, settings=settings)
         former = Editor(recovery, self._transactions, self._group_metadata, self._remembered)
         tasks, retired = {}, []
-        offsets: dict[InputPartition, int] = {}
+        offsets: dict[int, dict[InputPartition, int]] = {}
         for found in former._offsets(None):
             try:
                 progress = found.state_log(recovery.reader, self._names).latest_progress(
@@ -216,10 +220,10 @@ class Editor:
                     keys, _ = stored_keys(state, state.start, recovery.retry)
                     retired.append(Checkpoint(progress, unused=keys))
             position = position_after(recovery, found, progress)
-            offsets |= dict(zip(found.starts, position, strict=True))
+            offsets[found.model] = dict(zip(found.starts, position, strict=True))
         checkpoints = []
         for found in self._offsets(None):
-            position = tuple(offsets[source] for source in found.starts)
+            position = self._rescaled_position(found, before, tasks, offsets)
             stored = self._progress(found)
             store = self._recovery.open_blocks(found, stored)
             if task := successor(found.model, self._layout, before, tasks, recovery.factory, store):
@@ -228,6 +232,23 @@ class Editor:
             else:
                 checkpoints.append(Checkpoint(self._blank(found, stored, position)))
         return self._commit(checkpoints, retired)
+
+    def _rescaled_position(
+        self,
+        found: ModelOffsets,
+        before: Layout,
+        tasks: Mapping[int, ModelTask],
+        offsets: Mapping[int, Mapping[InputPartition, int]],
+    ) -> Position:
+        """Context and tables come from its first predecessor. No label of any may be missed."""
+        numbers = predecessors(found.model, self._layout, before, tasks) or [0]
+        readers = {"labels": numbers, "context": numbers[:1], "tables": numbers[:1]}
+        return tuple(
+            min(offsets[number][source] for number in readers[role])
+            if (role := found.inputs[source.side].role)
+            else offsets[source.partition % before.model_count][source]
+            for source in found.starts
+        )
 
     def _offsets(self, models: Sequence[int] | None) -> list[ModelOffsets]:
         everything = range(self._layout.model_count)

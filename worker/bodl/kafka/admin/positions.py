@@ -11,9 +11,8 @@ from bodl.kafka.recovery.checks import (
 )
 from bodl.kafka.recovery.restore import Recovery
 from bodl.kafka.settings import ResetInput, ResetTarget
-from bodl.kafka.state.progress import Position, Progress
+from bodl.kafka.state.progress import Position, Progress, counterparts
 from bodl.kafka.topics.layout import Layout
-from bodl.kafka.topics.names import INPUT_ROLES
 from bodl.read.merge import InputPartition
 
 
@@ -22,14 +21,23 @@ def chosen_sides(choice: ResetInput, progress: Progress | None, layout: Layout) 
     if choice == "all":
         return list(range(len(layout.inputs)))
     if choice == "replaced":
-        pairs = zip(progress.inputs if progress else (), layout.inputs, strict=False)
-        return [side for side, (before, now) in enumerate(pairs) if before.differs_from(now)]
-    if choice == "labels" and layout.names.labels is None:
+        return list(_replaced(progress, layout).values()) if progress else []
+    roles = ["events", *(it.role or "labels" for it in layout.inputs[1:])]
+    for names in (roles, layout.names.inputs):
+        if sides := [side for side, name in enumerate(names) if name == choice]:
+            return sides
+    if choice == "labels":
         raise SettingsError(
             f"The app {layout.names.app} has no labels topic. Name it with --labels-topic, "
             "or choose another --input."
         )
-    return [INPUT_ROLES.index(choice)]
+    choices = dict.fromkeys(("all", "replaced", *roles, *layout.names.inputs))
+    raise SettingsError(f"--input is {choice!r}. Choose among {', '.join(choices)}.")
+
+
+def _replaced(progress: Progress, layout: Layout) -> dict[int, int]:
+    sides = counterparts(progress.inputs, layout.inputs).items()
+    return {a: b for a, b in sides if progress.inputs[a].differs_from(layout.inputs[b])}
 
 
 def position_after(
@@ -41,7 +49,8 @@ def position_after(
 ) -> Position:
     """The sources in `moving` go `to` that place, and the others stay where the state has them."""
     layout = recovery.layout
-    stored = progress.offsets if progress else {}
+    stored = found.stored_offsets(progress) if progress else {}
+    former = counterparts(layout.inputs, progress.inputs) if progress else {}
     latest = {}
     if to == "latest" and moving:
         latest = recovery.reader.stable_ends(list(map(layout.place, moving)), recovery.retry)
@@ -55,10 +64,10 @@ def position_after(
             offsets.append(latest[place])
         elif progress is None or source not in stored:
             offsets.append(start if of_group is None else of_group)
-        elif target == "state":
+        elif target == "state" or not found.is_in_group(source):
             side = source.side
-            check_same_topic(progress.app, side, progress.inputs[side], layout.inputs[side])
-            check_long_enough(progress, found, source, stored[source])
+            check_same_topic(progress.app, side, progress.inputs[former[side]], layout.inputs[side])
+            check_long_enough(found, source, stored[source])
             offsets.append(stored[source])
         elif of_group is None:
             raise StateMismatch(
@@ -72,11 +81,13 @@ def position_after(
 
 def readable_journal(progress: Progress, found: ModelOffsets, layout: Layout) -> Sequence[Position]:
     """The journal, standing still in any source that no longer holds what it speaks of."""
-    replaced = chosen_sides("replaced", progress, layout)
+    replaced, sides = _replaced(progress, layout), counterparts(progress.inputs, layout.inputs)
 
     def is_gone(source: InputPartition, offset: int) -> bool:
-        is_read = source.side < len(layout.inputs)
-        return source.side in replaced or (is_read and found.ends.get(source, -1) < offset)
+        if source.side not in sides or progress.is_table(source):
+            return False
+        end = found.ends.get(source._replace(side=sides[source.side]), -1)
+        return source.side in replaced or end < offset
 
     gone = [is_gone(*it) for it in progress.offsets.items()]
     first = progress.journal[0]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import structlog
 
-from bodl.administration import take_history, take_waiting
+from bodl.administration import take_history, take_side_inputs, take_waiting
 from bodl.errors import SettingsError
 from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.topics.layout import Layout, model_fields
@@ -12,6 +12,14 @@ from bodl.storage.blocks import BlockStore
 from bodl.task import ModelTask
 
 log = structlog.get_logger()
+
+
+def predecessors(
+    model: int, layout: Layout, before: Layout, tasks: Mapping[int, ModelTask]
+) -> list[int]:
+    """The former models that have state and read its partitions. The best trained is first."""
+    numbers = {source.partition % before.model_count for source in layout.own_sources(model)}
+    return sorted(numbers & tasks.keys(), key=lambda it: (-tasks[it].learner.model_step, it))
 
 
 def successor(
@@ -23,16 +31,16 @@ def successor(
     blocks: BlockStore,
 ) -> ModelTask | None:
     """A new model, from the `tasks` that read its partitions `before`. None if none has state."""
-    partitions = {source.partition for source in layout.sources(model)}
-    numbers = sorted({partition % before.model_count for partition in partitions} & tasks.keys())
-    if not numbers:
+    partitions = {source.partition for source in layout.own_sources(model)}
+    if not (ranked := predecessors(model, layout, before, tasks)):
         return None
-    best = max(numbers, key=lambda number: tasks[number].learner.model_step)
+    best, numbers = ranked[0], sorted(ranked)
     settings = tasks[best].learner.settings
     task = factory.restored(
         model, layout.names, tasks[best].model_state(), warm=True, blocks=blocks
     )
     task.retune(settings, tasks[best].stream)
+    take_side_inputs(task, [tasks[number] for number in ranked])
     for number in numbers:
         if tasks[number].learner.settings.kinds != settings.kinds:
             raise SettingsError(

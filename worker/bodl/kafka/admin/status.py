@@ -10,7 +10,7 @@ from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.metadata import members_of, partitions_of
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
-from bodl.kafka.state.progress import Input, LastAlert, Waiting, sources_of
+from bodl.kafka.state.progress import Input, LastAlert, Waiting, renumbered, sources_of
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 
@@ -25,6 +25,7 @@ class ModelStatus:
     partitions: list[int]  # Those of the events that it reads.
     owner: str | None  # The member of the group that holds it now.
     lag: int | None  # In offsets, over all its partitions. None if an input has gone.
+    lag_by_input: dict[str, int] = field(default_factory=dict)
     stalled: bool = False  # It has lag, and has committed nothing for half a minute or more.
     model_step: int | None = None
     accuracy: float | None = None
@@ -39,7 +40,9 @@ def read_status(connection: Connection, names: TopicNames) -> list[ModelStatus]:
     progress = read_progress(connection, names)
     # The stored state knows its inputs, so they need not be named again.
     stored = next(iter(progress.values()), None)
-    inputs = [source.topic for source in stored.inputs] if stored else list(names.inputs)
+    roles = {it: "side" * (it not in names.shared_out) or None for it in names.inputs}
+    roles = {it.topic: it.role for it in stored.inputs} if stored else roles
+    inputs = list(roles)
     retry = Retry(limit_s=30)
     with LogReader(connection, names.app) as reader:
         places = [
@@ -63,21 +66,24 @@ def read_status(connection: Connection, names: TopicNames) -> list[ModelStatus]:
     counts = Counter(topic for topic, _ in places)
     is_chosen = stored is not None and not stored.is_one_per_partition
     model_count = stored.model_count if stored and is_chosen else max(counts[inputs[0]], 1)
-    now = [Input(topic, None, counts[topic]) for topic in inputs]
+    now = [Input(topic, None, counts[topic], roles[topic]) for topic in inputs]
 
     def status(model: int) -> ModelStatus:
         known, sources = progress.get(model), sources_of(model, model_count, now)
-        lag = None
+        lag, lags = None, Counter[str]()
         if len({it.side for it in sources}) == len(inputs):
-            offsets = known.offsets if known else {}
+            offsets = renumbered(known.offsets, known.inputs, now) if known else {}
             ours = {it: (inputs[it.side], it.partition) for it in sources}
-            lag = sum(max(0, ends[at] - offsets.get(it, starts[at])) for it, at in ours.items())
+            for source, at in ours.items():
+                lags[at[0]] += max(0, ends[at] - offsets.get(source, starts[at]))
+            lag = lags.total()
         row = ModelStatus(
             model=model,
             partition=model,
             partitions=[it.partition for it in sources if it.side == 0],
             owner=owners.get(model),
             lag=lag,
+            lag_by_input=dict(lags),
         )
         if known is None:
             return row

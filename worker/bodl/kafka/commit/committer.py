@@ -74,7 +74,8 @@ class Committer:
             for journaled in tasks:
                 journaled.changed |= not self.transactions.layout.is_one_per_partition
         if tasks and (full or self.clock.now() >= self.due_at):
-            self._begin(tasks, self._schedule.choose(tasks, self.clock.now()), group_metadata)
+            due = [it for it in tasks if full or not it.is_loading_table]
+            self._begin(due, self._schedule.choose(due, self.clock.now()), group_metadata)
         return True
 
     def drain(self, tasks: Collection[JournaledTask], group_metadata: object) -> None:

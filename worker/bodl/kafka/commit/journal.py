@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence, Set
 
 from bodl.kafka.clock import Clock
+from bodl.kafka.commit.table_records import TableRecords
 from bodl.kafka.commit.transactions import Checkpoint
 from bodl.kafka.runtime.batch_limits import BatchLimits
 from bodl.kafka.settings import SnapshotSettings
@@ -34,6 +35,7 @@ _MOST_MERGED_BYTES = 64 << 20  # A replay holds the input of a merge in memory.
 _MOST_UNSENT_BYTES = 8 << 20  # Of blocks, which only a snapshot commits.
 _SENDING_BYTES_PER_S = 200e6  # And of packing, until that has been timed.
 _BYTES_PER_MESSAGE = 200  # What a held output costs beyond its key and value.
+_LOADING_S = 3.0  # Between the commits of a model that reads nothing but a large table.
 
 
 class JournaledTask:
@@ -62,6 +64,7 @@ class JournaledTask:
         self._blocks = task.core.blocks if isinstance(task.core.blocks, CachedBlocks) else None
         self._journal = journal
         self._outputs: list[Outputs] = []
+        self._table_records, self._holds_only_rows = TableRecords(), True
         self._snapshot_required = stored is None or stored.snapshot is None
         self._sweep: Sweep | None = None  # Until a commit takes it.
 
@@ -75,7 +78,14 @@ class JournaledTask:
         longest = min(_LONGEST_JOURNAL, max(1, _MOST_OFFSETS // len(self.position)))
         is_long = len(self._journal) > longest or self._merged_bytes > _MOST_MERGED_BYTES
         unsent = self._blocks.unsent_bytes if self._blocks else 0
-        return self._snapshot_required or is_long or unsent > _MOST_UNSENT_BYTES
+        is_much = is_long or unsent > _MOST_UNSENT_BYTES or self._table_records.is_full
+        return self._snapshot_required or is_much
+
+    @property
+    def is_loading_table(self) -> bool:
+        """Its commit would take a snapshot, and no prediction waits for it."""
+        is_soon = self._clock.now() < self.snapshot_at + _LOADING_S
+        return self._table_records.lacks_some and self._holds_only_rows and is_soon
 
     @property
     def ahead_of_snapshot(self) -> bool:
@@ -89,7 +99,9 @@ class JournaledTask:
                 self._merged_bytes += batch.records.size_bytes()
             self._outputs.append(outputs)
             self.held_records += count
-            self.held_bytes += count * _BYTES_PER_MESSAGE + sum(
+            rows = self._table_records.add(batch, self.task.table_sides, self.model)
+            self._holds_only_rows &= rows == count
+            self.held_bytes += (count - rows) * _BYTES_PER_MESSAGE + sum(
                 sum(map(len, outgoing.values)) + sum(map(len, filter(None, outgoing.keys)))
                 for outgoing in outputs
             )
@@ -113,10 +125,11 @@ class JournaledTask:
         if self.stored and progress.snapshot != self.stored.snapshot:
             self.replay_s, self.snapshot_at = 0.0, self._clock.now()
         self.stored, self._journal = progress, list(progress.journal)
+        self._table_records = TableRecords(progress.table_records if self.ahead_of_snapshot else ())
 
     def _journal_to_snapshot(self) -> Journal:
         """Empty after a change that no replay could repeat."""
-        if self._snapshot_required or self.stored is None:
+        if self._snapshot_required or self.stored is None or self._table_records.lacks_some:
             return ()
         return journal_from(self.stored.position, self._journal)
 
@@ -138,8 +151,10 @@ class JournaledTask:
         chunks: list[bytes] = []
         dropped: tuple[SnapshotRef, ...] = ()
         blocks = BlockChanges()
-        to_snapshot = self._journal_to_snapshot() if snapshot or self.snapshot_required else ()
-        if snapshot or self.snapshot_required:
+        snapshot = snapshot or self.snapshot_required
+        to_snapshot = self._journal_to_snapshot() if snapshot else ()
+        table_records = self._table_records.commit(with_snapshot=snapshot)
+        if snapshot:
             key_set, kept, dropped = apply_retention(
                 snapshots, now_ms, settings, protected=protected
             )
@@ -161,6 +176,7 @@ class JournaledTask:
             inputs=layout.inputs,
             journal=tuple(self._journal),
             journal_to_snapshot=to_snapshot,
+            table_records=table_records if to_snapshot or not snapshot else (),
             digest=self.task.digest,
             snapshot=snapshots[0],
             older_snapshots=snapshots[1:],
@@ -174,7 +190,7 @@ class JournaledTask:
         )
         outputs, self._outputs = self._outputs, []
         self.held_records = self.held_bytes = 0
-        self.changed = False
+        self.changed, self._holds_only_rows = False, True
         return Checkpoint(progress, outputs, chunks, dropped, blocks, unused)
 
     def committed(self, progress: Progress) -> None:

@@ -143,7 +143,7 @@ class Transactions:
             offsets = [
                 TopicPartition(progress.inputs[side].topic, partition, offset)
                 for progress in records
-                for (side, partition), offset in progress.offsets.items()
+                for (side, partition), offset in progress.group_offsets.items()
             ]
             within(
                 self._timeout_s,

@@ -212,10 +212,13 @@ class Follower:
         model.progress = newest
 
     def _load(self, model: _Model, progress: Progress, end: int) -> Replica:
-        began, (events, *labels) = self.clock.now(), progress.inputs
+        began, (events, *labels) = self.clock.now(), [it for it in progress.inputs if not it.role]
         # The state knows its inputs, so they need not be named again.
         names = dataclasses.replace(
-            self._names, events=events.topic, labels=labels[0].topic if labels else None
+            self._names,
+            events=events.topic,
+            labels=labels[0].topic if labels else None,
+            side_inputs=(),
         )
         state = dataclasses.replace(self._state_log(progress.model, end), names=names)
         earlier = model.replica.blocks.folder if model.replica else model.nearby

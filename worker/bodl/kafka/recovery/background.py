@@ -161,7 +161,7 @@ class BackgroundRestorer:
     def _all_committed(self, but: Sequence[int], retry: Retry) -> bool:
         reader, layout = self._recovery.reader, self._recovery.layout
         others = [number for number in range(layout.model_count) if number not in but]
-        places = [layout.place(source) for model in others for source in layout.sources(model)]
+        places = [layout.place(source) for model in others for source in layout.own_sources(model)]
         if not places:
             return True
         starts, ends = reader.starts(places, retry), reader.stable_ends(places, retry)

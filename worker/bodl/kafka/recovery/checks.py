@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from bodl.errors import BodlError
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
-from bodl.kafka.state.progress import Input, Progress
+from bodl.kafka.state.progress import Input, Progress, counterparts, renumbered
 from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import Layout
 from bodl.kafka.topics.manager import recreated, repartitioned
-from bodl.kafka.topics.names import INPUT_ROLES, TopicNames
+from bodl.kafka.topics.names import TopicNames
 from bodl.read.merge import InputPartition
 
 
@@ -32,6 +32,19 @@ class ModelOffsets:
     ends: dict[InputPartition, int]
     state_start: int
     state_end: int
+    inputs: Sequence[Input]  # What the sources' sides refer to.
+
+    def stored_offsets(self, progress: Progress) -> dict[InputPartition, int]:
+        """In those of its inputs that are still read."""
+        return renumbered(progress.offsets, progress.inputs, self.inputs)
+
+    def starts_for(self, progress: Progress) -> dict[InputPartition, int]:
+        """By the record's own sources."""
+        return renumbered(self.starts, self.inputs, progress.inputs)
+
+    def is_in_group(self, source: InputPartition) -> bool:
+        """Whether the group's offset is this model's. A side input's is the first model's."""
+        return not (self.model and self.inputs[source.side].role)
 
     def state_log(self, reader: LogReader, names: TopicNames) -> StateLog:
         return StateLog(reader, names, self.model, self.state_start, self.state_end)
@@ -44,7 +57,7 @@ def fetch_offsets(
         return []
     state = layout.names.state
     places = {model: {it: layout.place(it) for it in layout.sources(model)} for model in models}
-    inputs = [place for model in models for place in places[model].values()]
+    inputs = list(dict.fromkeys(place for model in models for place in places[model].values()))
     everything = inputs + [(state, model) for model in models]
     # First the barrier: a former owner that has sent its offsets can still commit. Once they are
     # settled it cannot, and all that it did commit lies before the state topic's end.
@@ -54,11 +67,15 @@ def fetch_offsets(
     return [
         ModelOffsets(
             model,
-            {source: group_offsets[place] for source, place in places[model].items()},
+            {
+                source: None if model and layout.inputs[source.side].role else group_offsets[place]
+                for source, place in places[model].items()
+            },
             {source: starts[place] for source, place in places[model].items()},
             {source: ends[place] for source, place in places[model].items()},
             starts[state, model],
             ends[state, model],
+            layout.inputs,
         )
         for model in models
     ]
@@ -88,19 +105,23 @@ def check_model_count(progress: Progress, layout: Layout) -> None:
 
 
 def check_same_topics(progress: Progress, layout: Layout, accepted_count: int | None) -> None:
-    for side, (before, now) in enumerate(zip(progress.inputs, layout.inputs, strict=False)):
+    sides = counterparts(progress.inputs, layout.inputs).items()
+    pairs = {side: (progress.inputs[former], layout.inputs[side]) for former, side in sides}
+    for side, (before, now) in pairs.items():
         check_same_topic(progress.app, side, before, now)
     check_model_count(progress, layout)
     if layout.model_count not in (progress.model_count, accepted_count):
         raise repartitioned(layout.names.events, progress.model_count, layout.model_count)
-    for before, now in zip(progress.inputs, layout.inputs, strict=False):
-        if layout.models and now.partitions < before.partitions:  # No topic can shrink.
+    for before, now in pairs.values():
+        if (
+            layout.models or now.role
+        ) and now.partitions < before.partitions:  # No topic can shrink.
             raise recreated(now.topic)
 
 
 def check_same_topic(app: str, side: int, before: Input, now: Input) -> None:
     if before.topic != now.topic:
-        option = f"--{INPUT_ROLES[side]}-topic"
+        option = "--labels-topic" if side else "--events-topic"
         raise StateMismatch(
             f"The state of {app} was made from the topic {before.topic}, not from {now.topic}. "
             f"Name that topic with {option}, or move the model over to this one with `bodl state "
@@ -110,13 +131,12 @@ def check_same_topic(app: str, side: int, before: Input, now: Input) -> None:
         raise recreated(now.topic)
 
 
-def check_long_enough(
-    progress: Progress, found: ModelOffsets, source: InputPartition, stored: int
-) -> None:
-    end, role = found.ends[source], INPUT_ROLES[source.side]
+def check_long_enough(found: ModelOffsets, source: InputPartition, stored: int) -> None:
+    end, topic = found.ends[source], found.inputs[source.side]
+    role = topic.topic if topic.role else "labels" if source.side else "events"
     if end < stored:
         raise StateMismatch(
-            f"The state has read {progress.inputs[source.side].topic}[{source.partition}] up to "
+            f"The state has read {topic.topic}[{source.partition}] up to "
             f"offset {stored}, but it ends at {end}. If the topic was created again, run `bodl "
             f"state reset --keep-model --to earliest --input {role}`; if it has lost data, `bodl "
             f"state reset --keep-model --to latest --input {role} --partition {source.partition}`."
@@ -124,13 +144,14 @@ def check_long_enough(
 
 
 def check_offsets(progress: Progress, found: ModelOffsets) -> None:
-    for source, stored in progress.offsets.items():
+    own = renumbered(progress.group_offsets, progress.inputs, found.inputs)
+    for source, stored in found.stored_offsets(progress).items():
         if source not in found.ends:
             continue
-        place = f"{progress.inputs[source.side].topic}[{source.partition}]"
-        check_long_enough(progress, found, source, stored)
+        place = f"{found.inputs[source.side].topic}[{source.partition}]"
+        check_long_enough(found, source, stored)
         # Offsets that have expired are no loss: the state topic is the authority.
-        if (of_group := found.group_offsets[source]) not in (None, stored):
+        if source in own and (of_group := found.group_offsets[source]) not in (None, stored):
             raise StateMismatch(
                 f"The group's offset in {place} is {of_group}, but the model has read up to "
                 f"{stored}: the offsets were reset. To follow them, run `bodl state reset "

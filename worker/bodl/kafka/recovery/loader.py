@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -10,6 +11,7 @@ import structlog
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
 from bodl.kafka.commit.journal import JournaledTask
+from bodl.kafka.commit.table_records import copied_records
 from bodl.kafka.runtime.batch_limits import BatchLimits
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.runtime.task_factory import TaskFactory
@@ -20,7 +22,8 @@ from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.topics.layout import model_fields
 from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.read.merge import Batch, InputPartition, Run, merge_runs
-from bodl.read.records import Outputs
+from bodl.read.merge_times import MergeTimes
+from bodl.read.records import Outputs, Records
 from bodl.snapshot import unpack
 from bodl.task import ModelTask
 
@@ -54,7 +57,9 @@ def input_starts(
     places = {
         source: (progress.inputs[source.side].topic, source.partition)
         for source, first in zip(progress.sources, progress.journal[0], strict=True)
-        if source not in known and first < progress.offsets[source]
+        if source not in known
+        and first < progress.offsets[source]
+        and not progress.is_table(source)
     }
     found = reader.starts(list(places.values()), retry) if places else {}
     return {
@@ -84,9 +89,10 @@ def replay(
     process: ReplayBatch = replay_batch,
 ) -> float:
     """Bring a task to `progress`, and give the seconds of work. Input before `starts` is gone."""
-    firsts, seconds = [starts.get(source, 0) for source in progress.sources], 0.0
+    firsts = [0 if progress.is_table(it) else starts.get(it, 0) for it in progress.sources]
+    seconds, merge_times = 0.0, journaled.task.merge_times
     for stretch in _stretches([tuple(map(max, position, firsts)) for position in journal]):
-        for batch in _batches(progress, stretch, reader, retry):
+        for batch in _batches(progress, stretch, merge_times, reader, retry):
             began = retry.clock.now()
             process(journaled.task, batch, journaled.limits, retry)
             seconds += retry.clock.now() - began
@@ -113,28 +119,44 @@ def _stretches(journal: Sequence[Position]) -> Iterator[Sequence[Position]]:
 
 
 def _batches(
-    progress: Progress, journal: Sequence[Position], reader: LogReader, retry: Retry
+    progress: Progress,
+    journal: Sequence[Position],
+    merge_times: MergeTimes | None,
+    reader: LogReader,
+    retry: Retry,
 ) -> Iterator[Batch]:
     """The batches that lead from the first of these positions of the model to the last."""
     sources, first, last = progress.sources, journal[0], journal[-1]
     places = {
         index: (progress.inputs[sources[index].side].topic, sources[index].partition)
         for index in moved(first, last)
+        if not progress.is_table(sources[index])
     }
-    if len(places) == 1:  # It may be of any length, and its batching does not matter.
+    records: dict[int, Records] = {
+        index: copied_records(progress.table_records, sources[index])
+        for index in moved(first, last)
+        if index not in places
+    }
+    if (
+        len(places) == 1 and not records
+    ):  # It may be of any length, and its batching does not matter.
         [(index, place)] = places.items()
         # Consumer 0 is left to the state topic, as one that changes topic must look it up again.
         for messages in reader.read(place, first[index], last[index], retry, consumer_index=1):
             yield merge_runs([Run(sources[index], to_records(messages))])
         return
     read = reader.read_all({at: range(first[i], last[i]) for i, at in places.items()}, retry)
-    records = {index: to_records(read[place]) for index, place in places.items()}
+    records |= {index: to_records(read[place]) for index, place in places.items()}
     for before, after in itertools.pairwise(journal):
         runs = []
         for index in moved(before, after):
             offsets = records[index].offsets
             start, end = (bisect.bisect_left(offsets, it[index]) for it in (before, after))
-            runs.append(Run(sources[index], records[index].cut(start, end)))
+            run = Run(sources[index], records[index].cut(start, end))
+            if merge_times:
+                times = with_registry(partial(merge_times, run.source.side, run.records), retry)
+                run = run._replace(times=times)
+            runs.append(run)
         yield merge_runs(runs)
 
 

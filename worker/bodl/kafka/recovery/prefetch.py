@@ -65,7 +65,8 @@ def prefetching_news(
                 for (side, partition), start, end in zip(
                     before.sources, before.position, after.position, strict=True
                 ):
-                    inputs[before.inputs[side].topic][partition] = range(start, end)
+                    if before.inputs[side].role != "tables":
+                        inputs[before.inputs[side].topic][partition] = range(start, end)
         for topic, wanted in inputs.items():
             stack.enter_context(reader.prefetch(topic, wanted, retry))
         yield

@@ -8,6 +8,7 @@
 
 import contextlib
 import dataclasses
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -29,7 +30,7 @@ from bodl.kafka.state.app_settings import SettingsInForce
 from bodl.kafka.state.block_cache import BlockUnavailable, CachedBlocks
 from bodl.kafka.state.block_catalog import BlockCatalog
 from bodl.kafka.state.block_reader import BlockReader
-from bodl.kafka.state.progress import EDITOR, Progress
+from bodl.kafka.state.progress import EDITOR, Progress, renumbered
 from bodl.kafka.state.state_topic import StateLog, unreadable
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.read.merge import InputPartition
@@ -51,7 +52,9 @@ class Recovered(NamedTuple):
 
 def _is_untouched(progress: Progress, found: ModelOffsets) -> bool:
     """Whether the model was stored only to record the settings, and so may be made anew."""
-    has_read = progress.digest or progress.offsets != found.starts
+    has_read = progress.digest or any(
+        found.starts.get(it) != at for it, at in found.stored_offsets(progress).items()
+    )
     has_inherited = progress.model_step or (progress.waiting and progress.waiting.events)
     return not (has_read or has_inherited or progress.owner == EDITOR)
 
@@ -164,9 +167,12 @@ class Recovery:
     ) -> Recovered:
         unchanged = suspended is not None and suspended.stored == progress and not suspended.changed
         needed = progress.position if unchanged else progress.journal[0]
-        starts = input_starts(progress, found.starts, self.reader, self.retry)
+        starts = input_starts(progress, found.starts_for(progress), self.reader, self.retry)
         skipped = 0
-        for ((side, partition), start), offset in zip(starts.items(), needed, strict=True):
+        for (source, start), offset in zip(starts.items(), needed, strict=True):
+            side, partition = source
+            if progress.is_table(source):  # A replay has copies of what it needs from there.
+                offset = progress.offsets[source]
             if offset < start and self.settings.on_gap == "stop":
                 raise checks.input_gap(progress.inputs[side].topic, partition, offset, start)
             skipped += max(0, start - offset)
@@ -197,7 +203,7 @@ class Recovery:
             return JournaledTask(model, task, [progress.position], progress, clock)
         reader, retry, state = self.reader, self.retry, found.state_log(self.reader, names)
         journaled = load_snapshot(progress, state, self.factory, partial(self._cache, model), retry)
-        starts = input_starts(progress, found.starts, reader, retry)
+        starts = input_starts(progress, found.starts_for(progress), reader, retry)
         replay(journaled, progress, progress.journal, starts, reader, retry)
         return journaled
 
@@ -228,15 +234,35 @@ class Recovery:
             )
         if journaled.task.retune(self.factory.model, self.factory.stream):
             journaled.require_snapshot()
-        if progress.sources != list(found.starts):
+        topics = (
+            [(it.topic, it.role) for it in inputs] for inputs in (progress.inputs, found.inputs)
+        )
+        if progress.sources != list(found.starts) or operator.ne(*topics):
             self._change_sources(journaled, progress, found)
-        if progress.model_count != self.layout.model_count or None in found.group_offsets.values():
+        self._rewind_unread(journaled, found)
+        lacks_offsets = any(
+            at is None and found.is_in_group(it) for it, at in found.group_offsets.items()
+        )
+        if progress.model_count != self.layout.model_count or lacks_offsets:
             journaled.changed = True
+
+    def _rewind_unread(self, journaled: JournaledTask, found: ModelOffsets) -> None:
+        """A new model, or one whose input has a new layout, needs its context and tables whole."""
+        unread = journaled.task.core.side_joiner.unread
+        topics = {side for side, it in enumerate(found.inputs) if it.role and it.topic in unread}
+        position = tuple(
+            start if source.side in topics else offset
+            for (source, start), offset in zip(
+                found.starts.items(), journaled.position, strict=True
+            )
+        )
+        if position != journaled.position:
+            journaled.require_snapshot(position)
 
     def _change_sources(
         self, journaled: JournaledTask, progress: Progress, found: ModelOffsets
     ) -> None:
-        """Partitions have been added, or a labels topic has come or gone."""
+        """Partitions have been added, or an input has come or gone."""
         counts = (progress.inputs[0].partitions, self.layout.partition_count)
         if counts[0] != counts[1] and any(count % self.layout.model_count for count in counts):
             log.warning(
@@ -246,6 +272,7 @@ class Recovery:
                 **model_fields(found.model),
             )
         known = dict(zip(progress.sources, journaled.position, strict=True))
+        known = renumbered(known, progress.inputs, found.inputs)
         journaled.require_snapshot(
             tuple(
                 known.get(source, max(start, found.group_offsets[source] or 0))

@@ -15,9 +15,9 @@ from bodl.kafka.runtime.intake import Intake, TaskInput
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.state.progress import Position
-from bodl.kafka.topics.layout import model_fields
-from bodl.kafka.topics.names import INPUT_ROLES
+from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.read.codec.schema_source import RegistryUnavailable
+from bodl.read.merge import InputPartition
 from bodl.storage.blocks import BlockLost
 from bodl_producers.profile.keys import about_split_entities
 
@@ -36,10 +36,12 @@ class ActiveTask:
         restore_s: float,
         merge_wait_s: float,
         clock: Clock,
+        peers: Callable[[InputPartition], list[int]],
     ) -> None:
         self._clock = clock
         self.journaled = journaled = recovered.journaled
         self.intake = Intake(member, journaled.position, recovered.ends, merge_wait_s, clock)
+        self.intake.peers, self.intake.merge_times = peers, journaled.task.merge_times
         self._partitions = tuple(it.partition for it in recovered.ends if it.side == 0)
         self.stalled: TaskInput | None = None  # The call that waits for the schema registry.
         self._next: TaskInput | None = None  # Released while the one before it was learned.
@@ -49,7 +51,7 @@ class ActiveTask:
         self._retry_at = 0.0
         self._restore_s = restore_s
         self._warned_at: dict[str, float] = {}
-        self.intake.labels_first = journaled.task.core.join.windows.awaits_loaded_labels
+        self._ask_for_loaded_labels()
         self.intake.apply_backpressure()
 
     @property
@@ -100,18 +102,23 @@ class ActiveTask:
     def finished(self) -> bool:
         return self.stalled is None and self._next is None and self.intake.exhausted
 
-    def warn(self, model_count: int) -> None:
-        task = self.journaled.task
+    def warn(self, layout: Layout) -> None:
+        task, model_count = self.journaled.task, layout.model_count
+        # Every model then reads every label, and most are for another's events.
+        shares_labels = model_count > 1 and any(it.role == "labels" for it in layout.inputs)
+        if self.intake.outage:
+            self._warn("registry-unavailable", str(self.intake.outage))
         for code, sentence in task.watch.warnings().items():
-            self._warn(code, sentence)
+            if not (shares_labels and code == "unmatched-labels"):
+                self._warn(code, sentence)
         if split := about_split_entities(task.watch.split_entities(), model_count):
             self._warn("entity-not-key", split)
         for side, partition in self.intake.silent()[:1]:
             self._warn(
                 "partition-silent",
-                f"Partition {partition} of the {INPUT_ROLES[side]} has unread records but delivers "
-                "none, so the model goes on with its other partitions. Check that partition's "
-                "broker, or raise --merge-wait-s to wait longer.",
+                f"Partition {partition} of {layout.inputs[side].topic} has unread records but "
+                "delivers none, so the model goes on with its other partitions. Check that "
+                "partition's broker, or raise --merge-wait-s to wait longer.",
             )
 
     def report(self) -> ModelReport:
@@ -128,6 +135,7 @@ class ActiveTask:
             model_step=task.learner.model_step,
             counters=task.counters,
             quality=task.accounts.quality(),
+            side_inputs=task.core.side_joiner.figures(),
             live_quality=task.accounts.live_quality(),
             thresholds=task.core.thresholds,
             snapshot_at=snapshot.taken_at_ms / 1000 if snapshot else None,
@@ -146,7 +154,7 @@ class ActiveTask:
             if 2 * intake.buffered > limits.records:  # Fewer had better wait for more.
                 self._next = intake.release(limits.records, limits.bytes)
             if self._next:
-                self.journaled.task.reader.read_ahead(self._next.batch)
+                self.journaled.task.read_ahead(self._next.batch)
             self.has_backlog = self._next is not None
             intake.apply_backpressure()
 
@@ -179,7 +187,12 @@ class ActiveTask:
         windows = self.journaled.task.core.join.windows
         if windows.lacks_loaded_labels:
             raise BodlError(f"Model {self.journaled.model} cannot go on. {TOO_MANY_LOADED_LABELS}")
-        self.intake.labels_first = windows.awaits_loaded_labels
+        self._ask_for_loaded_labels()
+
+    def _ask_for_loaded_labels(self) -> None:
+        task = self.journaled.task
+        is_asked = task.core.join.windows.awaits_loaded_labels and not task.merge_times
+        self.intake.labels_first = task.label_sides if is_asked else ()
 
     def _warn(self, code: str, sentence: str) -> None:
         if code in _SAID_ONCE and code in self._warned_at:

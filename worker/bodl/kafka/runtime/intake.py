@@ -1,19 +1,22 @@
 """One model's input between the consumer and the task: what has come, and what may be used."""
 
 import bisect
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from bodl.kafka.clock import Clock
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.state.progress import Position
+from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.read.merge import Batch, InputPartition, merge_runs
 from bodl.read.merge_buffer import MergeBuffer
+from bodl.read.merge_times import MergeTimes
 from bodl.read.records import Records
 
 # Each batch adds an offset for every source to the journal, and a full journal costs a snapshot.
 # So a model with many sources leaves time between its batches, unless it has a backlog.
 _GAP_PER_SOURCE_S, _LONGEST_GAP_S, _FEW_SOURCES = 0.0002, 0.1, 32
+_REFETCH_S = 1.0
 
 
 class TaskInput(NamedTuple):
@@ -55,7 +58,12 @@ class Intake:
         self._gap_s = gap_s if len(ends) > _FEW_SOURCES else 0.0
         self._next_batch_at = 0.0
         self.is_held_up = False  # Whether the buffered records wait for some that have not come.
-        self.labels_first = False  # Whether the task asks for labels that were loaded in bulk.
+        self.labels_first: Collection[int] = ()  # The sides whose labels the task asks for early.
+        self.merge_times: MergeTimes | None = None
+        # Where the worker's other models are fetching a source from, if they read it too.
+        self.peers: Callable[[InputPartition], list[int]] = lambda _: []
+        self.outage: RegistryUnavailable | None = None  # While it keeps times from being read.
+        self._refetch_at = 0.0
         self._has_news = False
 
     def add(self, source: InputPartition, records: Records) -> None:
@@ -64,8 +72,18 @@ class Intake:
             return
         if records.offsets[0] < cursor.received:
             records = records.cut(bisect.bisect_left(records.offsets, cursor.received))
+        try:
+            times = self.merge_times(source.side, records) if self.merge_times else None
+        except RegistryUnavailable as error:
+            self.outage, self._refetch_at = error, self._clock.now() + _REFETCH_S
+            self._stop_fetching(source)
+            return
         cursor.received, cursor.awaited_s = records.offsets[-1] + 1, 0.0
-        self._buffer.add(source, records)
+        self._buffer.add(source, records, times)
+
+    def fetching_from(self, source: InputPartition) -> int | None:
+        cursor = self._cursors.get(source)
+        return cursor.received if cursor and cursor.fetching else None
 
     def ended(self, source: InputPartition, offset: int) -> None:
         cursor = self._cursors[source]
@@ -76,7 +94,7 @@ class Intake:
     @property
     def has_work(self) -> bool:
         """Whether `release` may have something to give, now or after a while."""
-        return self._has_news or len(self._buffer) > 0
+        return self._has_news or len(self._buffer) > 0 or self.outage is not None
 
     @property
     def buffered(self) -> int:
@@ -110,18 +128,26 @@ class Intake:
 
     def apply_backpressure(self) -> None:
         """Fetch each source, unless it has run too far ahead of the others."""
+        if self.outage and self._clock.now() >= self._refetch_at:
+            self.outage = None
         for source, cursor in self._cursors.items():
             if cursor.fetching and self._buffer.is_full(source):
-                self._member.pause(source)
-                cursor.fetching = False
-            elif not cursor.fetching and self._buffer.is_low(source):
-                self._member.resume(source, cursor.received, cursor.end)
+                self._stop_fetching(source)
+            elif not cursor.fetching and self._buffer.is_low(source) and not self.outage:
+                # Models share one fetch, which goes back as far as any of them needs.
+                if peers := self.peers(source):
+                    self._member.pause(source)
+                self._member.resume(source, min([cursor.received, *peers]), cursor.end)
                 cursor.fetching, cursor.awaited_s = True, 0.0
 
     def pause(self) -> None:
-        for source, cursor in self._cursors.items():
+        for source in self._cursors:
+            self._stop_fetching(source)
+
+    def _stop_fetching(self, source: InputPartition) -> None:
+        self._cursors[source].fetching = False
+        if not self.peers(source):
             self._member.pause(source)
-            cursor.fetching = False
 
     def ends(self) -> list[int]:
         return list(map(self._end, self._cursors))
@@ -134,7 +160,7 @@ class Intake:
 
     @property
     def exhausted(self) -> bool:
-        return not self._buffer and not self._has_news and all(map(self._drained, self._cursors))
+        return not self.has_work and all(map(self._drained, self._cursors))
 
     def _holds_nothing_up(self, source: InputPartition) -> bool:
         return self._cursors[source].awaited_s >= self._merge_wait_s or self._drained(source)

@@ -21,6 +21,7 @@ from bodl.kafka.runtime.batch_limits import BATCH_S, FIRST_RECORDS, MOST_RECORDS
 from bodl.kafka.runtime.batch_thread import BatchThread
 from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.runtime.counters import WorkerCounters
+from bodl.kafka.runtime.intake import Intake
 from bodl.kafka.runtime.membership import Member, PositionLost
 from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.settings import WorkerSettings
@@ -30,6 +31,7 @@ from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import PartitionsAdded
 from bodl.kafka.topics.old_timestamps import OldTimestampCheck
 from bodl.kafka.topics.partitioners import PartitionerCheck
+from bodl.read.merge import InputPartition
 
 _POLL_BYTES = 4 << 20
 _LINGER_S = 0.02  # The longest wait for a batch to fill.
@@ -157,20 +159,33 @@ class Loop:
 
     def _fetch(self, most: int, timeout_s: float) -> int:
         """Hand what the consumer has to the models' intakes, and say how many records that was."""
-        received, model_count = 0, self.layout.model_count
+        received = 0
         for source, messages, end in self.member.poll(most, timeout_s):
-            if (active := self._active.get(source.partition % model_count)) is None:
+            if not (intakes := self._intakes_of(source)):
                 continue
             if end is None:
                 records = to_records(messages)
                 self._partitioners.observe(*source, records.keys)
-                self._timestamps.observe(records.timestamps[-1], self.clock.unix_ms())
+                if not self.layout.inputs[source.side].role:
+                    self._timestamps.observe(records.timestamps[-1], self.clock.unix_ms())
                 self._record_bytes = len(messages[-1]) or 1
-                active.intake.add(source, records)
+                for intake in intakes:
+                    intake.add(source, records)
                 received += len(messages)
             else:
-                active.intake.ended(source, end)
+                for intake in intakes:
+                    intake.ended(source, end)
         return received
+
+    def _intakes_of(self, source: InputPartition) -> list[Intake]:
+        if self.layout.inputs[source.side].role:
+            return [active.intake for active in self._active.values()]
+        active = self._active.get(source.partition % self.layout.model_count)
+        return [active.intake] if active else []
+
+    def _fetched_from(self, source: InputPartition) -> list[int]:
+        offsets = (intake.fetching_from(source) for intake in self._intakes_of(source))
+        return [offset for offset in offsets if offset is not None]
 
     def _fetch_ahead(self, wanted: int) -> bool:
         """Fetch while a batch is learned. False if a rebalance has taken the models away."""
@@ -240,7 +255,9 @@ class Loop:
             model = journaled.model
             self._suspended.pop(model, None)
             wait_s = self.settings.merge_wait_s
-            self._active[model] = ActiveTask(self.member, recovered, seconds, wait_s, self.clock)
+            self._active[model] = ActiveTask(
+                self.member, recovered, seconds, wait_s, self.clock, self._fetched_from
+            )
             self.counters.recovered(recovered, seconds)
             log.info(
                 "serving",
@@ -319,7 +336,7 @@ class Loop:
         self._note_stalls()
         self._report_at = self.clock.now() + _REPORT_S
         for active in self._active.values():
-            active.warn(self.layout.model_count)
+            active.warn(self.layout)
         self.counters.set(
             stalled_s=self._stalls.longest_s,
             models=tuple(

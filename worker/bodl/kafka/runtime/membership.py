@@ -78,7 +78,7 @@ def _is_fencing(error: KafkaError | None) -> bool:
 
 def _fetch_sizes(layout: Layout) -> dict[str, int | str]:
     """A merge needs a little of every partition, so one fetch should bring some of several."""
-    if layout.is_one_per_partition:
+    if layout.is_one_per_partition and not layout.names.side_inputs:
         return {}
     count = sum(topic.partitions for topic in layout.inputs)
     return {
@@ -278,11 +278,8 @@ class Member:
         )
         models = [number for number in given if number < layout.model_count]
         # A placeholder that is never out of range and, if it is fetched, cannot skip anything.
-        ours = [
-            TopicPartition(*layout.place(source), OFFSET_BEGINNING)
-            for model in models
-            for source in layout.sources(model)
-        ]
+        sources = dict.fromkeys(source for model in models for source in layout.sources(model))
+        ours = [TopicPartition(*layout.place(source), OFFSET_BEGINNING) for source in sources]
         self._consumer.assign(ours)
         self._consumer.pause(ours)
         # A static member that comes back within its session is given what it had, unasked.

@@ -118,7 +118,9 @@ class RollCall:
 
     def _observe_offsets(self, reader: LogReader) -> None:
         layout, retry = self._layout, self._retry
-        models = [list(map(layout.place, layout.sources(it))) for it in range(layout.model_count)]
+        models = [
+            list(map(layout.place, layout.own_sources(it))) for it in range(layout.model_count)
+        ]
         inputs = [place for places in models for place in places]
         starts, ends = reader.starts(inputs, retry), reader.stable_ends(inputs, retry)
         committed = reader.committed(inputs, retry)

@@ -1,10 +1,10 @@
 """What a worker says about itself, for metrics and health checks. Plain values, safe to share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bodl.core.quality.figures import Quality
+from bodl.core.quality.figures import Quality, SideFigures
 
 WorkerPhase = Literal["starting", "joining", "running", "stopping"]
 ModelPhase = Literal["restoring", "serving", "waiting"]  # Waiting for the schema registry.
@@ -32,6 +32,7 @@ class ModelReport:
     model_step: int = 0
     counters: Mapping[str, int] = field(default_factory=dict)  # The task's, over its whole life.
     quality: Mapping[str, float] = field(default_factory=dict)  # Those that are known.
+    side_inputs: Sequence[SideFigures] = ()
     thresholds: Mapping[str, float] = field(default_factory=dict)  # In force, by class.
     live_quality: Quality = field(default_factory=Quality)
     snapshot_at: float | None = None  # Unix time.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bodl.core.settings import StreamSettings
+from bodl.core.side import joiner
 from bodl.errors import SettingsError, SnapshotError
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
@@ -63,6 +64,8 @@ class TaskFactory:
     def warm_up(self, names: TopicNames) -> None:
         """Compile, and find out now if the initial model cannot be used."""
         warm_up(self.model, self.engine)
+        if self.stream.side_inputs:
+            joiner.warm_up()
         if self.initial_model is not None:
             self.new(0, names)
 

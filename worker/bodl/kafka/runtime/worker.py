@@ -47,6 +47,11 @@ class Worker:
 
     def __post_init__(self) -> None:
         self.names = replace(self.names, explains=bool(self.factory.stream.answers.explain))
+        stream = self.factory.stream
+        self.names = self.names.with_side_inputs(stream.side_inputs or self.names.side_inputs)
+        self.factory = replace(
+            self.factory, stream=replace(stream, side_inputs=self.names.side_inputs)
+        )
         self._retry = Retry(clock=self.clock)
         self._counters = WorkerCounters(self.clock.now())
 

@@ -5,8 +5,9 @@ are, and its journal says which input to replay on top of the newest.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import add, sub
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -23,12 +24,15 @@ Position = tuple[int, ...]
 """The next offset to read from each of a model's sources."""
 
 Journal = tuple[Position, ...]
+_Value = TypeVar("_Value")
 
 
 class Input(msgspec.Struct, frozen=True):
     topic: str
     topic_id: str | None  # None where the topic could not be described.
     partitions: int
+    # Of a side input, which every model reads whole. None for the events and --labels-topic.
+    role: str | None = None
 
     def differs_from(self, other: "Input") -> bool:
         """Whether it is known to be another topic, if only under the same name."""
@@ -37,12 +41,56 @@ class Input(msgspec.Struct, frozen=True):
 
 
 def sources_of(model: int, model_count: int, inputs: Sequence[Input]) -> list[InputPartition]:
-    """The partitions that a model reads: those of the events, then those of the labels."""
+    """The partitions that a model reads, in the order of the inputs."""
     return [
         InputPartition(side, partition)
         for side, topic in enumerate(inputs)
-        for partition in range(model, topic.partitions, model_count)
+        for partition in _partitions_read(model, model_count, topic)
     ]
+
+
+def _partitions_read(model: int, model_count: int, topic: Input) -> range:
+    return range(topic.partitions) if topic.role else range(model, topic.partitions, model_count)
+
+
+def has_one_each(inputs: Sequence[Input], model_count: int) -> bool:
+    """Whether the topics that are shared out have one partition for each model."""
+    return all(topic.partitions == model_count for topic in inputs if not topic.role)
+
+
+def counterparts(before: Sequence[Input], now: Sequence[Input]) -> dict[int, int]:
+    """For each input that is still read, its place now by its place before."""
+    places = {it.topic: side for side, it in enumerate(now) if side}
+    found = {0: 0} | {
+        side: places[it.topic] for side, it in enumerate(before) if side and it.topic in places
+    }
+    # Another --labels-topic takes the place of the first. Side inputs are known by name alone.
+    has_labels = all(len(inputs) > 1 and not inputs[1].role for inputs in (before, now))
+    return found | {1: 1} if has_labels and 1 not in {*found, *found.values()} else found
+
+
+def renumbered(
+    by_source: Mapping[InputPartition, _Value], before: Sequence[Input], now: Sequence[Input]
+) -> dict[InputPartition, _Value]:
+    """Without the sources of inputs that have gone."""
+    sides = counterparts(before, now)
+    return {
+        InputPartition(sides[side], partition): value
+        for (side, partition), value in by_source.items()
+        if side in sides
+    }
+
+
+class TableRecord(msgspec.Struct, frozen=True, array_like=True):
+    """A message of a table, which compaction may remove from its topic."""
+
+    side: int
+    partition: int
+    offset: int
+    timestamp_ms: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes | None]] | None
 
 
 class SnapshotRef(msgspec.Struct, frozen=True):
@@ -86,12 +134,13 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     sequence: int
     committed_at_ms: int
     owner: str
-    inputs: tuple[Input, ...]  # The events topic, then the labels topic if there is one.
+    inputs: tuple[Input, ...]  # The events, the labels topic if there is one, then side inputs.
     # The snapshot's position, then the position after each batch since.
     journal: tuple[Position, ...]
     # Where this record commits a routine snapshot: the previous record's position, then the
     # batches since. A follower repeats those, and so need not load the snapshot.
     journal_to_snapshot: tuple[Position, ...] = ()
+    table_records: tuple[TableRecord, ...] = ()  # All that either journal reads from tables.
     digest: int
     snapshot: SnapshotRef | None  # None after a reset: a new model is started.
     older_snapshots: tuple[SnapshotRef, ...]  # Newest first.
@@ -117,7 +166,16 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_one_per_partition(self) -> bool:
-        return all(topic.partitions == self.model_count for topic in self.inputs)
+        return has_one_each(self.inputs, self.model_count)
+
+    @property
+    def group_offsets(self) -> dict[InputPartition, int]:
+        """Those that it commits to the group. For a side input, only the first model does."""
+        offsets = self.offsets.items()
+        return {it: at for it, at in offsets if not (self.model and self.inputs[it.side].role)}
+
+    def is_table(self, source: InputPartition) -> bool:
+        return self.inputs[source.side].role == "tables"
 
     @property
     def snapshots(self) -> tuple[SnapshotRef, ...]:
@@ -169,9 +227,11 @@ def decode_progress(value: bytes) -> Progress:
 
 def _is_whole(progress: Progress) -> bool:
     model, count = progress.model, progress.model_count
-    if not (len(progress.inputs) in (1, 2) and 0 <= model < count <= progress.inputs[0].partitions):
+    if not (progress.inputs and 0 <= model < count <= progress.inputs[0].partitions):
         return False
-    width = sum(-((model - topic.partitions) // count) for topic in progress.inputs)
+    if not all(0 <= topic.partitions < 2**31 for topic in progress.inputs):
+        return False
+    width = sum(len(_partitions_read(model, count, topic)) for topic in progress.inputs)
     entries = (*progress.journal, *progress.journal_to_snapshot)
     return bool(progress.journal) and {len(entry) for entry in entries} == {width}
 

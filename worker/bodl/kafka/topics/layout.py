@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from bodl.kafka.client.reader import Place
-from bodl.kafka.state.progress import Input, sources_of
+from bodl.kafka.state.progress import Input, has_one_each, sources_of
 from bodl.kafka.topics.names import TopicNames
 from bodl.read.merge import InputPartition
 
@@ -34,10 +35,11 @@ class Layout:
     def model_count(self) -> int:
         return self.models or self.partition_count
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Input, ...]:
+        roles = {it.name: it.role for it in self.names.side_inputs if not it.is_among_events}
         found = ((name, self.topics[name]) for name in self.names.inputs)
-        return tuple(Input(name, topic.id, topic.partitions) for name, topic in found)
+        return tuple(Input(name, it.id, it.partitions, roles.get(name)) for name, it in found)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -46,24 +48,28 @@ class Layout:
 
     @property
     def is_one_per_partition(self) -> bool:
-        return all(topic.partitions == self.model_count for topic in self.inputs)
+        return has_one_each(self.inputs, self.model_count)
 
     @property
     def subscription(self) -> tuple[str, ...]:
         """Topics with a partition for each model. Whoever is assigned partition N owns model N."""
         if self.is_one_per_partition:
-            return self.names.inputs
+            return self.names.shared_out
         return (self.names.ownership(self.model_count),)
 
     def sources(self, model: int) -> list[InputPartition]:
         return sources_of(model, self.model_count, self.inputs)
 
+    def own_sources(self, model: int) -> list[InputPartition]:
+        """Those that no other model reads."""
+        return [it for it in self.sources(model) if not self.inputs[it.side].role]
+
     def place(self, source: InputPartition) -> Place:
-        return self.names.inputs[source.side], source.partition
+        return self.inputs[source.side].topic, source.partition
 
     def misfit(self) -> str | None:
         """Why the inputs cannot be shared out among the models, if they cannot."""
-        events, *labels = self.inputs
+        events, *labels = (it for it in self.inputs if not it.role)
         count = self.model_count
         if count > events.partitions:
             return (
@@ -71,7 +77,7 @@ class Layout:
                 f"would have none. Give --models {events.partitions} or fewer."
             )
         # A key's hash modulo the partition count then gives the same model in both topics.
-        shared_evenly = not any(topic.partitions % count for topic in self.inputs)
+        shared_evenly = not any(topic.partitions % count for topic in (events, *labels))
         if not labels or labels[0].partitions == events.partitions or shared_evenly:
             return None
         multiples = f", or each a multiple of {count}" if self.models else ""

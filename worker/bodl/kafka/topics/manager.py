@@ -149,6 +149,8 @@ class TopicManager:
                     )
             elif now is None or now.id != before.id:
                 raise recreated(name)
+            elif name not in self._names.shared_out:
+                continue  # Every model reads all its partitions, however many.
             elif now.partitions > before.partitions and layout.models is None:
                 raise repartitioned(name, before.partitions, now.partitions)
         grown = dataclasses.replace(layout, topics=found)
@@ -250,7 +252,7 @@ class TopicManager:
         advice = f"Create {sizes}, the state topic {self._names.state} with cleanup.policy=compact"
         if not self._settings.manage_topics:
             raise TopicError(f"Topics are missing, and --no-manage-topics is set. {advice}.")
-        inputs = [self._configs(name, retry, defaults=False) for name in self._names.inputs]
+        inputs = [self._configs(name, retry, defaults=False) for name in self._names.shared_out]
         of_outputs, state = configs.output_config(inputs), self._names.state
         durable = configs.durability(inputs[0], events.replicas)
         wanted = {
@@ -285,8 +287,9 @@ class TopicManager:
         return found
 
     def _check_configs(self, retry: Retry) -> None:
+        tables = [it.name for it in self._names.side_inputs if it.role == "tables"]
         for name in self._names.inputs:
-            if "compact" in self._configs(name, retry)["cleanup.policy"]:
+            if name not in tables and "compact" in self._configs(name, retry)["cleanup.policy"]:
                 raise TopicError(
                     f"The input topic {name} is compacted, so recovery could not read again what "
                     "the model has learned from. Set cleanup.policy=delete on it."

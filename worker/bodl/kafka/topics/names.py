@@ -1,10 +1,12 @@
 """The topics of one app."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bodl.errors import SettingsError
+from bodl.read.side_inputs import SideInput, check_side_inputs, side_names
 
 _LEGAL = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]{1,249}")
 _SUFFIXES = {
@@ -15,8 +17,6 @@ _SUFFIXES = {
     "explanations": "explanations",
     "state": "state",
 }
-
-INPUT_ROLES = ("events", "labels")  # In the order of `TopicNames.inputs`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class TopicNames:
     explanations: str
     state: str
     explains: bool = False  # Only then is the explanations topic needed.
+    side_inputs: tuple[SideInput, ...] = ()
 
     @classmethod
     def of(cls, app: str, **given: str | None) -> "TopicNames":
@@ -38,6 +39,14 @@ class TopicNames:
         named = {role: name for role, name in given.items() if name}
         topics: dict[str, Any] = {"labels": None} | defaults | named
         return cls(app=app, **topics)
+
+    def with_side_inputs(self, inputs: Sequence[SideInput]) -> "TopicNames":
+        for side in inputs:
+            if side.topic is None:
+                raise SettingsError(f"{side.title} has no topic. A file is for `bodl evaluate`.")
+        placed = [replace(it, file=None, is_among_events=it.topic == self.events) for it in inputs]
+        check_side_inputs(placed)
+        return replace(self, side_inputs=tuple(placed))
 
     def __post_init__(self) -> None:
         topics = (*self.inputs, *self.outputs, self.state)
@@ -57,6 +66,11 @@ class TopicNames:
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        return (*self.shared_out, *side_names(self.side_inputs))
+
+    @property
+    def shared_out(self) -> tuple[str, ...]:
+        """The inputs of which each partition goes to one model."""
         return (self.events,) if self.labels is None else (self.events, self.labels)
 
     @property

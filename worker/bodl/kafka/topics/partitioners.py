@@ -33,8 +33,7 @@ class PartitionerCheck:
         self._done = layout.names.labels is None or layout.model_count == 1
 
     def observe(self, side: int, partition: int, keys: Sequence[bytes | None]) -> None:
-        seen = self._seen[side]
-        if self._done or len(seen) >= _SAMPLE:
+        if self._done or side > 1 or len(seen := self._seen[side]) >= _SAMPLE:
             return
         count = self._layout.inputs[side].partitions
         for key in keys[:_SAMPLE]:

@@ -11,12 +11,20 @@ _TOTALS = ("repeated_events", "updated_events", "reused_id_events", "last_labell
 def upgrade(sections: dict[str, Section]) -> None:
     """Each part has a step of its own."""
     _note_no_labels_topic(sections)
+    _add_side_inputs(sections)
     library.upgrade(sections)
     history.upgrade(sections)
     learner.upgrade(sections)
     _add_answers(sections)
     readings.upgrade(sections)
     clock.upgrade(sections)
+
+
+def _add_side_inputs(sections: dict[str, Section]) -> None:
+    """Version 2 has none, and no label for an unknown outcome."""
+    sections["extract"].facts["settings"] |= {"side_inputs": [], "label_time_field": None}
+    if "join" in sections:
+        sections["join"].facts["settings"]["join"]["unknown_label"] = None
 
 
 def _note_no_labels_topic(sections: dict[str, Section]) -> None:

@@ -1,0 +1,1 @@
+"""What side inputs give to the events: rows of tables, context, and labels by entity."""

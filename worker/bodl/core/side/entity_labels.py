@@ -1,0 +1,86 @@
+"""Labels by entity: a record labels every event of its entity that lies within the timeout."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from bodl.core.settings import StreamSettings
+from bodl.core.side.keeper import Keeper, SideEvent
+from bodl.core.side.store import key_of
+from bodl.read.batch import NO_TIME
+from bodl.read.side_inputs import SideInput
+from bodl.read.side_reader import Key, SideRecord
+
+_PAGE = 64  # Events. Only an entity's newest page is written again for each.
+_SKEW_MS = 1000  # A label's time may have been cut to whole seconds.
+
+
+class EntityLabelKeeper(Keeper):
+    """An entity's value is the range of its full pages' numbers, and its newest page.
+
+    A page is the times and ids of some of its events. The join knows whether they still wait.
+    """
+
+    def configure(self, side: SideInput, stream: StreamSettings) -> None:
+        self.side, self._timeout_ms = side, stream.join.label_timeout_s * 1000
+        self.store.kept_writes = 2 * stream.join.max_pending
+
+    def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:
+        self.store.fetch(key_of(*key) for key in (*events, *(it.key for it in records)))
+
+    def note(self, event: SideEvent) -> None:
+        if event.id and all(event.key):
+            self._add(key_of(*event.key), [event.time_ms, event.id])
+
+    def _add(self, key: int, entry: list[Any]) -> None:
+        first, end, page = self.store.get(key) or (0, 0, [])
+        if len(page) == _PAGE:
+            self.store.put(_page_key(key, end), {"page": page})
+            end, page = end + 1, []
+            while first < end and self._is_over(self._page(key, first), entry[0]):
+                self.store.put(_page_key(key, first), None)
+                first += 1
+        self.store.put(key, [first, end, [*page, entry]])
+
+    def _is_over(self, page: list[Any], now_ms: int) -> bool:
+        # Twice the timeout leaves room for labels that come late.
+        return all(NO_TIME < time_ms < now_ms - 2 * self._timeout_ms for time_ms, _ in page)
+
+    def _page(self, key: int, number: int) -> list[Any]:
+        page: list[Any] = (self.store.get(_page_key(key, number)) or {"page": []})["page"]
+        return page
+
+    def _entries(self, key: int) -> list[Any]:
+        first, end, page = self.store.get(key) or (0, 0, [])
+        return [it for number in range(first, end) for it in self._page(key, number)] + page
+
+    def take(self, record: SideRecord) -> list[str]:
+        key, ids = key_of(*record.key), []
+        if not (entries := self._entries(key)):
+            return []
+        for number in range(*self.store.get(key)[:2]):
+            self.store.put(_page_key(key, number), None)
+        self.store.put(key, None)
+        for time_ms, identifier in entries:
+            delay_ms = 0 if NO_TIME in (time_ms, record.time_ms) else record.time_ms - time_ms
+            if delay_ms < -_SKEW_MS:  # It came after what the label tells of, and may get another.
+                self._add(key, [time_ms, identifier])
+            elif delay_ms <= self._timeout_ms:
+                ids.append(identifier)
+        self.totals["matches"] += len(ids)
+        return list(dict.fromkeys(ids))
+
+    def absorb(self, other: Keeper) -> None:
+        assert isinstance(other, EntityLabelKeeper)
+        keys = other.store.keys().tolist()
+        for start in range(0, len(keys), 4096):
+            for store in (self.store, other.store):
+                store.fetch(keys[start : start + 4096])
+            for key in keys[start : start + 4096]:
+                for entry in other._entries(key) if isinstance(other.store.get(key), list) else ():
+                    self._add(key, entry)
+            for store in (self.store, other.store):
+                store.settle()
+
+
+def _page_key(key: int, number: int) -> int:
+    return key_of("", str(key), str(number))
