@@ -12,6 +12,10 @@ FROM base-${TARGETARCH} AS base
 ENV NUMBA_CPU_FEATURES="" \
     BODL_CACHE_DIR=/opt/bodl/cache \
     PATH=/opt/bodl/bin:$PATH
+# LightGBM is linked with OpenMP.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 
 FROM base AS build
 # Optional parts of the package, such as [protobuf,parquet].

@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "bodl.storage": {"bodl", "bodl.native"},
     "bodl.read": {"bodl", "bodl.native", "bodl_producers"},
     "bodl.drift": {"bodl", "bodl.native", "bodl.read", "bodl.learner", "bodl_producers"},
-    "bodl.learner": {"bodl", "bodl.native", "bodl.read", "bodl.drift"},
+    "bodl.learner": {"bodl", "bodl.native", "bodl.storage", "bodl.read", "bodl.drift"},
     "bodl.core": {*BELOW_CORE, "bodl_producers"},
     "bodl.write": {*BELOW_CORE, "bodl.core"},
     "bodl.task": BELOW_TASK,

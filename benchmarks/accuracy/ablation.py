@@ -23,6 +23,7 @@ WITHOUT = {
     "replay": _FULL._replace(replays=0),
     "replay of rare classes": _FULL._replace(rare_replay=False),
     "averaged weights": _FULL._replace(average_span=0.0),
+    "the trees": _FULL._replace(refitted_trees=False),
     "neighbours": _FULL._replace(neighbours=False),
     "label history": _FULL._replace(label_history=False),
     "the linear voters": _FULL._replace(sparse_linear=False),

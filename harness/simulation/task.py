@@ -1,5 +1,6 @@
 """A task that costs almost nothing, and each of whose outputs depends on all its input so far."""
 
+import sys
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class ChainTask:
     windows = Windows()
     last_alert = blocks = first_close_ms = before_learning = checks_fields = merge_times = None
     table_sides = label_sides = unread = ()
+    finished_fits = 0
 
     def __init__(self, factory, step=0, digest=0):
         self._process = factory.process
@@ -55,6 +57,9 @@ class ChainTask:
 
     def read_ahead(self, batch):
         pass
+
+    def records_without_waiting(self):
+        return sys.maxsize
 
     def state(self):
         padding = "." * (self.digest % 200)  # So that the number of chunks rises and falls.

@@ -42,6 +42,7 @@ from tests.core.helpers import (
     saved,
     settings,
 )
+from tests.learner.helpers import voter_weights
 
 FOLDER = Path(__file__).parent / "version_1"
 PRESETS = ("default", "paper")
@@ -79,7 +80,7 @@ def test_a_snapshot_goes_on_as_it_did(preset):
 def test_a_model_has_all_that_a_new_one_of_its_preset_has(name, preset):
     learner = Learner.from_state(unpack(read(f"{name}.bodl")))
     assert learner.model.recipe == RECIPES[preset]
-    assert learner.voter_weights().keys() == Learner(learner.settings).voter_weights().keys()
+    assert voter_weights(learner).keys() == voter_weights(Learner(learner.settings)).keys()
 
 
 @pytest.mark.parametrize("name", ["default", "stored-as-version-2"])
@@ -104,15 +105,15 @@ def test_columns_that_tell_the_time_do_it_no_harm(name):
 def test_events_that_waited_before_it_gained_its_voters_are_scored_and_learned():
     """Their stored votes are fewer than the model's, and nothing stale may fill the gap."""
     whole, cut = (ModelTask.from_state(unpack(read("stored-as-version-2.bodl"))) for _ in "ab")
-    before, weights = dict(whole.counters), whole.learner.voter_weights()
+    before, weights = dict(whole.counters), voter_weights(whole.learner)
     labels = messages([{"id": f"w{it['id']}", "label": it["label"]} for it in learnable(50)])
     for task in (whole, cut):
         task.process(messages([{"x": 1, "colour": "red", "label": "mid"}] * 5))
     whole.process(labels)
     (cut := restored(cut)).process(labels)
     assert whole.counters["joined_labels"] == before["joined_labels"] + 50
-    assert whole.learner.voter_weights()["lead"] != weights["lead"]
-    assert whole.learner.voter_weights()["words"] == pytest.approx(1, abs=1e-4)
+    assert voter_weights(whole.learner)["lead"] != weights["lead"]
+    assert voter_weights(whole.learner)["words"] == pytest.approx(1, abs=1e-4)
     assert saved(cut) == saved(whole)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
+from bodl.learner.state import votes_by_lane
 from bodl.learner.steps import NONE, Steps
 from bodl.read.batch import features_from_rows
 from bodl.snapshot import pack, unpack
@@ -74,6 +75,12 @@ def uncompiled(program, *arguments):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def voter_weights(learner):
+    model = learner.model
+    votes = enumerate(votes_by_lane(model.networks, model.voters))
+    return {vote.name: float(model.mixer.state[lane]) for lane, vote in votes if vote}
 
 
 def snapshot(learner):

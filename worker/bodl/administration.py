@@ -19,7 +19,10 @@ def adopt_model(
     come `with_history`. Neither can stay if the model has another time field.
     """
     core, before, deriver = task.core, task.learner, task.core.deriver
-    learner = Learner.from_state(model_alone(sections), engine=before.engine, device=task.device)
+    learner = Learner.from_state(
+        model_alone(sections), engine=before.engine, device=task.device, blocks=core.blocks
+    )
+    learner.refits.forget_blocks()
     core.use_model(learner)
     fits = before.settings.kinds.time_field == learner.settings.kinds.time_field
     ours = deriver.history

@@ -169,7 +169,7 @@ class BODL(_Classifier):
     def classes(self) -> list[Label]:
         """In order of appearance, which is also the order of columns of probabilities."""
         with self._lock:
-            return [self._labels.get(name, name) for name in self._core.learner.classes]
+            return [self._labels.get(name, name) for name in self._core.learner.predicted_classes]
 
     @property
     def model_step(self) -> int:
@@ -196,7 +196,8 @@ class BODL(_Classifier):
         if not (total := sum(shares)):  # It was first answered before any class was known.
             return {}
         # River wants a sum that is nearer to 1 than single precision allows.
-        return {label: it / total for label, it in zip_longest(classes, shares, fillvalue=0.0)}
+        pairs = zip_longest(classes, shares[: len(classes)], fillvalue=0.0)
+        return {label: it / total for label, it in pairs}
 
     def learn_one(
         self, x: FeatureRow, y: Label, w: float | None = None, *, id: Hashable | None = None
@@ -272,7 +273,7 @@ class BODL(_Classifier):
             found = (self._core.peek(it).results.probabilities.copy() for it in self._batches(X))
             return np.concatenate(
                 [np.zeros((0, len(self._core.learner.classes)), np.float32), *found]
-            )
+            )[:, : len(self.classes)]
 
     def learn_many(self, X: Any, y: Iterable[Label], w: Iterable[float] | None = None) -> None:
         self.test_then_train(X, y, w)

@@ -229,11 +229,15 @@ class ModelTask:
         """
         is_new = warm_start or not holds_task(sections)
         learner = Learner.from_state(
-            model_alone(sections) if is_new else sections, engine=engine, device=device
+            model_alone(sections) if is_new else sections,
+            engine=engine,
+            device=device,
+            blocks=blocks,
         )
         options: Any = {"device": device, "topics": topics, "schemas": schemas, "blocks": blocks}
         task = cls(model_number, learner, StreamSettings(), **options)
         if is_new:
+            learner.refits.forget_blocks()
             task.read_as_trained(sections)
             task.core.replace_history(sections)
             if not warm_start:  # A worker reads its side inputs for itself.

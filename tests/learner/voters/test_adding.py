@@ -31,7 +31,7 @@ from tests.learner.helpers import *
 codes = [index % 6 for index in range(30)]
 steps = delayed([{"code": str(code)} for code in codes], [str(code % 3) for code in codes], 1)
 whole, cut = learner_of(max_inputs=1), learner_of(max_inputs=1)
-first = whole.voter_weights()
+first = voter_weights(whole)
 take(whole, steps)
 take(cut, steps[:30])
 cut = restored(cut)
@@ -40,7 +40,7 @@ older = Learner.from_state(unpack(Path(sys.argv[1]).read_bytes()))
 unchanged = snapshot(older) == Path(sys.argv[1]).read_bytes()
 probabilities = run(older, *plane(5, seed=1)).probabilities.tolist()
 same = snapshot(cut) == snapshot(whole)
-print(json.dumps([first, whole.voter_weights(), same, unchanged, probabilities]))
+print(json.dumps([first, voter_weights(whole), same, unchanged, probabilities]))
 """
 
 

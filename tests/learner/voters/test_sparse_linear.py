@@ -9,7 +9,17 @@ from bodl.learner.presets import RECIPES
 from bodl.learner.voters.sparse_linear import CATEGORIES, MOST_WEIGHTS, WORDS
 from bodl.learner.voters.voter import Example
 from bodl.native.simd import LANES
-from tests.learner.helpers import delayed, learner_of, plane, restored, right, run, snapshot, take
+from tests.learner.helpers import (
+    delayed,
+    learner_of,
+    plane,
+    restored,
+    right,
+    run,
+    snapshot,
+    take,
+    voter_weights,
+)
 
 
 def example_of(keys, classes=2, value=1.0):
@@ -73,13 +83,13 @@ def test_the_order_of_the_features_changes_no_bit():
 @pytest.mark.parametrize("voter", [WORDS, CATEGORIES], ids=lambda voter: voter.name)
 def test_a_stream_of_numbers_leaves_it_empty_and_unweighed(voter):
     learner = learner_of()
-    first = learner.voter_weights()[voter.name]
+    first = voter_weights(learner)[voter.name]
     rows, labels = plane(300)
     run(learner, [{"a": row["a"], "b": -abs(row["b"])} for row in rows], labels)
     arrays = learner.state()["learner"].arrays
     own = [array for name, array in arrays.items() if name.startswith(f"voters.{voter.name}.")]
     assert not any(array.any() for array in own) and 0 < sum(it.nbytes for it in own) < 20_000
-    assert learner.voter_weights()[voter.name] == first
+    assert voter_weights(learner)[voter.name] == first
 
 
 @pytest.mark.parametrize("preset", ["paper", "paper-1", "paper-base"])

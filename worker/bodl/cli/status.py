@@ -60,7 +60,7 @@ def _notes(row: ModelStatus) -> Iterator[str]:
         return
     if waiting.first_close_ms is not None:
         closes = time_text(waiting.first_close_ms)
-        yield f"learns nothing until its first label window closes, at {closes} in event time"
+        yield f"has few labels, and its first label window closes at {closes} in event time"
     if waiting.held_events:
         yield (
             f"holds the windows of {waiting.held_events:,} events open past the timeout, because "

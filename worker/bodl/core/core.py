@@ -5,6 +5,7 @@
 The join comes first, because a label enters the history of the event that it is joined to.
 """
 
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -131,6 +132,16 @@ class Core:
         moving = {name: rate.threshold for name, rate in self.decider.flag_rates.items()}
         return {**self.learner.settings.thresholds, **moving}
 
+    def records_without_waiting(self) -> int:
+        """How many records `step` can take now without waiting for a fit of the trees. Maybe 0."""
+        if self.stream.frozen or not self.learner.model.recipe.refitted_trees:
+            return sys.maxsize
+        return self.learner.refits.records_without_waiting(self.learner.model, self.join.pending)
+
+    @property
+    def finished_fits(self) -> int:
+        return self.learner.refits.finished_fits(self.learner.model)
+
     def step(
         self,
         arrived: Arrived,
@@ -230,7 +241,7 @@ class Core:
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
         """It stands alone or, `by_change`, refers to `block_names` and costs what has changed."""
         self._store()
-        sections = self.learner.state() | {
+        sections = self.learner.state(self.blocks if by_change else None) | {
             "join": save_join(self.join, by_change=by_change),
             DERIVE_SECTION: self.deriver.state(self._history_log if by_change else None),
             "decide": self.decider.state(),
@@ -260,7 +271,8 @@ class Core:
 
     @property
     def block_names(self) -> list[str]:
-        return self.join.block_names + self._history_log.block_names + self.side_joiner.block_names
+        parts = self.join, self._history_log, self.side_joiner, self.learner.refits
+        return [name for part in parts for name in part.block_names]
 
     def free_blocks(self) -> None:
         self.blocks.keep_only(set(self.block_names))

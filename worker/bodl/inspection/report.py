@@ -96,7 +96,7 @@ class Report:
             needed_s = 2 * delay_s
         else:
             return
-        # With a timeout label, nothing is predicted until the first window has closed.
+        # With a timeout label, the networks learn nothing until the first window has closed.
         is_awaited = timeout_label is not None or self._silent_class is not None
         if timeout_s is None and (is_awaited or needed_s > JoinSettings.label_timeout_s):
             self.options += "--label-timeout-s", f"{needed_s:.12g}"

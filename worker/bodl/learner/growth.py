@@ -9,6 +9,8 @@ from bodl.learner.network.networks import Networks
 from bodl.learner.network.weights import INPUT, resized
 from bodl.learner.pending import with_slots, with_space_for
 from bodl.learner.state import ModelState, new_scratch
+from bodl.learner.trees.blend import TREES
+from bodl.learner.trees.sample import with_room_for
 from bodl.learner.voters.ensemble import replaced
 from bodl.learner.voters.mixer import with_classes
 from bodl.native.arrays import Int64s, grown
@@ -48,6 +50,11 @@ def grown_for_batch(model: ModelState, classes: int, slots: Int64s) -> ModelStat
     return model
 
 
+def grown_for_sample(model: ModelState, width: int) -> ModelState:
+    sample = with_room_for(model.trees.sample, width)
+    return model._replace(trees=model.trees._replace(sample=sample))
+
+
 def grown_for_record(model: ModelState, features: int, unknown: int) -> ModelState:
     if features > len(model.scratch.indexes):
         sizes = len(model.memory.classes), len(model.vocabulary.columns), 2 * features
@@ -56,7 +63,7 @@ def grown_for_record(model: ModelState, features: int, unknown: int) -> ModelSta
     if input_size > (capacity := len(model.vocabulary.columns)):
         model = reshaped(model, classes, _ample(input_size, capacity))
     return model._replace(
-        pending=with_space_for(model.pending, features, classes * (model.mixer.votes + 1)),
+        pending=with_space_for(model.pending, features, classes * (model.mixer.votes + TREES + 1)),
         # A feature makes at most five inputs, and the memory may keep two copies.
         memory=model.memory._replace(inputs=with_space(model.memory.inputs, 10 * features)),
         raw_episodes=with_space_for_one(model.raw_episodes),

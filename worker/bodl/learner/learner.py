@@ -10,28 +10,40 @@ import numpy as np
 from bodl import drift as alerts
 from bodl.drift import Alert, Monitor
 from bodl.errors import BodlError, SettingsError, SnapshotError
-from bodl.learner import pending
 from bodl.learner.decision import decided
-from bodl.learner.growth import grown_for_batch, grown_for_record, trimmed
+from bodl.learner.growth import grown_for_batch, grown_for_record, grown_for_sample, trimmed
 from bodl.learner.inputs.encoding import dense_inputs
 from bodl.learner.inputs.slow_columns import withholds
-from bodl.learner.loop import DONE, FULL, PAUSED, SURELY_DRIFTED, StepArrays, take_steps
+from bodl.learner.loop import (
+    DRIFTED,
+    FULL,
+    HEARD,
+    PAUSED,
+    REFIT_DUE,
+    SAMPLE_FULL,
+    SURELY_DRIFTED,
+    StepArrays,
+    take_steps,
+)
 from bodl.learner.memory import bilevel
 from bodl.learner.network.engine import Engine
 from bodl.learner.network.networks import steadiest
 from bodl.learner.one_record import OneRecord
 from bodl.learner.presets import RECIPES, Recipe, recipe_for, with_rate
 from bodl.learner.settings import ENGINES, ModelSettings
-from bodl.learner.state import ModelState, new_state, votes_by_lane
-from bodl.learner.steps import NONE, Pauses, Results, Steps
+from bodl.learner.state import ModelState, new_state
+from bodl.learner.steps import NONE, OpenWindows, Pauses, Results, Steps
 from bodl.learner.storage import load_state, save_state
+from bodl.learner.trees import refits
+from bodl.learner.trees.refits import TREES_SECTION, Refits
 from bodl.learner.weighting import checked_weights
-from bodl.native.arrays import Flags, Floats, Int32s, Int64s
+from bodl.native.arrays import Flags, Floats, Int32s, Structs
 from bodl.native.binding import Bound
 from bodl.native.jit import python_or_compiled
 from bodl.read.batch import Features, features_from_rows
 from bodl.read.order import in_name_order
 from bodl.sections import Section
+from bodl.storage.blocks import BlockStore
 
 if TYPE_CHECKING:
     import torch
@@ -77,6 +89,9 @@ class Learner:
         self.engine = engine
         self.classes: list[str] = []
         self.model = model or new_state(recipe, settings.seed, settings.max_inputs)
+        self.refits = Refits(settings.seed)
+        if model is None:
+            refits.start(self.model)
         self._engine = _open_engine(engine, device)
         self._indexes: dict[str | None, int] = {None: NONE}
         self._monitor = Monitor("ddm" if recipe.ddm else "default")
@@ -87,6 +102,11 @@ class Learner:
     @property
     def model_step(self) -> int:
         return int(self.model.counters[0]["step"])
+
+    @property
+    def predicted_classes(self) -> list[str]:
+        """The others have only been heard of, in open windows."""
+        return self.classes[: self.model.counters[0]["classes"]]
 
     def process(
         self,
@@ -102,6 +122,8 @@ class Learner:
         The alerts watch the steps' features, or in their place the same rows of `watched`.
         `times_ms`, the time of each row, helps them to tell a daily or weekly cycle from drift.
         """
+        if not frozen:
+            self.refits.resume(self.model)
         results, drifted = self._take(steps, frozen, pauses)
         if watched is not None:
             steps = steps._replace(features=watched)
@@ -131,12 +153,17 @@ class Learner:
         if not count == len(steps.labels) == len(steps.slots):
             raise ValueError("Steps need as many labels and slots as rows.")
         weights = checked_weights(steps.weights, count)
+        windows = steps.open_windows if self.model.recipe.refitted_trees and not frozen else None
+        heard = self._heard(steps, weights, windows) if windows else None
         labels = self._class_indexes(steps, weights, frozen)
         results = Results.blank(labels, len(self.classes))
         entries = in_name_order(features)
         arrays = StepArrays(
             features.starts, *entries, steps.rows, steps.slots, weights, frozen, steps.keeps_slots
         )
+        if windows and heard is not None:
+            silent, taken = self._indexes[windows.timeout_label], np.zeros(1, np.int64)
+            arrays = arrays._replace(timeout_class=silent, heard=heard, heard_taken=taken)
         drifted = np.zeros(count, np.bool_)
         self.model = grown_for_batch(self.model, len(self.classes), steps.slots)
         self._run(Bound(arrays), Bound(results), drifted, pauses)
@@ -168,8 +195,8 @@ class Learner:
         take = python_or_compiled(take_steps, self._engine is None)
         rows, results = arrays.value.rows, bound_results.value
         index, last_paused, self._predicted_by = 0, NONE, None
-        while index < len(rows):
-            if pauses:
+        while index < len(rows) or arrays.value.heard_taken[0] < len(arrays.value.heard):
+            if pauses and index < len(rows):
                 pause_at, end = pauses.span(results, index)
                 span = arrays.value._replace(rows=rows[:end], pause_at=pause_at)
                 arrays = Bound(span._replace(last_paused=last_paused))
@@ -181,13 +208,28 @@ class Learner:
             is_predicted = False
             if reason == FULL:
                 self.model = grown_for_record(self.model, amount, unknown)
+            elif reason == SAMPLE_FULL:
+                self.model = grown_for_sample(self.model, amount)
             elif pauses and reason == PAUSED:
                 pauses.paused(results, index)
                 last_paused = index
-            elif reason != DONE:
-                recipe, sure = self.model.recipe, reason == SURELY_DRIFTED
-                bold = recipe.bilevel and bilevel.adapt(self._engine, self.model, amount, sure=sure)
+            elif reason in (DRIFTED, SURELY_DRIFTED):
+                recipe, bold = self.model.recipe, self._adapt(amount, reason == SURELY_DRIFTED)
                 results.adapted[index - 1], drifted[index - 1] = recipe.bilevel, recipe.ddm or bold
+            elif reason == REFIT_DUE:
+                self.model = self.refits.advance(self.model)
+
+    def _adapt(self, drifted_records: int, sure: bool) -> bool:
+        """Says whether the step was to a new concept."""
+        model = self.model
+        bold = model.recipe.bilevel and bilevel.adapt(
+            self._engine, model, drifted_records, sure=sure
+        )
+        if model.recipe.refitted_trees:
+            if model.counters[0]["lag"] < bilevel.PROMPT_LAG:
+                refits.give_way(model, is_new_concept=bold)
+            self.model = self.refits.advance(model)
+        return bold
 
     def _class_indexes(self, steps: Steps, weights: Floats, frozen: bool) -> Int32s:
         indexes, labels = self._indexes, steps.labels
@@ -195,10 +237,34 @@ class Learner:
             return np.fromiter(map(indexes.__getitem__, labels), np.int32, len(labels))
         except KeyError:
             for label in () if frozen else self._labels_that_count(steps, weights):
-                if label is not None and label not in indexes:
-                    indexes[label] = len(self.classes)
-                    self.classes.append(label)
+                self._add_class(label)
             return np.array([indexes.get(label, len(self.classes)) for label in labels], np.int32)
+
+    def _add_class(self, label: str | None) -> None:
+        if label is not None and label not in self._indexes:
+            self._indexes[label] = len(self.classes)
+            self.classes.append(label)
+
+    def _heard(self, steps: Steps, weights: Floats, windows: OpenWindows) -> Structs:
+        """Their classes are added along with the steps', in the order in which all of them came."""
+        self._add_class(windows.timeout_label)
+        heard, before = np.zeros(len(windows.labels), HEARD), windows.before
+        heard["weight"] = checked_weights(windows.weights, len(heard))
+        windows = windows._replace(labels=[self.refits.believed(it) for it in windows.labels])
+        if not self._indexes.keys() >= {*windows.labels}:
+            labels = np.insert(
+                np.array(steps.labels, object), before, np.array(windows.labels, object)
+            )
+            rows, slots = (
+                np.insert(steps.rows, before, NONE),
+                np.insert(steps.slots, before, windows.slots),
+            )
+            merged = Steps(steps.features, rows, labels.tolist(), slots)
+            self._class_indexes(merged, np.insert(weights, before, heard["weight"]), False)
+        heard["before"], heard["slot"] = before, windows.slots
+        heard["label"] = [self._indexes.get(label, NONE) for label in windows.labels]
+        known: Structs = heard[heard["label"] != NONE]
+        return known
 
     def _labels_that_count(self, steps: Steps, weights: Floats) -> Iterator[str | None]:
         """Those of weight 0 are left out, so that they add no class."""
@@ -213,11 +279,6 @@ class Learner:
             if weight != 0:
                 yield label
 
-    def release(self, slots: Sequence[int] | Int64s) -> None:
-        """Forget pending records."""
-        chosen = np.asarray(slots, np.int64)
-        pending.free(self.model.pending, chosen[chosen < len(self.model.pending.predictions)])
-
     def knows_any(self, features: Features) -> bool:
         """Whether one of the features has an input."""
         return bool(np.isin(self.model.vocabulary.columns["key"], features.keys).any())
@@ -226,16 +287,9 @@ class Learner:
         """The lead network's hedge, from the shallowest head to the deepest."""
         return self.model.networks.lead.hedge[: self.model.recipe.lead.depth].copy()
 
-    def voter_weights(self) -> dict[str, float]:
-        votes, weights = (
-            votes_by_lane(self.model.networks, self.model.voters),
-            self.model.mixer.state,
-        )
-        return {vote.name: float(weights[lane]) for lane, vote in enumerate(votes) if vote}
-
     def torch_module(self) -> "torch.nn.Module":
         """A copy of the best single network, which takes `network_inputs`."""
-        if not self.classes:
+        if not self.model_step:
             raise BodlError("The model has no network yet. Have it learn a label first.")
         network = steadiest(trimmed(self.model).networks)
         module: torch.nn.Module = _torch_engine().exported(network, len(self.classes))
@@ -263,14 +317,22 @@ class Learner:
             thresholds=settings.thresholds,
         )
 
-    def state(self) -> dict[str, Section]:
+    def state(self, blocks: BlockStore | None = None) -> dict[str, Section]:
+        """Given blocks, the trees' sample goes to them, as far as it has changed."""
         facts: dict[str, Any] = {"settings": dataclasses.asdict(self.settings)}
         facts["classes"] = list(self.classes)
-        return save_state(self.model, facts) | {"alerts": self._monitor.state()}
+        trees = self.refits.state(self.model.trees, blocks)
+        others = {"alerts": self._monitor.state(), TREES_SECTION: trees}
+        return save_state(self.model, facts) | others
 
     @classmethod
     def from_state(
-        cls, sections: Mapping[str, Section], *, engine: str = "compiled", device: str = "cpu"
+        cls,
+        sections: Mapping[str, Section],
+        *,
+        engine: str = "compiled",
+        device: str = "cpu",
+        blocks: BlockStore | None = None,
     ) -> "Learner":
         if "learner" not in sections:
             raise SnapshotError("it holds no model")
@@ -278,6 +340,7 @@ class Learner:
         settings = ModelSettings.from_facts(facts["settings"])
         model = load_state(sections, settings.max_inputs)
         learner = cls(settings, engine=engine, device=device, recipe=model.recipe, model=model)
+        learner.model = model._replace(trees=learner.refits.restore(sections, blocks))
         learner.classes = list(facts["classes"])
         learner._indexes |= {label: index for index, label in enumerate(learner.classes)}
         if "alerts" in sections:

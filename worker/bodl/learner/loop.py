@@ -45,6 +45,12 @@ from bodl.learner.network.networks import (
 from bodl.learner.pending import UNPREDICTED, add_pending, can_add, free_slot, read_votes
 from bodl.learner.state import ModelState
 from bodl.learner.steps import NONE, Results
+from bodl.learner.trees.blend import MIXED, TREES, emit_blend, train_blend
+from bodl.learner.trees.forest import forest_vote
+from bodl.learner.trees.offers import offer_learned, offer_open
+from bodl.learner.trees.sample import can_offer
+from bodl.learner.trees.state import is_due
+from bodl.learner.trees.tags import WIDEST, width_of
 from bodl.learner.voters.ensemble import any_is_full, update_all, vote_all
 from bodl.learner.voters.mixer import mix, train_mixer
 from bodl.learner.voters.runs import count_label, follow_runs, label_worth
@@ -57,7 +63,9 @@ from bodl.native.ragged import has_space, row_items
 from bodl.native.simd import LANES
 from bodl.read.batch import is_token
 
-DONE, FULL, PAUSED, DRIFTED, SURELY_DRIFTED = range(5)  # Why `take_steps` stopped.
+# Why `take_steps` stopped.
+DONE, FULL, SAMPLE_FULL, PAUSED, REFIT_DUE, DRIFTED, SURELY_DRIFTED = range(7)
+HEARD = np.dtype([*((name, np.int64) for name in ("before", "slot", "label")), ("weight", float)])
 _RANDOM_START_STEPS = 32  # Later inputs start at zero, and so disturb nothing that was learned.
 
 
@@ -75,6 +83,10 @@ class StepArrays(NamedTuple):
     # By class, the probability at which to stop before learning an event.
     pause_at: Floats = np.zeros(0, np.float32)
     last_paused: int = NONE
+    # `OpenWindows`, and how many of their labels have been taken.
+    timeout_class: int = NONE
+    heard: Structs = np.zeros(0, HEARD)
+    heard_taken: Int64s = np.zeros(1, np.int64)
 
 
 @inlined
@@ -92,11 +104,13 @@ def _predict(engine: Engine | None, model: ModelState, example: Example) -> None
     recipe, votes, prediction = model.recipe, model.scratch.votes, model.scratch.prediction[0]
     inputs, classes, networks = example.inputs, example.classes, model.networks
     prediction["step"], prediction["classes"] = example.step, classes
-    prediction["choice"] = NONE
-    prediction["mixer_choice"] = prediction["last_label"] = (
-        NONE  # Stored, though nothing reads them.
-    )
+    prediction["choice"], prediction["is_blended"] = NONE, False
     if classes == 0:
+        return
+    if example.step == 0:  # Only the trees have learned anything, from open windows.
+        for at in range(classes * LANES):
+            votes[at] = 1 / classes
+        prediction["choice"] = 0
         return
     vote_all(model.voters, example, votes)
     network_vote(engine, networks.lead_average, inputs, classes, votes[1:])
@@ -113,6 +127,59 @@ def _predict(engine: Engine | None, model: ModelState, example: Example) -> None
 
 
 @inlined
+def _blend_with_trees(model: ModelState, keys: Keys, values: Doubles) -> None:
+    trees, prediction = model.trees, model.scratch.prediction[0]
+    emitted, classes = model.scratch.votes[model.mixer.votes :], int(prediction["classes"])
+    forest_vote(trees.forest, keys, values, classes, emitted[TREES:])
+    emit_blend(trees.blend, emitted, classes, prediction["step"])
+    prediction["choice"], prediction["is_blended"] = _most_probable(emitted, classes), True
+
+
+@inlined
+def _teach_trees(
+    model: ModelState, keys: Keys, values: Doubles, width: int, label: int, weight: float
+) -> int:
+    """Returns the class that the mixer chose. The other parts learn as if there were no trees."""
+    trees, prediction, step = model.trees, model.scratch.prediction[0], model.counters[0]["step"]
+    schedule, event = trees.schedule[0], prediction["event"]
+    if not 0 <= event < schedule["events"]:  # Another model or an older release predicted it.
+        event = 0
+    if prediction["is_open"]:
+        schedule["closed_events"] = max(schedule["closed_events"], event + 1)
+    if width <= WIDEST:
+        offer_learned(trees, keys, values, event, label, float(prediction["weight"]))
+    if not prediction["is_blended"]:
+        return int(prediction["choice"])
+    emitted, classes = model.scratch.votes[model.mixer.votes :], int(prediction["classes"])
+    if prediction["step"] >= trees.blend.weight[0]["young_steps"]:
+        train_blend(trees.blend, emitted, classes, label, step - prediction["step"], weight)
+    return _most_probable(emitted[MIXED:], classes)
+
+
+@inlined
+def _hear_open_windows(model: ModelState, steps: StepArrays, index: int) -> tuple[int, int]:
+    """Offer the trees the labels that precede this step. Says why it stopped, and the width."""
+    taken, pending, trees = steps.heard_taken, model.pending, model.trees
+    while taken[0] < len(steps.heard) and steps.heard[taken[0]]["before"] <= index:
+        heard = steps.heard[taken[0]]
+        prediction = pending.predictions[heard["slot"]]
+        keys, values = (
+            row_items(pending.keys, heard["slot"]),
+            row_items(pending.values, heard["slot"]),
+        )
+        if not can_offer(trees.sample, width_of(keys, values)):
+            return SAMPLE_FULL, width_of(keys, values)
+        taken[0] += 1
+        weight = float(prediction["weight"]) if math.isnan(heard["weight"]) else heard["weight"]
+        if prediction["is_open"] and prediction["classes"] != UNPREDICTED and weight > 0:
+            event, silent = prediction["event"], steps.timeout_class
+            offer_open(trees, keys, values, event, heard["label"], weight, silent)
+            if is_due(trees):
+                return REFIT_DUE, 0
+    return DONE, 0
+
+
+@inlined
 def _keep_pending(
     model: ModelState, slot: int, keys: Keys, values: Doubles, inputs: Structs
 ) -> None:
@@ -121,6 +188,8 @@ def _keep_pending(
         count = find_changes(model.vocabulary, inputs, scratch.changes)
     model.pending.predictions[slot] = scratch.prediction[0]
     changes, lanes = scratch.changes[:count], model.mixer.votes + 1
+    if scratch.prediction[0]["is_blended"]:
+        lanes += TREES
     add_pending(model.pending, slot, keys, values, changes, scratch.votes, lanes)
 
 
@@ -131,9 +200,12 @@ def _restore_votes(model: ModelState, slot: int) -> None:
     classes = pending.predictions[slot]["classes"]
     lanes = pending.votes.lengths[slot] // max(classes, 1)
     read_votes(pending, slot, votes, lanes)
-    for label in range(classes if lanes <= last else 0):
-        votes[label * LANES + last] = votes[label * LANES + lanes - 1]
-        for lane in range(lanes - 1, last):
+    blended = TREES if pending.predictions[slot]["is_blended"] else 0
+    own = lanes - 1 - blended
+    for label in range(classes if own < last else 0):
+        for lane in range(blended, -1, -1):
+            votes[label * LANES + last + lane] = votes[label * LANES + own + lane]
+        for lane in range(own, last):
             votes[label * LANES + lane] = 1 / classes
 
 
@@ -275,17 +347,20 @@ def take_steps(
     first: int,
     is_predicted: bool,
 ) -> tuple[int, int, int, int]:
-    """Take steps from `first` on, until done, paused, an array is full or the stream has drifted.
+    """Take steps from `first` on, until done or paused, or something is to be done in Python.
 
     `is_predicted` says that the model's last step only predicted the same record as step `first`.
     Returns the next step and the reason for stopping, then the record's features and how many of
-    them are new (full), or the number of drifted records.
+    them are new (full), its width (sample full), or the number of drifted records.
     """
     model, steps, results = contents(bound_model), contents(bound_steps), contents(bound_results)
     recipe, counters, pending = model.recipe, model.counters[0], model.pending
     vocabulary, scratch, lanes = model.vocabulary, model.scratch, model.mixer.votes + 1
     slow, prediction = model.slow_columns, scratch.prediction[0]
-    for index in range(first, len(steps.rows)):
+    for index in range(first, len(steps.rows) + 1):
+        reason, width = _hear_open_windows(model, steps, index)
+        if reason != DONE or index == len(steps.rows):
+            return index, reason, width, 0
         row, slot, label = steps.rows[index], steps.slots[index], int(results.labels[index])
         was_pending, learns = row == NONE, label != NONE and not steps.frozen
         if was_pending:
@@ -301,7 +376,11 @@ def take_steps(
         if was_pending and recipe.changes_as_predicted:
             count = _restore_changes(model, slot, count)
         waits = slot != NONE and not was_pending
-        if (waits and not can_add(pending, len(keys), counters["classes"] * lanes)) or (
+        opens = waits and steps.timeout_class != NONE
+        width = width_of(keys, values) if recipe.refitted_trees else WIDEST + 1
+        if (learns or opens) and not can_offer(model.trees.sample, width):
+            return index, SAMPLE_FULL, width, 0
+        if (waits and not can_add(pending, len(keys), counters["classes"] * (lanes + TREES))) or (
             learns
             and (
                 input_size_needed(vocabulary, unknown) > len(vocabulary.columns)
@@ -328,9 +407,12 @@ def take_steps(
         has_votes = prediction["classes"] != UNPREDICTED if was_pending else is_predicted
         is_predicted = False
         if not has_votes:
+            prediction["event"], prediction["is_open"] = NONE, False
             classes = counters["classes"]
             example = Example(keys, visible, shown, vocabulary.columns, classes, step, 1.0)
             _predict(engine, model, example)
+            if len(model.trees.forest.classes) and width <= WIDEST:
+                _blend_with_trees(model, keys, values)
         if not math.isnan(steps.weights[index]):
             prediction["weight"] = steps.weights[index]
         if prediction["weight"] == 0:
@@ -340,17 +422,33 @@ def take_steps(
             for class_index in range(len(steps.pause_at)):
                 if results.probabilities[index, class_index] >= steps.pause_at[class_index]:
                     return index, PAUSED, 0, 0
+        if recipe.refitted_trees and (waits or (learns and not was_pending)):
+            prediction["event"] = model.trees.schedule[0]["events"]
+            model.trees.schedule[0]["events"] += 1
+        opens = opens and width <= WIDEST
+        if opens:
+            prediction["is_open"] = True
         if waits:
             _keep_pending(model, slot, keys, values, inputs)
+        if opens and prediction["weight"] > 0:
+            event, silent = prediction["event"], steps.timeout_class
+            offer_open(
+                model.trees, keys, values, event, silent, float(prediction["weight"]), silent
+            )
+            if is_due(model.trees):
+                return index + 1, REFIT_DUE, 0, 0
         if learns:
             classes = max(counters["classes"], label + 1)
             weight = relative_weight(counters, prediction["weight"])
             example = Example(keys, visible, shown, vocabulary.columns, classes, step, weight)
+            choice = int(prediction["choice"])
+            if recipe.refitted_trees:
+                choice = _teach_trees(model, keys, values, width, label, weight)
             _remember(model, keys, values, inputs, label)
             _learn_label(engine, model, example, label, was_pending)
             _learn_features(model, keys, values, unknown)
             if slow.least_lag:
-                choice, lag = prediction["choice"], counters["lag"]
+                lag = counters["lag"]
                 watch_columns(slow, vocabulary.columns, scratch.indexes, values, label, choice, lag)
             if recipe.rare_replay and recipe.rehearsal and step % REHEARSAL_INTERVAL == 0:
                 rehearse(engine, model)
@@ -360,7 +458,9 @@ def take_steps(
                 input_size = vocabulary.sizes[0]["inputs"]
                 span = recipe.average_span + recipe.average_lag_share * counters["lag"]
                 average(model.networks, counters, input_size, age, span)
-            reason, drifted = _drift(model, prediction["choice"] != label)
+            reason, drifted = _drift(model, choice != label)
             if drifted:
                 return index + 1, reason, drifted, 0
+            if recipe.refitted_trees and is_due(model.trees):
+                return index + 1, REFIT_DUE, 0, 0
     return len(steps.rows), DONE, 0, 0

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bodl.learner.memory.replay import KEPT_INPUT, keep_inputs
-from bodl.native.arrays import Doubles, Floats, Int64s, Keys, Structs, grown
+from bodl.native.arrays import Doubles, Floats, Keys, Structs, grown
 from bodl.native.jit import inlined
 from bodl.native.ragged import RaggedRows, empty_rows, has_space, rewrite, with_count, with_space
 from bodl.native.simd import LANES
@@ -21,10 +21,11 @@ PREDICTION = np.dtype(
         ("step", np.int64),
         ("classes", np.int32),
         ("choice", np.int32),  # The most probable class.
-        ("mixer_choice", np.int32),  # The same, before deferring to the baseline.
-        ("last_label", np.int32),
+        ("event", np.int64),  # Its number in the order of prediction.
         ("weight", np.float32),
         ("pending", np.bool_),
+        ("is_blended", np.bool_),  # With the trees' vote, which takes two more lanes.
+        ("is_open", np.bool_),  # The trees have been offered its open window.
     ],
     align=True,
 )
@@ -63,12 +64,6 @@ def with_space_for(pending: Pending, features: int, votes: int) -> Pending:
         return pending
     sizes = features, features, votes, features
     return Pending(pending.predictions, *map(with_space, pending[1:], sizes))
-
-
-def free(pending: Pending, slots: Int64s) -> None:
-    pending.predictions[slots] = 0
-    for rows in pending[1:]:
-        rows.lengths[slots] = 0
 
 
 @inlined

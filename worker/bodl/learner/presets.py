@@ -52,6 +52,7 @@ class Recipe(NamedTuple):
     changes_as_predicted: bool = False  # A late label learns the change inputs of its prediction.
     slow_column_lag: int = 0  # From this lag on, useless slow columns are withheld. Never at 0.
     average_lag_share: float = 0.0  # The averages' span grows by this share of the lag.
+    refitted_trees: bool = False  # Boosted trees are blended with the mixer's probabilities.
 
 
 ABSENT = Architecture(depth=0, units=32, residual=True, adam=False, rate=0.0)
@@ -85,6 +86,7 @@ RECIPES = {
         changes_as_predicted=True,
         slow_column_lag=16,
         average_lag_share=0.25,
+        refitted_trees=True,
     ),
     "paper": _PAPER,
     "paper-1": _PAPER._replace(bilevel=False),

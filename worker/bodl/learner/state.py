@@ -14,6 +14,7 @@ from bodl.learner.network.networks import Networks, new_networks
 from bodl.learner.network.weights import INPUT
 from bodl.learner.pending import PREDICTION, Pending, new_pending
 from bodl.learner.presets import Recipe
+from bodl.learner.trees.state import Trees, new_trees
 from bodl.learner.voters.ensemble import Voters, new_voters, present
 from bodl.learner.voters.mixer import Mixer, new_mixer, pull_for_runs
 from bodl.learner.voters.registry import VOTERS
@@ -44,7 +45,7 @@ class RecordAtHand(NamedTuple):
     changes: Structs
     shown_inputs: Structs  # Without the withheld columns.
     shown_values: Doubles
-    votes: Floats  # [class, lane]: the votes, and in the next lane the probability emitted.
+    votes: Floats  # [class, lane]: the votes, and then the lanes of `trees/blend.py`.
     prediction: Structs
 
 
@@ -64,6 +65,7 @@ class ModelState(NamedTuple):
     runs_pull: Floats  # It follows from the voters. Not state.
     memory: Memory
     raw_episodes: RawEpisodes
+    trees: Trees
     pending: Pending
     scratch: RecordAtHand
 
@@ -92,6 +94,7 @@ def new_state(
         pull_for_runs(votes),
         new_memory(recipe.recent_records, recipe.episodic_records, recipe.balanced_memory),
         new_raw_episodes(recipe.episodic_records if recipe.rehearsal else 0),
+        new_trees(seed),
         new_pending(),
         new_scratch(classes=0, input_size=0, features=0),
     )

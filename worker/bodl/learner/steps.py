@@ -11,6 +11,19 @@ from bodl.read.batch import Features
 NONE = -1
 
 
+class OpenWindows(NamedTuple):
+    """Where silence is a label: real labels that have come, and are learned when windows close.
+
+    The trees use them at once. They are no steps, and have no results.
+    """
+
+    timeout_label: str
+    before: Int64s  # For each label, the step that it precedes, which may be one past the last.
+    labels: Sequence[str | None]
+    slots: Int64s
+    weights: Doubles | None
+
+
 class Steps(NamedTuple):
     """Steps, taken in order. Each is one of four kinds:
 
@@ -36,6 +49,7 @@ class Steps(NamedTuple):
     slots: Int64s
     weights: Doubles | None = None
     keeps_slots: bool = False  # Learning then leaves a record in its slot, to be learned again.
+    open_windows: OpenWindows | None = None
 
     @classmethod
     def in_order(

@@ -59,10 +59,11 @@ def open_model_file(path: Path) -> Iterator[tuple[bytes, BlockStore | None]]:
 
 
 def with_history(sections: Mapping[str, Section], blocks: BlockStore) -> dict[str, Section]:
-    """With the blocks that the model itself needs, which are those of its entity history."""
+    """With the blocks that the model itself needs, for its entity history and its trees."""
     facts = sections["derive"].facts
     tables = (facts[name] for name in ("entities", "links") if name in facts)
     names = [name for table in tables for name in names_in(table["rows"])]
+    names += names_in(sections["trees"].facts["rows"])
     blocks.prefetch(names)
     return {**sections, **embedded(blocks, names)}
 

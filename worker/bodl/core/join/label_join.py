@@ -38,8 +38,8 @@ from bodl.core.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
 from bodl.core.join.walk import walk
 from bodl.core.join.windows import Windows, windows_of
 from bodl.core.settings import JoinSettings
-from bodl.learner.steps import NONE, Results, Steps
-from bodl.native.arrays import Floats, Int64s, Keys, Structs, grown
+from bodl.learner.steps import NONE, OpenWindows, Results, Steps
+from bodl.native.arrays import Flags, Floats, Int64s, Keys, Structs, grown
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.index import NO_ROW
 from bodl.native.jit import kernel
@@ -179,8 +179,10 @@ class LabelJoin:
         }
         noted = learned = self._steps(inputs, steps, "noted")
         if rules.timeout_class or steps["noted"].tobytes() != steps["learned"].tobytes():
-            steps = steps[(steps["row"] != NONE) | (steps["learned"] != 0)]
-            learned = self._steps(inputs, steps, "learned")
+            is_kept = (steps["row"] != NONE) | (steps["learned"] != 0)
+            windows = self._open_windows(steps, noted, is_kept)
+            steps = steps[is_kept]
+            learned = self._steps(inputs, steps, "learned")._replace(open_windows=windows)
         scored, positions = ~steps["is_repeat"], steps["position"].copy()
         if recalled and recalled.other_model.any():
             scored &= ~np.isin(steps["slot"], recalled.slots[recalled.other_model])
@@ -345,6 +347,17 @@ class LabelJoin:
         labels = self.texts.texts(steps[label])
         given = weights if has_weights else None
         return Steps(inputs.features, rows, labels, slots, given, keeps_slots=True)
+
+    def _open_windows(self, steps: Structs, noted: Steps, is_kept: Flags) -> OpenWindows | None:
+        if (timeout_label := self.settings.timeout_label) is None:
+            return None
+        [silent] = self.texts.keys([timeout_label])
+        is_news = (steps["noted"] != silent) | (steps["row"] == NONE)
+        heard = np.flatnonzero((steps["noted"] != 0) & (steps["learned"] == 0) & is_news)
+        labels = self.texts.texts(steps["noted"][heard])
+        weights = None if noted.weights is None else noted.weights[heard]
+        before = is_kept.cumsum()[heard]
+        return OpenWindows(timeout_label, before, labels, noted.slots[heard], weights)
 
     def _forget_texts(self) -> None:
         count = len(self.texts) - _SPARE_TEXTS

@@ -74,7 +74,7 @@ class Accounts:
     def first_close_ms(self) -> int | None:
         """In event time, when a model that waits for its first window to close will start."""
         join = self._core.join
-        has_started = self._core.learner.classes or join.counters["assumed_events"]
+        has_started = self._core.learner.predicted_classes or join.counters["assumed_events"]
         return (
             None if has_started or not join.settings.timeout_label else join.windows.next_close_ms
         )

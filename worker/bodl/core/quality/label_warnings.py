@@ -27,8 +27,8 @@ def about_first_window(pending: int, closes_ms: int | None) -> str | None:
         return None
     return (
         f"The model is waiting for its first label window to close, at {time_text(closes_ms)} in "
-        f"event time. Until then it learns nothing and its predictions are null. {pending:,} "
-        "events wait. A shorter --label-timeout-s starts it sooner."
+        f"event time. Its predictions are null until then, or until it has some thousands of "
+        f"events and some tens of real labels. {pending:,} events wait."
     )
 
 

@@ -66,6 +66,7 @@ class JournaledTask:
         self._outputs: list[Outputs] = []
         self._table_records, self._holds_only_rows = TableRecords(), True
         self._snapshot_required = stored is None or stored.snapshot is None
+        self._saved_fits = task.core.finished_fits
         self._sweep: Sweep | None = None  # Until a commit takes it.
 
     @property
@@ -90,6 +91,11 @@ class JournaledTask:
     @property
     def ahead_of_snapshot(self) -> bool:
         return len(self._journal) > 1
+
+    @property
+    def has_unsaved_fit(self) -> bool:
+        """Whether a recovery would have to repeat a fit of the trees that has finished."""
+        return self.task.core.finished_fits > self._saved_fits
 
     def process(self, batch: Batch, position: Position) -> None:
         if count := len(batch.is_label):
@@ -124,6 +130,7 @@ class JournaledTask:
         self.replay_s += replay_s
         if self.stored and progress.snapshot != self.stored.snapshot:
             self.replay_s, self.snapshot_at = 0.0, self._clock.now()
+            self._saved_fits = self.task.core.finished_fits
         self.stored, self._journal = progress, list(progress.journal)
         self._table_records = TableRecords(progress.table_records if self.ahead_of_snapshot else ())
 
@@ -211,7 +218,7 @@ class JournaledTask:
 
     def _waiting(self, quality: Mapping[str, float]) -> Waiting:
         classes = self.task.learner.classes
-        only_class = classes[0] if len(classes) == 1 else None
+        only_class = classes[0] if len(classes) == 1 and self.task.learner.model_step else None
         share, first_close_ms = quality["sampled_share"], self.task.accounts.first_close_ms
         counters = self.task.counters
         same_id = (counters[f"{it}_events"] for it in ("repeated", "updated", "reused_id"))
@@ -220,6 +227,7 @@ class JournaledTask:
 
     def _take_snapshot(self, number: int, kept: list[int]) -> tuple[list[bytes], BlockChanges]:
         began, blocks = self._clock.cpu_s(), BlockChanges()
+        self._saved_fits = self.task.core.finished_fits
         sections = self.task.state(by_change=True) if self._blocks else self.task.state()
         if self._blocks:
             blocks = self._blocks.checkpoint(number, self.task.core.block_names, kept)

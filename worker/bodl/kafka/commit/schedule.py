@@ -23,12 +23,17 @@ class SnapshotSchedule:
         # Debts are carried over but savings are not, as a burst of snapshots would stall serving.
         self._credit_s = min(self._credit_s, 0.0) + _SHARE_OF_TIME * (now - self._chosen_at)
         self._chosen_at = now
-        behind = [journaled for journaled in tasks if journaled.ahead_of_snapshot]
+        behind = [
+            journaled
+            for journaled in tasks
+            if journaled.ahead_of_snapshot or journaled.has_unsaved_fit
+        ]
         replay_s = sum(journaled.replay_s for journaled in behind)
         chosen = []
         for journaled in sorted(behind, key=lambda journaled: -journaled.replay_s):
             affordable = replay_s > _REPLAY_BUDGET_S and self._credit_s > 0
-            if affordable or now - journaled.snapshot_at >= self._interval_s:
+            is_overdue = now - journaled.snapshot_at >= self._interval_s
+            if affordable or is_overdue or journaled.has_unsaved_fit:
                 chosen.append(journaled)
                 replay_s -= journaled.replay_s
             if affordable:

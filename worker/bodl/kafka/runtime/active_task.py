@@ -49,6 +49,7 @@ class ActiveTask:
         self._first_position = journaled.position
         self._restored_from = journaled.stored
         self._retry_at = 0.0
+        self._awaits_fit = False
         self._restore_s = restore_s
         self._warned_at: dict[str, float] = {}
         self._ask_for_loaded_labels()
@@ -69,7 +70,9 @@ class ActiveTask:
             return 0
         limits, until = self.journaled.limits, self._clock.now() + BATCH_S
         count = size = 0
-        while call := self._next or self.intake.release(limits.records, limits.bytes):
+        while call := self._next or self._release(
+            self.journaled.task.core.records_without_waiting()
+        ):
             self._next, length = None, len(call.batch.is_label)
             if limits.is_measured and 2 * length > limits.records:
                 return count + length * self._run_and_read_ahead(call, thread, fetch)
@@ -85,6 +88,11 @@ class ActiveTask:
         self.intake.apply_backpressure()
         return count
 
+    def _release(self, room: int) -> TaskInput | None:
+        """Input that would have to wait for a fit stays in the intake, and the loop goes on."""
+        limits, self._awaits_fit = self.journaled.limits, room <= 0
+        return self.intake.release(min(limits.records, room), limits.bytes) if room > 0 else None
+
     @property
     def committed(self) -> Position:
         # The record that it was restored from may speak of other sources.
@@ -95,7 +103,7 @@ class ActiveTask:
     @property
     def should_commit(self) -> bool:
         """Whether there is input that nothing keeps it from committing."""
-        is_waiting = self.stalled is not None or self.intake.is_held_up
+        is_waiting = self.stalled is not None or self.intake.is_held_up or self._awaits_fit
         return self.journaled.position != self.committed or not (is_waiting or self.finished)
 
     @property
@@ -147,12 +155,13 @@ class ActiveTask:
         self, call: TaskInput, thread: BatchThread, fetch: Callable[[int], bool]
     ) -> bool:
         limits, intake = self.journaled.limits, self.intake
+        room = self.journaled.task.core.records_without_waiting() - len(call.batch.is_label)
 
         def read_ahead() -> None:
             if not fetch(max(len(call.batch.is_label), limits.records - intake.buffered)):
                 return
             if 2 * intake.buffered > limits.records:  # Fewer had better wait for more.
-                self._next = intake.release(limits.records, limits.bytes)
+                self._next = self._release(room)
             if self._next:
                 self.journaled.task.read_ahead(self._next.batch)
             self.has_backlog = self._next is not None

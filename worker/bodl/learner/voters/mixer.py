@@ -28,7 +28,7 @@ from bodl.native.simd import (
 )
 from bodl.native.vector_math import exp, log
 
-MOST_VOTES = LANES - 1  # One more lane holds the probability that is emitted.
+MOST_VOTES = LANES - 3  # The others hold the probability that is emitted, and what it blends.
 _FIRST_VARIANCE = 0.005
 _RUNS_VARIANCE = 0.08  # Of how far the weights lie towards those for long runs of one label.
 _VARIANCE_PER_STEP = 1e-6  # Keeps the weights able to move.

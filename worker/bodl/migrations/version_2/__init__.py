@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bodl.migrations.version_2 import clock, history, learner, library, readings
+from bodl.migrations.version_2 import clock, history, learner, library, readings, trees
 from bodl.sections import Section
 
 _TOTALS = ("repeated_events", "updated_events", "reused_id_events", "last_labelled", "longest_lag")
@@ -15,6 +15,7 @@ def upgrade(sections: dict[str, Section]) -> None:
     library.upgrade(sections)
     history.upgrade(sections)
     learner.upgrade(sections)
+    trees.upgrade(sections)
     _add_answers(sections)
     readings.upgrade(sections)
     clock.upgrade(sections)

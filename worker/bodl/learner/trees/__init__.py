@@ -1,0 +1,1 @@
+"""The learner's long memory: boosted trees, refitted now and then on a sample of all labels."""

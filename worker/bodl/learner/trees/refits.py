@@ -1,0 +1,244 @@
+"""When the trees are refitted, and how their state is stored.
+
+A refit begins once so many records have been offered to the sample. It takes effect with the first
+offer after so many further events, and the learner waits there if it must. So no result depends on
+when a fit ends.
+"""
+
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bodl.learner.state import ModelState
+from bodl.learner.trees import forest as forests
+from bodl.learner.trees.background import BackgroundFit
+from bodl.learner.trees.blend import WEIGHT, new_blend
+from bodl.learner.trees.fitting import TrainingSet
+from bodl.learner.trees.forest import Forest
+from bodl.learner.trees.sample import ROW, SIZES, Sample, most_rows
+from bodl.learner.trees.state import SCHEDULE, Trees, new_trees
+from bodl.learner.trees.thinning import thinned
+from bodl.native.arrays import Arrays, copied, from_fields
+from bodl.sections import Section
+from bodl.storage.blocks import BlockStore
+from bodl.storage.embedded import BLOCKS_SECTION, with_embedded
+from bodl.storage.row_log import RowLog, names_in
+
+TREES_SECTION = "trees"
+FIRST_LABELS = 4000
+# Between refits, the labels grow by a fifth at first, and by a half from `_LONG_STREAM` on.
+_LEAST_GROWTH, _MOST_GROWTH, _LONG_STREAM, _LONGEST_INTERVAL = 0.2, 0.5, 250_000, 400_000
+_LEAST_LEAD, _LONGEST_LEAD, _LEAD_PART = 256, 65_536, 32  # In events.
+_FIRST_VARIANCE, _LEAST_FREEDOM = 0.05, 0.02
+_FIRST_WEIGHT = (0.5, _FIRST_VARIANCE, _FIRST_VARIANCE, 1e-5, 100.0, 0.02)  # As `blend.WEIGHT`.
+_LEAST_TRUSTED_WEIGHT = 0.25
+_DOUBTED_LABELS = 2
+_TABLE = ("rows", "tags", "values")
+
+
+def _lead(events: int) -> int:
+    return min(max(events // _LEAD_PART, _LEAST_LEAD), _LONGEST_LEAD)
+
+
+def _interval(labels: int) -> int:
+    growth = min(max(_MOST_GROWTH * labels / _LONG_STREAM, _LEAST_GROWTH), _MOST_GROWTH)
+    return min(int(growth * max(labels, FIRST_LABELS)), _LONGEST_INTERVAL)
+
+
+def _offers(model: ModelState) -> int:
+    return int(model.trees.sample.sizes[0]["offers"])
+
+
+def start(model: ModelState) -> None:
+    model.trees.schedule["due_offer"] = FIRST_LABELS
+    model.trees.blend.weight[0] = (*_FIRST_WEIGHT, FIRST_LABELS)
+
+
+def give_way(model: ModelState, *, is_new_concept: bool) -> None:
+    """Prompt labels have shown a drift. After a new concept, the trees must earn a weight again."""
+    schedule, weight = model.trees.schedule[0], model.trees.blend.weight[0]
+    weight["variance"] = weight["first_variance"]
+    if is_new_concept:
+        weight["trees"] = 0
+        drifted = model.counters[0]["step"] - model.memory.counters[0]["concept_step"]
+        schedule["changed_offer"] = max(_offers(model) - drifted, 0)
+        schedule["due_offer"] = schedule["changed_offer"] + FIRST_LABELS
+
+
+def _allow_for_runs(model: ModelState) -> None:
+    """Where the label stays the same for long, trees can win a whole run by luck."""
+    weight = model.trees.blend.weight[0]
+    free = min(max(1 - float(model.runs[0]["leaning"]), _LEAST_FREEDOM), 1.0)
+    if not len(model.trees.forest.classes):
+        weight["trees"] *= free
+    weight["first_variance"] = _FIRST_VARIANCE * free * free
+    weight["variance"] = min(weight["variance"], weight["first_variance"])
+
+
+class Refits:
+    """One learner's."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._fit: BackgroundFit | None = None
+        self._fitted: Forest | None = None  # The refit's result, if a snapshot had it.
+        self._log: RowLog | None = None
+        self._logged_rows = 0
+        self._heard: dict[str, int] = {}  # By class: its first few labels in open windows.
+
+    def believed(self, label: str | None) -> str | None:
+        """None for a class's first labels in open windows, which may yet be corrected."""
+        if label is None or self._heard.get(label, 0) >= _DOUBTED_LABELS:
+            return label
+        self._heard[label] = self._heard.get(label, 0) + 1
+        return None
+
+    @property
+    def block_names(self) -> list[str]:
+        return self._log.block_names if self._log else []
+
+    def forget_blocks(self) -> None:
+        """They were another's. The next save writes the whole sample."""
+        self._log, self._logged_rows = None, 0
+
+    def _finished(self) -> Forest | None:
+        return self._fit.forest if self._fit else self._fitted
+
+    def finished_fits(self, model: ModelState) -> int:
+        """It depends on timing, so no result may depend on it."""
+        schedule = model.trees.schedule[0]
+        return int(schedule["fits"]) - bool(schedule["fit_rows"] and self._finished() is None)
+
+    def records_without_waiting(self, model: ModelState, waiting: int) -> int:
+        """How many more records surely reach no unfinished fit, if so many events wait."""
+        self.resume(model)
+        schedule, sizes = model.trees.schedule[0], model.trees.sample.sizes[0]
+        events = int(schedule["events"])
+        if self._fit and self._fit.is_running:
+            return max(int(schedule["effect_events"]) - events - 1, 0)
+        labels = min(
+            schedule["due_offer"] - _offers(model), most_rows(sizes["width"]) - sizes["rows"]
+        )
+        # A record may be offered twice: as it comes, and as it is learned.
+        return max(int(labels) - waiting, 0) // 2 + _lead(events) - 1
+
+    def resume(self, model: ModelState) -> None:
+        """Start the thread of the refit that is under way, unless it has one or needs none."""
+        trees = model.trees
+        schedule = trees.schedule[0]
+        if self._fit or self._fitted or not (count := int(schedule["fit_rows"])):
+            return
+        rows, tags, values = (getattr(trees.sample, name)[:count] for name in _TABLE)
+        first, offers, events = schedule[["first_offer", "fit_offer", "fit_events"]].tolist()
+        seed = (self._seed + int(schedule["fits"])) % 2**31
+        self._fit = BackgroundFit(TrainingSet(rows, tags, values, first, offers, events, seed))
+        self._cancel = weakref.finalize(self, self._fit.cancel)
+
+    def await_fit(self) -> None:
+        if self._fit:
+            self._fit.join()
+
+    def advance(self, model: ModelState) -> ModelState:
+        """Do what is due."""
+        schedule, sizes = model.trees.schedule[0], model.trees.sample.sizes[0]
+        if schedule["fit_rows"] and schedule["events"] >= schedule["effect_events"]:
+            self.resume(model)
+            forest = self._fit.result() if self._fit else self._fitted
+            forest = forest or forests.no_forest()
+            _allow_for_runs(model)
+            model = model._replace(trees=model.trees._replace(forest=forest))
+            # They may know a class from open windows alone.
+            counters = model.counters[0]
+            counters["classes"] = max(counters["classes"], forest.classes.max(initial=-1) + 1)
+            self._end(model)
+        is_full = sizes["rows"] >= most_rows(sizes["width"])
+        if is_full or (not schedule["fit_rows"] and _offers(model) >= schedule["due_offer"]):
+            self._end(model)  # Labels may fill the sample while no events come.
+            model = self._begin(model)
+        return model
+
+    def _end(self, model: ModelState) -> None:
+        if self._fit:
+            self._cancel()
+        self._fit = self._fitted = None
+        model.trees.schedule["fit_rows"] = 0
+
+    def _begin(self, model: ModelState) -> ModelState:
+        trees, offers = model.trees, _offers(model)
+        schedule, sample = trees.schedule[0], trees.sample
+        if schedule["changed_offer"] and trees.blend.weight[0]["trees"] < _LEAST_TRUSTED_WEIGHT:
+            schedule["first_offer"] = schedule["changed_offer"]
+            sample = sample._replace(chances=np.zeros(0, np.float32))
+        sample = thinned(sample, int(schedule["first_offer"]), int(schedule["closed_events"]))
+        if sample.rows is not trees.sample.rows:
+            self._logged_rows = 0
+        schedule["changed_offer"], schedule["fits"] = 0, schedule["fits"] + 1
+        schedule["due_offer"] = offers + _interval(offers - int(schedule["first_offer"]))
+        schedule["fit_rows"], schedule["fit_offer"] = sample.sizes[0]["rows"], offers
+        schedule["fit_events"] = events = int(schedule["events"])
+        schedule["effect_events"] = events + _lead(events)
+        model = model._replace(trees=trees._replace(sample=sample))
+        self.resume(model)
+        return model
+
+    def state(self, trees: Trees, blocks: BlockStore | None = None) -> Section:
+        """Given blocks, a large sample goes to them, as far as it has changed.
+
+        A finished fit that has not taken effect is then stored too, to spare a recovery the work.
+        Without blocks, equal state gives equal bytes.
+        """
+        sample, (count, width, _) = trees.sample, trees.sample.sizes[0].tolist()
+        facts: dict[str, Any] = {"rows": None, "depths": {}, "heard": dict(self._heard)}
+        arrays = {"schedule": trees.schedule, "weight": trees.blend.weight}
+        arrays |= {name: getattr(sample, name) for name in ("sizes", "generator", "chances")}
+        if blocks:
+            log = self._log = self._log if self._log and self._logged_rows else RowLog(blocks)
+            table = {name: getattr(sample, name) for name in _TABLE}
+            facts["rows"] = log.save(table, count, np.arange(self._logged_rows, count))
+            facts["width"], self._logged_rows = sample.values.shape[1], count
+        if not facts["rows"]:
+            arrays["rows"] = sample.rows[:count]
+            arrays |= {name: getattr(sample, name)[:count, :width] for name in _TABLE[1:]}
+        stored = {"forest": trees.forest, "fitted": self._finished() if blocks else None}
+        for name, forest in stored.items():
+            if forest is not None:
+                facts["depths"][name] = forest.depth
+                arrays |= {f"{name}.{part}": getattr(forest, part) for part in forests.STORED}
+        return Section(facts, copied(arrays))
+
+    def restore(self, sections: Mapping[str, Section], blocks: BlockStore | None) -> Trees:
+        """The sample's blocks are among the sections, or else in `blocks`.
+
+        An unfinished fit is not started again before the learner goes on learning.
+        """
+        facts, arrays = sections[TREES_SECTION]
+        sizes, self._heard = from_fields(arrays, "sizes", SIZES), dict(facts["heard"])
+        if facts["rows"]:
+            shape = int(sizes[0]["rows"]), facts["width"]
+            parts = np.zeros(shape[0], ROW), np.zeros(shape, np.uint32), np.zeros(shape, np.float32)
+            embedded = sections[BLOCKS_SECTION].arrays if BLOCKS_SECTION in sections else {}
+            if blocks is None or embedded.keys() >= set(names_in(facts["rows"])):
+                log = RowLog(with_embedded(BlockStore(), sections))
+            else:
+                log = self._log = RowLog(blocks)
+                self._logged_rows = shape[0]
+            log.load(facts["rows"], dict(zip(_TABLE, parts, strict=True)))
+        else:
+            rows = from_fields(arrays, "rows", ROW)
+            parts = rows, arrays["tags"].copy(), arrays["values"].copy()
+        if "fitted" in facts["depths"]:
+            self._fitted = _read_forest(arrays, "fitted", facts["depths"]["fitted"])
+        return new_trees(0)._replace(
+            schedule=from_fields(arrays, "schedule", SCHEDULE),
+            sample=Sample(sizes, arrays["generator"].copy(), arrays["chances"].copy(), *parts),
+            forest=_read_forest(arrays, "forest", facts["depths"]["forest"]),
+            blend=new_blend(from_fields(arrays, "weight", WEIGHT)),
+        )
+
+
+def _read_forest(arrays: Arrays, name: str, depth: int) -> Forest:
+    parts: Iterable[tuple[str, Any]] = forests.STORED.items()
+    stored = {part: from_fields(arrays, f"{name}.{part}", np.dtype(item)) for part, item in parts}
+    return forests.forest_of(depth, **stored)
