@@ -68,7 +68,8 @@ def test_while_labels_are_late_a_feature_is_given_until_it_has_failed():
         steps.append(Event(event.ids, event.time, event.values, slot=at))
         steps += [Label(at - 1000, events[at - 1000].label)] * (at >= 1000)
     rows = enrich(new_history(), steps)
-    assert "card:events in a day" in rows[900] and "card:events in a day" not in rows[-1]
+    rates = [[name for name in rows[at] if "events in" in name] for at in (900, -1)]
+    assert rates[0] and not rates[1]
 
 
 def test_beyond_the_census_each_number_gets_its_turn(monkeypatch):

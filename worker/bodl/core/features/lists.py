@@ -69,7 +69,7 @@ def _measure(features: Features, sizes: Int64s) -> None:
 def _entry_for(cursor: _Cursor, entry: int, end: int, detail: int, first: int) -> int:
     """The row's entry for a detail of this one's name up to `end`, less its positions. Or -1."""
     out, ends = cursor
-    at, start, written = np.int64(out.spans[entry, 0]), ends[1], ends[1]
+    at, start, written = int(np.int64(out.spans[entry, 0])), ends[1], ends[1]
     while at < end:
         after = _index_after(out.text, at, end)
         if after >= 0:
@@ -82,7 +82,7 @@ def _entry_for(cursor: _Cursor, entry: int, end: int, detail: int, first: int) -
     written += _LENGTHS[detail]
     key, span = number_key(out.text, start, written), out.spans[entry]
     if detail == _HAS:
-        key = category_key(key, out.text, np.int64(span[2]), np.int64(span[3]))
+        key = category_key(key, out.text, int(np.int64(span[2])), int(np.int64(span[3])))
     for other in range(ends[0] - 1, first - 1, -1):
         if out.keys[other] == key:
             return other if other >= ends[2] else -1  # A field of the very same name stands.
@@ -100,12 +100,12 @@ def _entry_for(cursor: _Cursor, entry: int, end: int, detail: int, first: int) -
 @inlined
 def _add_member(cursor: _Cursor, entry: int, first: int) -> None:
     out = cursor.out
-    start, end = np.int64(out.spans[entry, 0]), np.int64(out.spans[entry, 1])
+    start, end = int(np.int64(out.spans[entry, 0])), int(np.int64(out.spans[entry, 1]))
     dot, position, values = _first_index(out.text, start, end), 0, out.values
     if dot < 0:
         return
     for at in range(dot + 1, _index_after(out.text, dot, end)):
-        position = 10 * position + np.int64(out.text[at]) - _ZERO
+        position = 10 * position + int(np.int64(out.text[at])) - _ZERO
     count = _entry_for(cursor, entry, dot, _COUNT, first)
     if count >= 0:
         values[count] = max(values[count], position + 1.0)

@@ -25,8 +25,9 @@ LONGEST_REVIEW = 8192  # Events. Until then, a review comes when they have grown
 
 _KEPT_SHARE = 3 / 4  # Of what others are waiting for, so that there is always room for trials.
 _PROOF, _REPRIEVE = 20.0, 4.0  # The strength that it takes to be kept, and to stay so.
-_LEAST_SHARE = 1 / 100  # Of the best feature's worth.
+_LEAST_SHARE = 1 / 30  # Of the best feature's worth.
 _MARGIN = 2.0  # A change costs the model what it has learned of a feature, so the holder leads.
+_APART, _STILL_APART = 0.8, 0.9  # The correlation with a better feature that is too much.
 _DOUBT = 1e-9  # The worth of a feature that is kept only because it has not failed yet.
 _LATE_EVENTS = 256
 _TURN_LABELS, _LONGEST_TURN, _TURN_RARE_LABELS = 1024, 2**16, 64
@@ -156,8 +157,9 @@ class Budget:
         self.seats.append(Seat(candidate, place, *since, range(first, end)))
         self.columns["since_event"][first:end] = since[1]
         # A presumed feature says nothing until it has a history, so a peek agrees with the event.
+        is_presumed = aggregate.is_presumed and candidate not in self._left_at
         has_room = self.columns["is_kept"].sum() + width <= self.most_features
-        self.columns["is_kept"][first:end] = aggregate.is_presumed and has_room
+        self.columns["is_kept"][first:end] = is_presumed and has_room
 
     @property
     def most_features(self) -> int:
@@ -178,6 +180,7 @@ class Budget:
         is_judged = self.columns["labels"] >= min(max(lag, _TURN_LABELS), _LONGEST_TURN)
         is_judged &= (rare >= _TURN_RARE_LABELS) | (self.columns["labels"] >= _LONG_TRIAL)
         worths = self._choose_features(is_judged, is_late=lag >= _LATE_EVENTS)
+        self.columns["sketch"] -= self.columns["sketch"] // 4
         self.counts[rare >= _MOST_RARE_LABELS] /= 2
         judged = [seat for seat in self.seats if is_judged[seat.columns.start]]
         crowded, used, leaving = self.fill(stream), Counter[_Room](), []
@@ -200,7 +203,7 @@ class Budget:
     def _choose_features(self, is_judged: Flags, *, is_late: bool) -> Doubles:
         """Gives the worths of those that are kept.
 
-        Where labels are late, a feature is kept until it has failed. Waiting for proof would cost
+        Where labels are late, a feature is kept until it first fails. Waiting for proof would cost
         a second delay, since an event is learned with the features that it was predicted with.
         """
         worths = self.worths() * np.where(self.columns["is_kept"], _MARGIN, 1)
@@ -210,14 +213,33 @@ class Budget:
             aggregate, own = AGGREGATES[seat.candidate.family], worths[seat.columns]
             if aggregate.is_presumed:
                 own[:] = own.max()
-            if not is_judged[seat.columns.start] and (aggregate.is_presumed or is_late):
+            is_open = not is_judged[seat.columns.start] and seat.candidate not in self._left_at
+            if is_open and (aggregate.is_presumed or is_late):
                 is_heard = self.columns["values"][seat.columns] > 0
                 doubt = _DOUBT * (1 / turn + aggregate.is_presumed)
                 own = np.maximum(own, doubt * (is_heard | aggregate.is_presumed))
             worths[seat.columns] = own
+        self._drop_copies(worths)
         worths[np.argsort(-worths, kind="stable")[self.most_features :]] = 0
         self.columns["is_kept"] = worths > 0
         return worths
+
+    def _drop_copies(self, worths: Doubles) -> None:
+        """Of features that move together, only the best is worth anything."""
+        order = np.argsort(-worths, kind="stable")[: np.count_nonzero(worths)]
+        sketches = self.columns["sketch"][order].astype(np.float64)
+        products = sketches @ sketches.T
+        sizes = np.sqrt(np.maximum(products.diagonal(), 1))
+        limits = np.where(self.columns["is_kept"][order], _STILL_APART, _APART)
+        for seat in self.seats:
+            if AGGREGATES[seat.candidate.family].is_presumed:
+                limits[(order >= seat.columns.start) & (order < seat.columns.stop)] = np.inf
+        is_copy = np.abs(products) > limits * sizes * sizes[:, None]
+        is_dropped = np.zeros(len(order), np.bool_)
+        for at in range(len(order)):
+            if not is_dropped[at]:
+                is_dropped[at + 1 :] |= is_copy[at, at + 1 :]
+        worths[order[is_dropped]] = 0
 
     def favour(self, other: "Budget", stream: Struct) -> None:
         """Keep what the other keeps, and add its evidence. Seats that are on trial make room."""

@@ -84,7 +84,11 @@ def _number_in(features: Features, entry: int) -> float:
     if not is_category(features.keys[entry]):
         return float(features.values[entry])
     is_date = end - start >= _DATE_BYTES and features.text[start + 4] == _DASH
-    return seconds_in(features.text, np.int64(start), np.int64(end))[0] if is_date else math.nan
+    return (
+        seconds_in(features.text, int(np.int64(start)), int(np.int64(end)))[0]
+        if is_date
+        else math.nan
+    )
 
 
 @inlined

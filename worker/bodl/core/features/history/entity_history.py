@@ -389,15 +389,15 @@ class EntityHistory:
         self._links = combined(self._links, self._plan.homes, other._links, homes, indexes)
         add_classes(stream, self._class_counts, other._class_counts, indexes)
         if not stream[0]["now_ms"]:
-            for name, *_ in CLOCK_FIELDS:
+            for name in np.dtype(CLOCK_FIELDS).names or ():
                 stream[name] = other._stream[name]
         stream["sightings"] = max(self.entities, self._links.count)
         self._budget.seats = [seat._replace(since=0) for seat in self._budget.seats]
         self._make_plan(fills=False)
 
     def state(self, log: HistoryLog | None = None) -> Section:
-        entity_facts, entities = stored(self._entities, "", log and log.entities)
-        link_facts, links = stored(self._links, "links.", log and log.links)
+        entity_facts, entities = stored(self._entities, "", log.entities if log else None)
+        link_facts, links = stored(self._links, "links.", log.links if log else None)
         budget_facts, budget = self._budget.state()
         slots = np.flatnonzero(self._waiting.heads["event"][:-1])
         _, lengths, data = self.export_waiting(slots)
@@ -425,10 +425,10 @@ class EntityHistory:
             history._stream = restored(arrays, "stream", STREAM, 1)
             history._class_counts[:] = arrays["class_counts"]
             history._entities = restored_rows(
-                history._entities, facts["entities"], arrays, "", log and log.entities
+                history._entities, facts["entities"], arrays, "", log.entities if log else None
             )
             history._links = restored_rows(
-                history._links, facts["links"], arrays, "links.", log and log.links
+                history._links, facts["links"], arrays, "links.", log.links if log else None
             )
             names = list(facts["census"])
             history._census = Census(restored(arrays, "census", FIELD, len(names)), names)

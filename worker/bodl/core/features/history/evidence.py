@@ -2,6 +2,9 @@
 
 An event's features are sorted into bins, which wait with it. Its label is then counted in those
 bins. A feature is worth as much as its bins differ in their labels, beyond chance.
+
+Each feature also adds its values to a sketch, at a place and with a sign that are drawn for the
+event. Two features that move together have sketches that point the same way.
 """
 
 from typing import NamedTuple
@@ -18,6 +21,7 @@ from bodl.native.scalar_math import log
 EDGES = (-2.0, -0.7, 0.0, 0.7, 2.0, 4.0)  # Between bins, in mean distances from the mean.
 BINS = len(EDGES) + 2  # The first is for a missing value.
 CLASS_BINS = 8
+SKETCH = 128
 _MEAN_VALUES = 4096
 _PULL = 8.0
 _LAG_LABELS = 256
@@ -29,6 +33,7 @@ COLUMN = np.dtype(
         ("mean", np.float64),
         ("spread", np.float64),
         ("labels", np.int64),
+        ("sketch", np.int32, SKETCH),  # Whole numbers, so that products of them are exact.
         ("is_kept", np.bool_),  # Whether the model gets it.
     ]
 )
@@ -42,11 +47,14 @@ class Trial(NamedTuple):
 
 
 @inlined
-def _bin_of(column: Struct, value: float) -> int:
-    """The value also enters the column's mean and spread."""
+def _bin_of(column: Struct, value: float, draw: int) -> int:
+    """The value also enters the column's mean, spread and sketch."""
     deviation, spread, found = value - column["mean"], column["spread"], 1
     for edge in EDGES:
         found += deviation > edge * spread
+    if spread:
+        size = int(16 * min(max(deviation / spread, -4.0), 4.0))
+        column["sketch"][draw % SKETCH] += size if draw & SKETCH else -size
     column["values"] += 1
     if column["values"] > 1:
         if spread and column["values"] > 8:
@@ -55,6 +63,14 @@ def _bin_of(column: Struct, value: float) -> int:
         column["spread"] += (abs(deviation) - spread) / min(column["values"], _MEAN_VALUES)
     column["mean"] += deviation / min(column["values"], _MEAN_VALUES)
     return found
+
+
+@inlined
+def _draw(event: int) -> int:
+    mixed = np.uint64(event) * np.uint64(0x9E3779B97F4A7C15)
+    return int(
+        np.int64((mixed ^ mixed >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(48))
+    )
 
 
 @inlined
@@ -84,9 +100,11 @@ def try_and_emit(bound: Bound[Walk], trial: Trial, bins: Bytes, first_code: int)
                 continue
             for column in range(bins.shape[1]):
                 bins[step["slot"], column] = 0
+            draw = _draw(step["event"])
             for column in trial.used:
                 if not np.isnan(values[column]):
-                    bins[step["slot"], column] = _bin_of(trial.columns[column], values[column])
+                    found = _bin_of(trial.columns[column], np.float64(values[column]), draw)
+                    bins[step["slot"], column] = found
         if step["label"] != step["former"] and step["event"] != FOREIGN_EVENT:
             _count_label(trial, step, bins[step["slot"]])
 

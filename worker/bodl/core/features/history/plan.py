@@ -42,7 +42,9 @@ class Plan:
         lanes: dict[str, list[tuple[int, ...]]] = {name: [] for name in AGGREGATES}
         for name, aggregate in AGGREGATES.items():
             if aggregate.home is Home.HEAD:
-                lanes[name] = [(at, *[0] * (len(LANE) - 1)) for at in range(len(entities))]
+                lanes[name] = [
+                    (at, *[0] * (len(LANE.names or ()) - 1)) for at in range(len(entities))
+                ]
         for seat in budget.seats:
             lanes[seat.candidate.family] += self._lanes(seat)
         self.lanes: list[tuple[Aggregate, Structs]] = [
@@ -61,7 +63,7 @@ class Plan:
         self._named: tuple[int, Trial, Features, Features] | None = None
 
     def _lanes(self, seat: Seat) -> list[tuple[int, ...]]:
-        aggregate, lanes = AGGREGATES[seat.candidate.family], []
+        aggregate, lanes = AGGREGATES[seat.candidate.family], list[tuple[int, ...]]()
         for at, field in enumerate(fields_served(seat.candidate, self._entities)):
             # Where a field would be its own partner, it takes the one that it shares rows with.
             operand = seat.candidate.operand

@@ -170,9 +170,9 @@ def _enter(rows: Rows, stream: Struct, step: Struct, sighting: Struct) -> None:
             sighting["row"] = remove_oldest(rows.lookup, rows.heads)
             sizes["evictions"] += 1
         rows.heads[sighting["row"]]["key"] = sighting["key"]
-        add(rows.lookup, rows.heads, np.int64(sighting["row"]))
+        add(rows.lookup, rows.heads, int(np.int64(sighting["row"])))
     else:
-        mark_seen(rows.lookup, np.int64(sighting["row"]))
+        mark_seen(rows.lookup, int(np.int64(sighting["row"])))
     head, time_ms = rows.heads[sighting["row"]], step["time_ms"]
     stream["sightings"] += 1
     head["seen"], head["events"] = stream["sightings"], min(sighting["events"] + 1, _MOST_EVENTS)

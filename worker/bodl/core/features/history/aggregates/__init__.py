@@ -1,5 +1,6 @@
 """Every aggregate. Candidates get their first turns in this order."""
 
+from bodl.core.features.history.aggregate import Aggregate
 from bodl.core.features.history.aggregates import (
     arrivals,
     change,
@@ -27,4 +28,4 @@ _MODULES = (
     change,
     sums,
 )
-AGGREGATES = {module.AGGREGATE.name: module.AGGREGATE for module in _MODULES}
+AGGREGATES: dict[str, Aggregate] = {module.AGGREGATE.name: module.AGGREGATE for module in _MODULES}
