@@ -67,5 +67,5 @@ def take_waiting(
 
     Its history is taken to be part of this one's already.
     """
-    fit = partial(translate, task.core.deriver, other.core.deriver)
+    fit = partial(translate, task.core.deriver, other.core.deriver, other.core.key_book)
     handover.take_waiting(task.core.join, other.core.join, partitions, fit)

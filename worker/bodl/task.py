@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from bodl.core import key_book
 from bodl.core.core import Core
 from bodl.core.features import history, text
 from bodl.core.join.label_join import NO_LOCK
@@ -298,6 +299,7 @@ def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
     tables.warm_up()
     if model.kinds:
         history.warm_up()
+        key_book.warm_up()
     if model.kinds.text:
         text.warm_up()
     event = {"id": "0", "features": {"x": 1.0}, "label": "0"}

@@ -18,6 +18,7 @@ from bodl.core.features.history import HistoryLog
 from bodl.core.join.answers import FirstAnswers
 from bodl.core.join.label_join import NO_LOCK, LabelJoin
 from bodl.core.join.storage import load_join, save_join
+from bodl.core.key_book import KeyBook
 from bodl.core.placeholders import without_placeholders, without_unknown_outcomes
 from bodl.core.processed import Processed
 from bodl.core.settings import StreamSettings
@@ -36,6 +37,7 @@ from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import BLOCKS_SECTION, embedded, with_embedded
 from bodl_schemas.ids import folded_ids
 
+_KEY_BOOK = "key_book"
 _BLOCKS_FREED_AT_ONCE = 16
 _SPARE_SLOTS, _SLOTS_PER_EVENT, _MOST_SLOTS = 1024, 4, 2**18
 
@@ -198,7 +200,10 @@ class Core:
         features = _with_rows(inputs)
         if inputs.kinds is not None:
             features = self.deriver.enrich(noted._replace(features=features), inputs.kinds)
-        return steps._replace(features=_with_context(features, inputs))
+        features = _with_context(features, inputs)
+        if self.deriver.history:
+            self.key_book.enter(features.keys)
+        return steps._replace(features=features)
 
     def _learn(
         self, arrived: Arrived, steps: Steps, decisions: BatchDecisions | None
@@ -248,6 +253,8 @@ class Core:
             HABITS_SECTION: self.habits.state(),
         }
         sections |= self.side_joiner.state(by_change=by_change)
+        if len(keys := self.key_book.keys):
+            sections["join"].arrays[_KEY_BOOK] = keys
         if not by_change:
             return sections | embedded(self.blocks, self.join.log.block_names)
         self.free_blocks()
@@ -257,6 +264,7 @@ class Core:
         """Into a new core, whose learner was made from the same sections."""
         with_embedded(self.blocks, sections)
         load_join(self.join, sections["join"])
+        self._waiting.key_book = KeyBook(sections["join"].arrays.get(_KEY_BOOK))
         self.deriver.restore(sections[DERIVE_SECTION], self._history_log)
         self.decider.restore(sections["decide"])
         self.side_joiner.restore(sections)
@@ -268,6 +276,10 @@ class Core:
         blocks = with_embedded(BlockStore(), sections) if is_foreign else self.blocks
         self.deriver.restore(sections[DERIVE_SECTION], HistoryLog(blocks), with_waiting=False)
         self._history_log.clear()
+
+    @property
+    def key_book(self) -> KeyBook:
+        return self._waiting.key_book
 
     @property
     def block_names(self) -> list[str]:

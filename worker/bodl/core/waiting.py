@@ -4,11 +4,14 @@ While a batch deals with an event, the learner and history have it in a slot. Ot
 in the join's log, which the join carries unopened. The names and the bytes are part of the format.
 """
 
+from collections import ChainMap
+
 import numpy as np
 
 from bodl.core.features.deriver import Deriver
 from bodl.core.join.label_join import LabelJoin
 from bodl.core.join.plan import Recalled
+from bodl.core.key_book import KeyBook
 from bodl.learner import pending_bytes
 from bodl.learner.learner import Learner
 from bodl.learner.steps import NONE, Results, Steps
@@ -35,12 +38,14 @@ class WaitingEvents:
         self._join = join
         self._emitted: Int32s = np.zeros(0, np.int32)  # By slot: 1 + the class emitted, or 0.
         self._keeps_emitted = False
+        self.key_book = KeyBook()
 
     def load(self, recalled: Recalled, learner: Learner, deriver: Deriver) -> None:
         slots, parts, other_model, other_history = recalled
         if history := deriver.history:
             history.load_waiting(slots, parts[HISTORY_PART], slots[other_history])
-        pending = pending_bytes.with_records(learner.model.pending, slots, parts, other_model)
+        opened = ChainMap(self.key_book.unpacked(parts), parts)  # type: ignore[arg-type]
+        pending = pending_bytes.with_records(learner.model.pending, slots, opened, other_model)
         if pending is not learner.model.pending:  # A new model must be bound again.
             learner.model = learner.model._replace(pending=pending)
         if parts[_EMITTED_PART].lengths.any():
@@ -65,6 +70,8 @@ class WaitingEvents:
         if deriver.history:
             parts[HISTORY_PART] = deriver.history.export_waiting(slots)
         parts |= pending_bytes.export_records(learner.model.pending, slots)
+        if deriver.history:
+            parts = self.key_book.packed(parts)
         if self._keeps_emitted:
             parts[_EMITTED_PART] = from_structs(self._emitted[slots])
         self._join.store(parts)
@@ -73,7 +80,8 @@ class WaitingEvents:
         self._emitted, self._keeps_emitted = self._emitted[:0], False
 
 
-def translate(own: Deriver, other: Deriver, parts: dict[str, ByteRows]) -> None:
+def translate(own: Deriver, other: Deriver, its_book: KeyBook, parts: dict[str, ByteRows]) -> None:
     """Make the other model's waiting events fit our history, which has absorbed the other's."""
+    parts |= its_book.unpacked(parts)
     if own.history and other.history:
         parts[HISTORY_PART] = own.history.translated(other.history, parts[HISTORY_PART])
