@@ -8,7 +8,7 @@ from tests.learner.helpers import delayed, learner_of, plane, take, uncompiled
 
 _PROGRAM = """
 import json
-from bodl.learner import alerts
+from bodl import drift
 from bodl.learner.memory import bilevel
 from tests.learner.helpers import *
 
@@ -17,7 +17,7 @@ for preset, count in (("default", 70), ("paper", 5)):
     learner = learner_of(preset, learning_rate=0.001)
     found[preset] = take(learner, delayed(*plane(count, classes=3), 2)).probabilities.tolist()
     bilevel.adapt(None, restored(learner).model, 1)
-alerts.warm_up()
+drift.warm_up()
 print(json.dumps(found))
 """
 

@@ -74,6 +74,6 @@ def test_results_are_the_same_from_small_blocks_damaged_reads_and_either_snapsho
         sections = snapshot.unpack(snapshot.pack(task.state(by_change=True)))
         task = ModelTask.from_state(sections, blocks=task.core.blocks)
         if first == 600:
-            assert sections["derive"].facts["rows"] and sections["join"].facts["index"]
+            assert sections["derive"].facts["entities"]["rows"] and sections["join"].facts["index"]
             assert serve(restored(task), stream[first + 200 :]).digest == expected
     assert task.digest == expected

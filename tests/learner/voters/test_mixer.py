@@ -54,5 +54,5 @@ def test_leaning_moves_a_new_mixer_all_the_way_and_a_taught_one_hardly():
 
 
 def test_more_votes_than_lanes_are_refused():
-    with pytest.raises(ValueError, match="15 votes at most"):
+    with pytest.raises(ValueError, match=f"{MOST_VOTES} votes at most"):
         new_mixer([Vote("")] * (MOST_VOTES + 1))
