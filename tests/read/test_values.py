@@ -140,7 +140,13 @@ def test_other_ids_keep_their_case_and_their_zeros(text):
 
 
 def test_a_key_is_one_id_whichever_serializer_wrote_it():
-    keys = [b"7013", b'"7013"', b'{"id": 7013, "added": 0}', (7013).to_bytes(8), (7013).to_bytes(4)]
+    keys = [
+        b"7013",
+        b'"7013"',
+        b'{"id": 7013, "added": null}',
+        (7013).to_bytes(8),
+        (7013).to_bytes(4),
+    ]
     sent = messages([{"x": 1}] * len(keys), keys=keys)
     assert set(decode(sent, id_field="@key").ids) == {"7013"}
     assert len(set(decode(sent, id_field="@key", readings=OLD).ids)) == len(keys)

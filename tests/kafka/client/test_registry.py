@@ -156,6 +156,7 @@ def test_our_own_schemas_come_through_a_registry_too(server, open_registry, in_h
     framed = concatenated([framed, serialized(server, LABEL.text, [events[0]], in_header)])
     plain = messages([*events, {"id": "0", "label": events[0]["label"]}])
     task, twin = new_task(open_registry()), new_task()
+    task.watch.checks_fields = False  # The checks read a sample by the plain reader.
     task.process(framed)
     monkeypatch.setattr(task.reader._wire, "read", None)
     task.process(framed)

@@ -222,4 +222,4 @@ def test_keys_of_several_fields_and_keys_that_only_look_framed(site):
     keys = [site.register(it) + avro(it, {"shop": "a", "n": 0}) for it in schemas]
     numbers = [(42).to_bytes(8), (1_700_000_000_000_000).to_bytes(8)]
     ids = site.read([{"x": 1}] * 4, keys + numbers, id_field="@key").ids
-    assert ids == ['{"n":0,"shop":"a"}'] * 2 + [it.hex() for it in numbers]
+    assert ids == ['{"n":0,"shop":"a"}'] * 2 + ["42", "1700000000000000"]

@@ -12,7 +12,8 @@ _JAVA_NUMBER_BYTES = (4, 8)
 
 def key_as_id(key: Any, verbatim: bool) -> bytes | None:
     """What a plain key with the same id would hold. Raises ValueError if it can be no id."""
-    if isinstance(key, ProtobufRecord) and not verbatim:
+    zero_is_unset = isinstance(key, ProtobufRecord) and not verbatim  # As in proto3.
+    if zero_is_unset:
         key = key.as_key()
     if isinstance(key, dict):
         # A field that a later version of the schema adds, and leaves empty, changes nothing.
@@ -20,7 +21,7 @@ def key_as_id(key: Any, verbatim: bool) -> bytes | None:
         filled = {
             name: value
             for name, value in key.items()
-            if value not in (None, "") and (value or verbatim or name in first)
+            if value not in (None, "") and (value or not zero_is_unset or name in first)
         }
         if not filled:
             return None
