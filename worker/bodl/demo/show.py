@@ -23,7 +23,6 @@ from bodl.demo.board import Board
 from bodl.demo.scenario import DemoSettings
 from bodl.demo.views import View
 from bodl.errors import BodlError
-from bodl.files import write_whole
 from bodl.kafka.client.connection import Connection, explain
 from bodl.kafka.client.subscriber import Subscriber, Subscription
 from bodl.kafka.settings import WorkerSettings
@@ -87,11 +86,12 @@ class Show:
                 self._save_model(connection, path)
 
     def _save_model(self, connection: Connection, path: Path) -> None:
-        from bodl.kafka.state.snapshots import fetch_snapshot
+        from bodl.kafka.state.snapshots import fetch_snapshot, write_snapshot
 
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, fetch_snapshot(connection, self._names, 0, None)[1])
+            ref, snapshot = fetch_snapshot(connection, self._names, 0)
+            write_snapshot(connection, self._names, 0, ref, snapshot, path)
             self._board.model_file = path
         except (OSError, BodlError) as error:  # The demo itself has gone well.
             log.warning("The demo's model could not be saved", cause=str(error))
