@@ -6,7 +6,7 @@ import pytest
 
 from bodl.core.join import clock, cohorts
 from bodl.read.settings import FieldKinds
-from tests.core.helpers import messages, new_task, restored, saved
+from tests.core.helpers import messages, model_bytes, new_task, restored
 
 DAY = 86_400_000
 START = 1_700_000_000_000
@@ -92,7 +92,9 @@ def test_learning_goes_on_after_events_from_the_future(count, least):
     task.process(stream.cut(0, 2500 + count // 2))
     task = restored(task)
     task.process(stream.cut(2500 + count // 2))
-    assert saved(task) == saved(unbroken) and task.learner.model_step >= least
+    # Where a block of waiting events ends depends on the batches, so the snapshots may differ.
+    assert (task.digest, task.counters) == (unbroken.digest, unbroken.counters)
+    assert model_bytes(task) == model_bytes(unbroken) and task.learner.model_step >= least
     assert task.counters["expired_labels"] <= 4 * (count > clock.WITNESSES // 2)
     assert 990 < task.accounts.quality()["pending"] < 1010
 
