@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from bodl.learner.trees.sample import ROW
+from bodl.learner.trees.silences import is_uncovered, uncovered_events
 from harness.scoring import average_precision
 from tests.core.helpers import messages, model_bytes, new_task, predictions, restored
 from tests.learner.trees.helpers import hurry
@@ -63,3 +65,30 @@ def test_a_closed_window_replaces_its_open_rows_and_batching_changes_nothing():
     closed = rows[~rows["is_open"]]
     assert np.array_equal(closed["label"], is_fraud[closed["event"]])
     assert fraud_scores(expected)[1400:].mean() == pytest.approx(is_fraud.mean(), rel=0.35)
+
+
+@pytest.mark.parametrize("timeout_s", [900, 86_400], ids=["dropped", "still open"])
+def test_labels_that_begin_late_do_not_lower_the_probabilities(timeout_s):
+    task = new_task(timeout_label="0", label_timeout_s=timeout_s)
+    records, is_fraud = payments(7500, heard_from=6000)
+    scores = fraud_scores(task.process(records))[7200:]
+    assert scores.mean() == pytest.approx(is_fraud[7200:].mean(), rel=0.35)
+
+
+@pytest.mark.parametrize(
+    "outages", [[], [(0, 3000)], [(2000, 6000)], [(1000, 2000), (3000, 5000)]], ids=str
+)
+def test_only_open_windows_in_an_outage_are_uncovered(outages):
+    rows, expected = np.zeros(6000, ROW), np.zeros(6000, bool)
+    rows["event"], rows["is_open"] = np.arange(6000), np.arange(6000) >= 1500
+    rows["label"][49::50] = rows["label"][::50] = 1
+    for start, end in outages:
+        rows["label"][start:end], expected[start:end] = 0, True
+    assert uncovered_events(rows, 6000) == expected.sum()
+    assert np.array_equal(is_uncovered(rows, 6000), expected & rows["is_open"])
+
+
+def test_one_burst_of_labels_does_not_make_its_class_common():
+    rows = np.zeros(6000, ROW)
+    rows["event"], rows["is_open"], rows["label"][4000:4100:3] = np.arange(6000), True, 1
+    assert not is_uncovered(rows, 6000).any()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from bodl.errors import BodlError
 from bodl.learner.trees.forest import NODE, Forest, forest_of, no_forest
+from bodl.learner.trees.silences import is_uncovered
 from bodl.learner.trees.tags import LARGEST_VALUE, Tags
 from bodl.learner.trees.thinning import relevance
 from bodl.learner.weighting import MOST_RELATIVE
@@ -58,12 +59,14 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     weights = rows["weight"] / np.float64(np.sort(rows["weight"])[len(rows) // 2])
     weights = weights.clip(1 / MOST_RELATIVE**2, MOST_RELATIVE) / rows["chance"]
     weights *= relevance(rows, training.first_offer, training.offers)
-    counts, totals = np.bincount(rows["label"]), np.bincount(rows["label"], weights)
+    is_covered = ~is_uncovered(rows, training.events)
+    labels = rows["label"][is_covered]
+    counts, totals = np.bincount(labels), np.bincount(labels, weights[is_covered])
     commonest = np.argsort(-totals, kind="stable")
     classes = np.sort(commonest[counts[commonest] >= _LEAST_CLASS_ROWS][:MOST_CLASSES])
     if len(classes) < 2:
         return no_forest()
-    is_used = np.isin(rows["label"], classes)
+    is_used = is_covered & np.isin(rows["label"], classes)
     tags, matrix = _matrix(training, is_used)
     if not len(tags):
         return no_forest()

@@ -18,6 +18,7 @@ from bodl.learner.trees.blend import WEIGHT, new_blend
 from bodl.learner.trees.fitting import TrainingSet
 from bodl.learner.trees.forest import Forest
 from bodl.learner.trees.sample import ROW, SIZES, Sample, most_rows
+from bodl.learner.trees.silences import uncovered_events
 from bodl.learner.trees.state import SCHEDULE, Trees, new_trees
 from bodl.learner.trees.thinning import thinned
 from bodl.native.arrays import Arrays, copied, from_fields
@@ -175,10 +176,13 @@ class Refits:
         if sample.rows is not trees.sample.rows:
             self._logged_rows = 0
         schedule["changed_offer"], schedule["fits"] = 0, schedule["fits"] + 1
-        schedule["due_offer"] = offers + _interval(offers - int(schedule["first_offer"]))
         schedule["fit_rows"], schedule["fit_offer"] = sample.sizes[0]["rows"], offers
         schedule["fit_events"] = events = int(schedule["events"])
         schedule["effect_events"] = events + _lead(events)
+        uncovered = uncovered_events(sample.rows[: schedule["fit_rows"]], events)
+        # Those from before the sample's first offer are among the uncovered.
+        ignored = max(int(schedule["first_offer"]), uncovered)
+        schedule["due_offer"] = offers + _interval(offers - ignored)
         model = model._replace(trees=trees._replace(sample=sample))
         self.resume(model)
         return model
