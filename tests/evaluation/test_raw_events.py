@@ -41,8 +41,8 @@ def test_the_worker_emits_what_evaluate_writes(connection, app, tmp_path, partit
     found = sorted((received.record for received in reader), key=lambda it: int(it["id"]))
     assert list(map(essence, found)) == list(map(essence, wanted))
 
-    refused = bodl("run", "--stop-at-end", "--entity", "customer", *where)
-    assert refused.code != 0 and "--entity customer,terminal" in refused.err
+    refused = bodl("run", "--stop-at-end", "--time-field", "amount", *where)
+    assert refused.code != 0 and "--time-field time" in refused.err
     assert bodl("run", "--stop-at-end", *where).code == 0
 
 

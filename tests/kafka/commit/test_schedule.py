@@ -15,6 +15,7 @@ class Partition:
     replay_s: float = 0.0
     snapshot_at: float = 0.0
     snapshot_cost_s: float = COST_S
+    has_unsaved_fit: bool = False
 
     @property
     def ahead_of_snapshot(self):
