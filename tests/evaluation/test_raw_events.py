@@ -42,7 +42,7 @@ def test_the_worker_emits_what_evaluate_writes(connection, app, tmp_path, partit
     assert list(map(essence, found)) == list(map(essence, wanted))
 
     refused = bodl("run", "--stop-at-end", "--time-field", "amount", *where)
-    assert refused.code != 0 and "--time-field time" in refused.err
+    assert refused.code != 0 and "the model has time" in refused.err
     assert bodl("run", "--stop-at-end", *where).code == 0
 
 
