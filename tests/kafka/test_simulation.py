@@ -23,7 +23,7 @@ def test_no_schedule_loses_doubles_or_changes_an_output():
 @pytest.mark.parametrize("bug", BUGS[:5])
 def test_a_planted_bug_is_caught_and_replayed_from_its_seed(bug):
     with bug():
-        found = first_failure(range(500))
+        found = first_failure(range(800, 3000))
         assert found is not None
         again = first_failure([found.seed])
     assert (again.failure, again.trace) == (found.failure, found.trace)

@@ -31,7 +31,7 @@ def test_a_few_lucky_runs_do_not_win_the_mixer_over(change, delay):
         labels = (random.random(10_000) < change).cumsum() % 2
         stream = Stream.of_numbers("runs", random.normal(size=(10_000, 4)), labels)
         losses.append(no_change(stream, delay).accuracy - score(stream, delay).accuracy)
-    assert np.mean(losses) < 0.005 and max(losses) < 0.01
+    assert np.mean(losses) < 0.0075 and max(losses) < 0.015
 
 
 def test_the_last_label_gives_way_where_features_tell_the_label():

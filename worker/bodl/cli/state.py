@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -22,7 +22,7 @@ from bodl.cli.options import ConnectionOptions, TopicOptions
 from bodl.cli.remembered import SETTINGS
 from bodl.cli.run import ManageTopicsOption, SnapshotOptions
 from bodl.cli.stream_options import RegistryOptions
-from bodl.errors import BodlError, SettingsError
+from bodl.errors import BodlError, SettingsError, SnapshotError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.registry import Registry, RegistrySettings
 from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
@@ -192,7 +192,9 @@ def import_model(
     from bodl.kafka.runtime.task_factory import exported_task, model_settings, read_model_file
 
     snapshot = read_model_file(file)
-    is_new = not (editing.settings.models or read_progress(editing.connection, editing.names))
+    is_new = False
+    with suppress(SnapshotError):  # An import is the remedy for a damaged progress record.
+        is_new = not (editing.settings.models or read_progress(editing.connection, editing.names))
     if is_new and model_settings(snapshot).kinds.entities:  # As with `run --init`.
         editing = editing._replace(settings=replace(editing.settings, models=1))
     question = f"Replace {_which(editing.names, model, partition)} with {file}?"
