@@ -177,10 +177,10 @@ def test_a_revocation_during_a_batch_commits_that_batch_and_reads_no_further(app
 def fail_large_batches(monkeypatch, error):
     record = Accounts.record
 
-    def failing(accounts, processed):
+    def failing(accounts, processed, is_label):
         if len(processed.inputs.ids) > FIRST_RECORDS:
             raise error
-        return record(accounts, processed)
+        return record(accounts, processed, is_label)
 
     monkeypatch.setattr(Accounts, "record", failing)
 

@@ -94,7 +94,8 @@ def test_a_restart_and_the_other_commands_need_only_the_name(shop, tmp_path):
     assert (row["partitions"], row["lag"]) == ([0, 1, 2], 0)
     assert len(bodl("tail", "predictions", *shop.target, "--stop-at-end").out.splitlines()) == 40
     shop.state("export", tmp_path / "model.bodl")
-    for edit in (("rollback",), ("import", tmp_path / "model.bodl"), ("reset",)):
+    rollback = ("rollback", "--snapshot", shop.progress()[0].snapshots[-1].number)
+    for edit in (rollback, ("import", tmp_path / "model.bodl"), ("reset",)):
         shop.state(*edit, "--yes")
         start(send(shop, shop.events))
         assert in_snapshot(shop) == before

@@ -40,11 +40,12 @@ def options_of(
 ) -> dict[str, Any]:
     """`topics` are the inputs, and `settings` those of each section of a snapshot."""
     facts = dict(_leaves(settings))
-    defaults = _DEFAULTS | (_DEFAULTS_OF_VERSION_1 if facts.get("evicts_oldest") else {})
+    began_in_version_1 = facts.get("literal")
+    older = _DEFAULTS_OF_VERSION_1 if began_in_version_1 else {}
     options: dict[str, Any] = {"models": models}
     options |= zip(("events_topic", "labels_topic"), topics, strict=False)
     for name, value in facts.items():
-        if name in defaults and value != defaults[name]:
+        if name in _DEFAULTS and value not in (_DEFAULTS[name], older.get(name, _DEFAULTS[name])):
             options["entity" if name == "entities" else name] = value
         elif name in _BY_CLASS and value:
             options[_BY_CLASS[name]] = [f"{label}={number}" for label, number in value.items()]
