@@ -91,3 +91,24 @@ def test_every_family_survives_the_merge_and_counts_by_the_clock_add_up(monkeypa
         exact = [name for name in wanted if "events" in name or "sum" in name or "change" in name]
         assert got.keys() == wanted.keys() and len(exact) > 20
         assert [got[it] for it in exact] == pytest.approx([wanted[it] for it in exact], abs=1e-4)
+
+
+def test_the_parts_of_a_split_history_count_their_common_past_once():
+    def events(cards, hours):
+        return [
+            Event((card,), START + at * HOUR, {"amount": 40.0 + at}, label="ok")
+            for at in hours
+            for card in cards
+        ]
+
+    past, lately = events("abc", range(20)), [events(card, range(20, 30)) for card in "ab"]
+    source = after(past)
+    source.note_split()
+    parts = [EntityHistory.from_state(source.state()) for _ in lately]
+    for part, its_events in zip(parts, lately, strict=True):
+        enrich(part, its_events)
+    parts[0].absorb(parts[1])
+    whole = after(past + events("ab", range(20, 30)))
+    for card in "abc":
+        for name in ("events", "amount mean", "labels"):
+            assert probe(parts[0], card)[f"card:{name}"] == probe(whole, card)[f"card:{name}"]

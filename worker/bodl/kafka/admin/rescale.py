@@ -49,6 +49,9 @@ def successor(
             )
         if number != best:
             take_history(task, tasks[number])
+    history = task.core.deriver.history
+    if history and before.model_count % layout.model_count:
+        history.note_split()
     for number in numbers:
         take_waiting(task, tasks[number], partitions)
     if (pending := int(task.accounts.quality()["pending"])) > task.stream.join.max_pending:

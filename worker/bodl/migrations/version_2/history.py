@@ -32,7 +32,7 @@ def upgrade(sections: dict[str, Section]) -> None:
         return
     facts, arrays = sections["derive"]
     fields, numbers = facts.pop("fields"), facts.pop("numbers")
-    facts["groups"] = [[field, field] for field in fields]
+    facts["groups"], facts["split_ms"] = [[field, field] for field in fields], 0
     facts["old_tags"] = [
         zlib.crc32(f"{field}\0{field}".encode(errors="surrogatepass")) | 1 for field in fields
     ]

@@ -1,7 +1,8 @@
 """Two models' tables as one, for models that are put together.
 
 A key that only one table knows keeps its row. For one that both know, the rows are blended, which
-approximates the row that a single table would have had.
+approximates the row that a single table would have had. Where one of the two is only a copy from
+when a table was split, the other has all that it says, and stands alone.
 """
 
 from collections.abc import Mapping
@@ -26,7 +27,12 @@ _Arrays = tuple[Structs, ...]  # Heads, cells, tallies and tags.
 
 
 def combined(
-    ours: Rows, our_homes: Homes, theirs: Rows, their_homes: Homes, class_indexes: Int64s
+    ours: Rows,
+    our_homes: Homes,
+    theirs: Rows,
+    their_homes: Homes,
+    class_indexes: Int64s,
+    splits_ms: tuple[int, int],
 ) -> Rows:
     """Every cell of the result is its seat's, whenever that began.
 
@@ -39,8 +45,11 @@ def combined(
     tallies["label"][used] = class_indexes[tallies["label"][used]]
     tallies[tallies["label"] < 0] = 0
     _, in_own, in_other = np.intersect1d(own[0]["key"], other[0]["key"], return_indices=True)
-    blends = _blended(_at(own, in_own), _at(other, in_other), our_homes)
-    for array, blend in zip(own, blends, strict=True):
+    a, b = _at(own, in_own), _at(other, in_other)
+    b_is_copy = _is_copy(b[0], a[0], splits_ms[1])
+    a_is_copy = _is_copy(a[0], b[0], splits_ms[0]) & ~b_is_copy
+    for array, blend, a_rows, b_rows in zip(own, _blended(a, b, our_homes), a, b, strict=True):
+        blend[a_is_copy], blend[b_is_copy] = b_rows[a_is_copy], a_rows[b_is_copy]
         array[in_own] = blend
     both = [np.concatenate((a, np.delete(b, in_other, 0))) for a, b in zip(own, other, strict=True)]
     kept = np.lexsort((both[0]["seen"], both[0]["last_ms"]))[-ours.limit :]
@@ -50,6 +59,13 @@ def combined(
     rows = rows_of(ours.limit, ours.sizes, heads, *others)
     rows.changed[:] = CHANGED
     return rows
+
+
+def _is_copy(heads: Structs, others: Structs, split_ms: int) -> Flags:
+    """Whether each row has had no event since the split, and the other began as the same row."""
+    is_idle = (heads["last_ms"] > 0) & (heads["last_ms"] <= split_ms)
+    is_kin = (heads["first_ms"] == others["first_ms"]) & (heads["events"] <= others["events"])
+    return np.asarray(is_idle & is_kin)
 
 
 def _at(arrays: _Arrays, indexes: Int64s) -> _Arrays:

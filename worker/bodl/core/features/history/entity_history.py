@@ -135,6 +135,7 @@ class EntityHistory:
         self._census, self._budget = Census(np.zeros(0, FIELD), []), Budget()
         self._waiting = waiting_events.new_waiting()
         self.old_tags: list[int] = []  # Of the entity fields, when waiting events had no tags.
+        self._split_ms = 0  # When other models last got a copy of it.
         self.groups: dict[str, str] = {}
         self.use_entities(groups)
 
@@ -373,6 +374,9 @@ class EntityHistory:
         self._budget.favour(other._budget, self._stream[0])
         self._make_plan(fills=True)
 
+    def note_split(self) -> None:
+        self._split_ms = int(self._stream[0]["now_ms"])
+
     def absorb(self, other: "EntityHistory") -> None:
         """Add what a history of the same fields knows, but not its waiting events."""
         if other.groups != self.groups:
@@ -385,8 +389,9 @@ class EntityHistory:
             for key, seat in other._plan.homes.items()
             if has_same_groups or not AGGREGATES[seat.candidate.family].counts_classes
         }
-        self._entities = combined(self._entities, self._plan.homes, other._entities, homes, indexes)
-        self._links = combined(self._links, self._plan.homes, other._links, homes, indexes)
+        ours, splits_ms = self._plan.homes, (self._split_ms, other._split_ms)
+        self._entities = combined(self._entities, ours, other._entities, homes, indexes, splits_ms)
+        self._links = combined(self._links, ours, other._links, homes, indexes, splits_ms)
         add_classes(stream, self._class_counts, other._class_counts, indexes)
         if not stream[0]["now_ms"]:
             for name in np.dtype(CLOCK_FIELDS).names or ():
@@ -404,6 +409,7 @@ class EntityHistory:
         facts = {
             "groups": list(self.groups.items()),
             "old_tags": list(self.old_tags),
+            "split_ms": self._split_ms,
             "max_entities": self.max_entities,
             "classes": list(self.classes),
             "census": list(self._census.names),
@@ -419,7 +425,7 @@ class EntityHistory:
     def from_state(cls, section: Section, log: HistoryLog | None = None) -> "EntityHistory":
         facts, arrays = section
         history = cls({}, facts["max_entities"])
-        history.old_tags = list(facts["old_tags"])
+        history.old_tags, history._split_ms = list(facts["old_tags"]), facts["split_ms"]
         try:
             history._indexes_of(facts["classes"])
             history._stream = restored(arrays, "stream", STREAM, 1)
