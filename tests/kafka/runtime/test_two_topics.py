@@ -98,13 +98,24 @@ def test_a_partitioner_mismatch_is_named(rig, partitioner):
     """Python's and Java's producers place the same key differently (confluent-kafka 1481)."""
     events, labels = rig.create(4, labels=True).names.inputs
     other = Producer({"bootstrap.servers": rig.connection.bootstrap, "partitioner": partitioner})
-    log = send(send(rig, events, range(400)), labels, range(400), other).run().err
+    outcome = send(send(rig, events, range(400)), labels, range(400), other).attempt()
     warning = f"{events} is partitioned by murmur2 (Java's default) and {labels} by CRC32"
     assert (
-        (warning in log)
-        == bool(logged(log, "partitioner-mismatch"))
+        (warning in outcome.err)
+        == bool(logged(outcome.err, "partitioner-mismatch"))
+        == ("do not reach the models that hold their events" in outcome.err)
+        == bool(outcome.code)
         == (partitioner != "murmur2_random")
     )
+
+
+def test_a_new_app_stops_if_labels_are_joined_by_an_id_of_their_own(rig):
+    events, labels = rig.create(labels=True).names.inputs
+    for own_id, row in enumerate(random.Random(1).sample(range(100), 60)):
+        rig.producer.produce(labels, json.dumps({"id": own_id, "payment_id": row, "label": 1}))
+    outcome = send(rig, events, range(100)).attempt()
+    assert outcome.code and "--label-id-field payment_id" in outcome.err
+    rig.run("--label-id-field", "id")
 
 
 def test_inputs_with_different_partition_counts_are_refused(rig):

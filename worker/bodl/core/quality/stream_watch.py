@@ -58,6 +58,9 @@ class StreamWatch:
         """The entity fields that are not the messages' key, and so may reach other models too."""
         return self._key_watch.split_entities()
 
+    def about_wrong_label_id(self) -> str | None:
+        return self._label_id_watch.warning(if_sure=True) if self._label_id_watch else None
+
     def warnings(self) -> dict[str, str]:
         """A sentence by code."""
         accounts = self._accounts

@@ -13,7 +13,7 @@ from bodl.read.inputs import Inputs
 from bodl.read.merge import Batch
 from bodl.read.settings import FieldMapping
 from bodl_producers.profile.findings import examine, warnings_of
-from bodl_producers.profile.join_ids import rival_id
+from bodl_producers.profile.join_ids import Rival, rival_id
 from bodl_producers.profile.keys import follows_key
 from bodl_producers.profile.sample import Sample, Value
 
@@ -107,7 +107,7 @@ class LabelIdWatch:
 
     def __init__(self, reader: InputReader, fields: FieldMapping) -> None:
         self._reader, self._id_field = reader, fields.id_field
-        self._warning: str | None = None
+        self._rival: Rival | None = None
         self._records: tuple[list[Any], list[Any]] = [], []  # The first events, the first labels.
         self._values_left = [0, 0] if fields.label_id_field else [_MOST_CELLS, _MOST_CELLS // 10]
         self._judged = 0
@@ -123,8 +123,8 @@ class LabelIdWatch:
                         if self._values_left[side] <= 0:
                             break
 
-    def warning(self) -> str | None:
+    def warning(self, *, if_sure: bool = False) -> str | None:
         if (count := len(self._records[1])) > 1.1 * self._judged:
-            rival = rival_id(*self._records, self._id_field)
-            self._judged, self._warning = count, rival and rival.sentence(self._id_field)
-        return self._warning
+            self._judged, self._rival = count, rival_id(*self._records, self._id_field)
+        rival = self._rival
+        return rival.sentence(self._id_field) if rival and (rival.is_sure or not if_sure) else None

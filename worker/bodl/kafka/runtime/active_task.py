@@ -112,12 +112,10 @@ class ActiveTask:
 
     def warn(self, layout: Layout) -> None:
         task, model_count = self.journaled.task, layout.model_count
-        # Every model then reads every label, and most are for another's events.
-        shares_labels = model_count > 1 and any(it.role == "labels" for it in layout.inputs)
         if self.intake.outage:
             self._warn("registry-unavailable", str(self.intake.outage))
         for code, sentence in task.watch.warnings().items():
-            if not (shares_labels and code == "unmatched-labels"):
+            if not (layout.shares_labels and code == "unmatched-labels"):
                 self._warn(code, sentence)
         if split := about_split_entities(task.watch.split_entities(), model_count):
             self._warn("entity-not-key", split)

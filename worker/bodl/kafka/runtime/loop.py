@@ -23,6 +23,7 @@ from bodl.kafka.runtime.columns import to_records
 from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.runtime.intake import Intake
 from bodl.kafka.runtime.membership import Member, PositionLost
+from bodl.kafka.runtime.misjoins import MisjoinCheck
 from bodl.kafka.runtime.stats import ModelReport
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.state.progress import Position
@@ -56,6 +57,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._partitioners = PartitionerCheck(self.layout)
+        self._misjoins = MisjoinCheck(self.layout)
         self._assigned: list[int] | None = None
         self._assigned_at = 0.0
         self._active: dict[int, ActiveTask] = {}
@@ -258,6 +260,7 @@ class Loop:
             self._active[model] = ActiveTask(
                 self.member, recovered, seconds, wait_s, self.clock, self._fetched_from
             )
+            self._misjoins.note_restored(journaled.task)
             self.counters.recovered(recovered, seconds)
             log.info(
                 "serving",
@@ -337,6 +340,7 @@ class Loop:
         self._report_at = self.clock.now() + _REPORT_S
         for active in self._active.values():
             active.warn(self.layout)
+        self._misjoins.check([it.task for it in self._tasks()])
         self.counters.set(
             stalled_s=self._stalls.longest_s,
             models=tuple(

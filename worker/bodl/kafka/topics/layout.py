@@ -67,6 +67,11 @@ class Layout:
     def place(self, source: InputPartition) -> Place:
         return self.inputs[source.side].topic, source.partition
 
+    @property
+    def shares_labels(self) -> bool:
+        """Whether each model reads labels that are for other models' events."""
+        return self.model_count > 1 and any(it.role == "labels" for it in self.inputs)
+
     def misfit(self) -> str | None:
         """Why the inputs cannot be shared out among the models, if they cannot."""
         events, *labels = (it for it in self.inputs if not it.role)
