@@ -5,15 +5,19 @@ PYTHON ?= python3
 DEMO_ARGS ?=
 PYTEST_ARGS ?=
 
-.PHONY: demo test lint format clean
+.PHONY: demo test kernels lint format clean
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/bodl demo $(DEMO_ARGS)
 
-# Kernels are compiled once here, and not by both of pytest's processes.
-test: lint
+# There are more processes than a small machine has cores, as many tests wait for a broker.
+test: .venv/installed
+	@$(MAKE) --no-print-directory --jobs 2 lint kernels
+	.venv/bin/pytest --numprocesses 3 --dist worksteal $(PYTEST_ARGS)
+
+# They are compiled once here, and not by each of pytest's processes.
+kernels: .venv/installed
 	.venv/bin/bodl prepare
-	.venv/bin/pytest --numprocesses 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check
