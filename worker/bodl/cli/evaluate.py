@@ -51,6 +51,21 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Write each row's prediction: JSON lines, or CSV for a .csv."),
     ] = None,
+    features_out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write each row's features as the model saw them: CSV, or Parquet for a .parquet.",
+        ),
+    ] = None,
+    score_from: Annotated[
+        str,
+        Option(
+            metavar="WHEN",
+            help="Leave the rows before this time or row number out of the figures.",
+            show_default=False,
+        ),
+    ] = "0",
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write a page with plots.")
@@ -70,7 +85,12 @@ def evaluate(
     """Predict each row, then learn from it, as a worker would. Needs no Kafka."""
     _check_outputs(
         [source, *(it.file or "" for it in side_inputs)],
-        {"--report": report, "--save": save, "--predictions": predictions},
+        {
+            "--report": report,
+            "--save": save,
+            "--predictions": predictions,
+            "--features-out": features_out,
+        },
     )
     app = file_app(side_inputs, reading, model.kinds)
     reading, fields = (
@@ -85,6 +105,7 @@ def evaluate(
         first = list(islice(rows, 1))  # A source that cannot be read says so at once.
         with bars.waiting("Loading the learner (the first start compiles it)"):
             from bodl import evaluation
+            from bodl.evaluation.feature_table import feature_table
             from bodl.evaluation.label_timing import with_known_label_timing
             from bodl.evaluation.predictions import prediction_writer
             from bodl.evaluation.report import render_report
@@ -109,6 +130,10 @@ def evaluate(
             if predictions
             else None,
             for_report=report is not None,
+            feature_table=stack.enter_context(feature_table(features_out))
+            if features_out
+            else None,
+            score_from=score_from,
         )
     for sentence in outcome.warnings():
         log.warning(sentence)

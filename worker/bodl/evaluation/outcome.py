@@ -14,6 +14,7 @@ from bodl.core.quality.figures import Quality, choose_positive
 from bodl.errors import BodlError
 from bodl.evaluation.history import History
 from bodl.evaluation.importance import LatestRows
+from bodl.evaluation.score_from import ScoreFrom
 from bodl.evaluation.scores import ClassScore, Scores
 from bodl.evaluation.trends import Trends
 from bodl.learner.steps import NONE
@@ -46,6 +47,8 @@ class Evaluation:
     first_rejection: str | None = None
     class_names: dict[str, int] = field(default_factory=dict)  # The index of each in the scores.
     readings: Readings = field(default_factory=Readings)  # How the rows' file was read.
+    score_from: ScoreFrom = field(default_factory=ScoreFrom)
+    before_score_from: int = 0  # Labelled rows. Learned, but not scored.
 
     @property
     def task(self) -> ModelTask:
@@ -121,6 +124,7 @@ class Evaluation:
             "scored": scores.scored,
             "rejected": self.counters["dead_letters"],
             "unpredicted": self.unpredicted,
+            "before_score_from": self.before_score_from,
             "positive_class": positive,
             "is_rare": is_rare,
             "average_precision": own.pr_auc,

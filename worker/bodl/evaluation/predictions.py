@@ -21,7 +21,7 @@ _NEEDS_MARK = re.compile(r"['\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@\uff1d\uff0b\uff0
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def _cell(value: Any) -> Any:
+def spreadsheet_cell(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running users' text as a formula."""
     if isinstance(value, dict | list):
         return msgspec.json.encode(value).decode()
@@ -37,7 +37,7 @@ def prediction_writer(path: Path) -> Iterator[Writer]:
             table = csv.writer(codecs.getwriter("utf-8")(file))
             table.writerow(_COLUMNS)
             yield lambda rows: table.writerows(
-                [_cell(row.get(name)) for name in _COLUMNS] for row in rows
+                [spreadsheet_cell(row.get(name)) for name in _COLUMNS] for row in rows
             )
         else:
             encoder = msgspec.json.Encoder()

@@ -11,9 +11,11 @@ import structlog
 from bodl.core.settings import StreamSettings
 from bodl.errors import BodlError
 from bodl.evaluation.batches import batches
+from bodl.evaluation.feature_table import FeatureTable
 from bodl.evaluation.label_timing import with_known_label_timing
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
+from bodl.evaluation.score_from import ScoreFrom
 from bodl.evaluation.scorer import Scorer
 from bodl.evaluation.side_files import with_side_files
 from bodl.learner.settings import ModelSettings
@@ -44,6 +46,8 @@ def evaluate(
     models: int | None = None,
     write_predictions: Writer | None = None,
     for_report: bool = False,
+    feature_table: FeatureTable | None = None,
+    score_from: int | str = 0,
 ) -> Evaluation:
     """Predict each event, and learn its label `label_delay` later, as a worker would.
 
@@ -58,6 +62,7 @@ def evaluate(
             f"There are {models} models for {partitions} partitions. Give --models from 1 to the "
             "number of --partitions."
         )
+    first_scored = ScoreFrom.parse(str(score_from), model.kinds.time_field)
     try:
         schedule = Schedule(
             label_delay=label_delay,
@@ -74,8 +79,8 @@ def evaluate(
         ModelTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
         for it in range(models)
     ]
-    evaluation = Evaluation(tasks, schedule, partitions)
-    scorers = [Scorer(evaluation, task) for task in tasks]
+    evaluation = Evaluation(tasks, schedule, partitions, score_from=first_scored)
+    scorers = [Scorer(evaluation, task, feature_table) for task in tasks]
     evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
     growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
     spelled = _with_one_spelling(events, tasks[0].core.habits.booleans.names.values())
@@ -89,6 +94,8 @@ def evaluate(
                 rows += scorer.take(share, with_predictions=write_predictions is not None)
         if write_predictions:
             write_predictions(sorted(rows, key=itemgetter("row")))
+        if feature_table:
+            feature_table.end_batch()
         evaluation.rows = int(batch.rows[-1]) + 1
         evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
     for scorer in scorers:
@@ -97,9 +104,16 @@ def evaluate(
         evaluation.readings = Readings(events.readings())
     scorers[0].read_live_quality()
     evaluation.alerts.sort(key=itemgetter("row"))
+    if evaluation.before_score_from and not evaluation.scores.scored + evaluation.unpredicted:
+        raise BodlError(
+            f"No row could be scored, as all {evaluation.before_score_from:,} with a label come "
+            f"before --score-from {first_scored.text}. Give an earlier time or row."
+        )
     if not evaluation.scores.scored + evaluation.unpredicted:
         remedy = "None has a label: name its column with --label-field."
         raise BodlError(f"No row could be scored. {' '.join(evaluation.warnings()) or remedy}")
+    if feature_table:
+        feature_table.write(list(evaluation.class_names))
     return evaluation
 
 

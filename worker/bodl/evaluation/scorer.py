@@ -8,9 +8,10 @@ import numpy as np
 
 from bodl.core.processed import Processed
 from bodl.evaluation.batches import SentBatch
+from bodl.evaluation.feature_table import FeatureTable
 from bodl.evaluation.outcome import MOST_ALERTS, Evaluation
 from bodl.learner.steps import NONE
-from bodl.native.arrays import Floats, Int32s, Int64s
+from bodl.native.arrays import Flags, Floats, Int32s, Int64s
 from bodl.task import ModelTask
 from bodl.write.predictions import Predictions
 from bodl_schemas.ids import folded_ids
@@ -22,6 +23,7 @@ class _Guess(NamedTuple):
     """A prediction that waits for a later record of the source to give its label."""
 
     row: int
+    counts: bool  # In the figures.
     predicted: int
     no_change: int
     probabilities: Floats
@@ -33,8 +35,8 @@ class Scorer:
     With a timeout label, a row that the source never labels is of that class.
     """
 
-    def __init__(self, evaluation: Evaluation, task: ModelTask) -> None:
-        self._evaluation, self._task = evaluation, task
+    def __init__(self, evaluation: Evaluation, task: ModelTask, table: FeatureTable | None) -> None:
+        self._evaluation, self._task, self._table = evaluation, task, table
         self._last_label, self._has_new_rows = NONE, False
         self._waiting: OrderedDict[str, _Guess] = OrderedDict()
 
@@ -53,7 +55,13 @@ class Scorer:
         if processed.origins is not None:
             batch = batch.taken(processed.origins)
         rows = np.maximum(batch.rows, 0)
-        self._score(processed, rows, batch.truths)
+        sent_ms, kinds = np.array(batch.records.timestamps, np.int64), processed.inputs.kinds
+        counts = evaluation.score_from.counts(rows, kinds.times_ms if kinds else sent_ms, sent_ms)
+        if self._table:
+            new = processed.is_new_event
+            numbers = rows[processed.positions[new]]
+            self._table.add(numbers, processed.features, processed.steps.rows[new])
+        self._score(processed, rows, counts, batch.truths)
         if self._task is evaluation.task:
             evaluation.latest_rows.add(processed)
         for alert in processed.alerts[: MOST_ALERTS - len(evaluation.alerts)]:
@@ -67,7 +75,7 @@ class Scorer:
             evaluation.first_rejection = f"{place}: {rejection.message}"
         return self._prediction_rows(processed, batch) if with_predictions else []
 
-    def _score(self, processed: Processed, rows: Int64s, truths: list[Any]) -> None:
+    def _score(self, processed: Processed, rows: Int64s, counts: Flags, truths: list[Any]) -> None:
         evaluation, results, inputs = self._evaluation, processed.results, processed.inputs
         # Each task numbers the classes in the order in which it met them. NONE stays NONE.
         own = self._task.learner.classes
@@ -83,6 +91,7 @@ class Scorer:
         probabilities[:, shared[:-1]] = results.probabilities[steps]
         guesses = (
             rows[positions],
+            counts[positions],
             shared[results.predicted[steps]],
             no_change[steps],
             probabilities,
@@ -128,7 +137,7 @@ class Scorer:
             index = self._evaluation.class_index(silent)
             self._settle([(index, *guess) for guess in guesses])
 
-    def _settle(self, settled: list[tuple[int, int, int, int, Floats]]) -> None:
+    def _settle(self, settled: list[tuple[int, int, bool, int, int, Floats]]) -> None:
         """Each is a true class, and then a guess."""
         if settled:
             *columns, ragged = zip(*settled, strict=True)
@@ -144,11 +153,20 @@ class Scorer:
         return latest[:-1]
 
     def _add(
-        self, truth: Int32s, rows: Int64s, predicted: Int32s, no_change: Int32s, chances: Floats
+        self,
+        truth: Int32s,
+        rows: Int64s,
+        counts: Flags,
+        predicted: Int32s,
+        no_change: Int32s,
+        chances: Floats,
     ) -> None:
-        evaluation, made = self._evaluation, predicted != NONE
+        if self._table:
+            self._table.label(rows, truth)
+        evaluation, made = self._evaluation, counts & (predicted != NONE)
         if not made.all():
-            evaluation.unpredicted += int(np.count_nonzero(~made))
+            evaluation.before_score_from += int(np.count_nonzero(~counts))
+            evaluation.unpredicted += int(np.count_nonzero(counts & ~made))
             truth, rows, predicted = truth[made], rows[made], predicted[made]
             no_change, chances = no_change[made], chances[made]
         evaluation.scores.add(truth, predicted, chances)

@@ -20,6 +20,8 @@ def describe_run(summary: dict[str, Any]) -> str:
         parts.append(f"{summary['scored']:,} scored")
     if summary["rejected"]:
         parts.append(f"{summary['rejected']:,} rejected")
+    if summary["before_score_from"]:
+        parts.append(f"{summary['before_score_from']:,} from before --score-from left out")
     if summary["unpredicted"]:
         parts.append(f"{summary['unpredicted']:,} from before the first label left out")
     if field := summary["label_time_field"]:
