@@ -19,6 +19,8 @@ _GROUPS = {
     "faults": "simulation chaos chaos_brokers chaos_restore standby chaos_snapshots chaos_memory",
 }
 SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.split()}
+# For those who tune the code. They are printed, and have no place in the docs.
+_PRINTED_ONLY = {"floor", "outside", "sizes", "history-precision", "estimates-by-stream"}
 
 
 def main() -> int:
@@ -51,7 +53,8 @@ def main() -> int:
             for marker, text in tables.items():
                 print(f"\n## {marker}\n\n{text}", flush=True)
             if not options.quick:
-                publish(name + " --keep-peers" * options.keep_peers, tables)
+                published = {it: text for it, text in tables.items() if it not in _PRINTED_ONLY}
+                publish(name + " --keep-peers" * options.keep_peers, published)
         except Exception:  # One broken section must not cost the others their long runs.
             traceback.print_exc()
             failed.append(name)

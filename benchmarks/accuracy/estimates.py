@@ -80,7 +80,7 @@ def tables(run: Run) -> dict[str, str]:
         for (stream, delay), found in zip(streams, errors, strict=True)
     ]
     return {
-        "estimates": table(["Method", *map(str.capitalize, FIGURES)], overall),
-        "estimates-by-stream": f"{table(['Stream', 'Delay', *METHODS], each)}\n\n"
+        "estimates": f"{table(['Method', *map(str.capitalize, FIGURES)], overall)}\n\n"
         f"{peer.versions('nannyml')}.",
+        "estimates-by-stream": table(["Stream", "Delay", *METHODS], each),
     }
