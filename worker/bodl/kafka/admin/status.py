@@ -10,7 +10,7 @@ from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.metadata import members_of, partitions_of
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Retry
-from bodl.kafka.state.progress import Input, LastAlert, Waiting, renumbered, sources_of
+from bodl.kafka.state.progress import Input, JoinStatus, LastAlert, renumbered, sources_of
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
 
@@ -33,7 +33,7 @@ class ModelStatus:
     last_alert: LastAlert | None = None
     snapshot_at_ms: int | None = None
     committed_at_ms: int | None = None
-    waiting: Waiting | None = None
+    waiting: JoinStatus | None = None
 
 
 def read_status(connection: Connection, names: TopicNames) -> list[ModelStatus]:

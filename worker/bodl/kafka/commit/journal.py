@@ -11,12 +11,12 @@ from bodl.kafka.state.block_cache import CachedBlocks
 from bodl.kafka.state.block_catalog import CATALOG_SECTION, BlockChanges
 from bodl.kafka.state.progress import (
     EDITOR,
+    JoinStatus,
     Journal,
     LastAlert,
     Position,
     Progress,
     SnapshotRef,
-    Waiting,
     extend_journal,
     journal_from,
 )
@@ -216,14 +216,14 @@ class JournaledTask:
             unused -= block_keys(app, self.model, catalog.in_use | catalog.retired)
         return sweep.end, unused
 
-    def _waiting(self, quality: Mapping[str, float]) -> Waiting:
+    def _waiting(self, quality: Mapping[str, float]) -> JoinStatus:
         classes = self.task.learner.classes
         only_class = classes[0] if len(classes) == 1 and self.task.learner.model_step else None
         share, first_close_ms = quality["sampled_share"], self.task.accounts.first_close_ms
         counters = self.task.counters
         same_id = (counters[f"{it}_events"] for it in ("repeated", "updated", "reused_id"))
         pending, held = int(quality["pending"]), int(quality["held"])
-        return Waiting(pending, share, first_close_ms, only_class, held, *same_id)
+        return JoinStatus(pending, share, first_close_ms, only_class, held, *same_id)
 
     def _take_snapshot(self, number: int, kept: list[int]) -> tuple[list[bytes], BlockChanges]:
         began, blocks = self._clock.cpu_s(), BlockChanges()

@@ -33,7 +33,6 @@ class ActiveTask:
         self,
         member: Member,
         recovered: Recovered,
-        restore_s: float,
         merge_wait_s: float,
         clock: Clock,
         peers: Callable[[InputPartition], list[int]],
@@ -50,7 +49,6 @@ class ActiveTask:
         self._restored_from = journaled.stored
         self._retry_at = 0.0
         self._awaits_fit = False
-        self._restore_s = restore_s
         self._warned_at: dict[str, float] = {}
         self._ask_for_loaded_labels()
         self.intake.apply_backpressure()
@@ -146,7 +144,6 @@ class ActiveTask:
             thresholds=task.core.thresholds,
             snapshot_at=snapshot.taken_at_ms / 1000 if snapshot else None,
             snapshot_bytes=snapshot.size_bytes if snapshot else 0,
-            restore_s=self._restore_s,
         )
 
     def _run_and_read_ahead(

@@ -258,7 +258,7 @@ class Loop:
             self._suspended.pop(model, None)
             wait_s = self.settings.merge_wait_s
             self._active[model] = ActiveTask(
-                self.member, recovered, seconds, wait_s, self.clock, self._fetched_from
+                self.member, recovered, wait_s, self.clock, self._fetched_from
             )
             self._misjoins.note_restored(journaled.task)
             self.counters.recovered(recovered, seconds)

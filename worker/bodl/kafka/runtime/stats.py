@@ -37,7 +37,6 @@ class ModelReport:
     live_quality: Quality = field(default_factory=Quality)
     snapshot_at: float | None = None  # Unix time.
     snapshot_bytes: int = 0
-    restore_s: float = 0.0  # From assignment to serving.
 
 
 @dataclass(frozen=True, kw_only=True)

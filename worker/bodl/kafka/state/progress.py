@@ -107,7 +107,7 @@ class SnapshotRef(msgspec.Struct, frozen=True):
     blocks_offset: int = -1  # Of the first block that was written with it, if any was.
 
 
-class Waiting(msgspec.Struct, frozen=True):
+class JoinStatus(msgspec.Struct, frozen=True):
     """How the model's labels stand, for `bodl status`."""
 
     events: int
@@ -148,7 +148,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: float | None
     last_alert: LastAlert | None
     quality: Quality = Quality()
-    waiting: Waiting | None = None
+    waiting: JoinStatus | None = None
     swept_to: int = 0  # No unused block or chunk is left before this offset of the state topic.
     settings: dict[str, Choice] | None = None  # The app's. None if only its snapshots tell them.
 
