@@ -1,7 +1,8 @@
 """A worker's block store: the state topic holds the blocks, and a local folder caches them.
 
 Nothing depends on the folder. A block stays in memory until it is committed, and one that the
-folder cannot give is read from the topic.
+folder cannot give is read from the topic. Files are read and not mapped, because mapped pages would
+count towards the memory of the worker.
 """
 
 import contextlib
