@@ -84,6 +84,56 @@ def test_context_enters_by_kind_and_ids_are_no_kinds():
     assert found["after"]["first record of device+user"] == "under an hour old"
 
 
+def test_context_gives_its_latest_values_and_their_means():
+    sent = [
+        ("logins", at, {"who": "ann", "heat": heat, "sky": sky, "until": "2025-10-09T08:53:20Z"})
+        for at, heat, sky in ((0, 10, "dry"), (3600, 30, "wet"), (1800, 2, "fog"))
+    ]
+    found = seen(task_with(LOGINS), [*sent, event("a", 3600, air={"heat": 40})])["a"]
+    assert (found["heat of user:latest"], found["sky of user:latest"]) == (30, "wet")
+    assert found["heat of user:change"] == pytest.approx(math.log(21))
+    assert found["heat of user:mean of a month"] == pytest.approx(14, abs=0.01)
+    assert found["heat of user:less air.heat"] == pytest.approx(-math.log(11))
+    assert found["until of user:time after the event"] == pytest.approx(-math.log(3601))
+
+
+@pytest.mark.parametrize("kinds", [None, FieldKinds(entities=("net.address",))])
+def test_fields_that_hold_the_same_values_are_compared_whatever_their_names(kinds):
+    def login(at, ip):
+        return "logins", at, {"who": "ann", "ip": ip, "serial": f"s{at}"}
+
+    sent = [row(0, home="A"), login(0, "a"), login(1, "a")]
+    sent += [event(str(at), at, net={"address": "a"}) for at in range(2, 6)]
+    sent += [login(1000, "b"), *(event(it, 1001, net={"address": it}) for it in "abc")]
+    found = seen(task_with(LOGINS, USERS, kinds=kinds), sent)
+    assert [
+        [found[it][name] for it in "abc"]
+        for name in (
+            "ip of user:same as net.address",
+            "ip of user:last equal to net.address",
+            "user.home:same as net.address",
+        )
+    ] == [[0, 1, 0], ["under an hour old", "under 3 minutes old", "never"], [1, 0, 0]]
+    assert (
+        found["c"]["new ip of user"] == "under 3 minutes old" and "new ip of user" not in found["5"]
+    )
+    assert not any("new serial" in name or "serial of user:same" in name for name in found["c"])
+
+
+def test_a_row_tells_when_it_came_and_changed_unless_that_was_before_the_events():
+    sent = [row(0, mail="a", n=1), row(1, mail="a", n=2), event("loaded", 2), row(3, mail="b", n=2)]
+    sent += [row(5, mail="b", n=2), event("changed", 12), row(13), row(14, n=1), event("new", 15)]
+    times = {
+        name: {key: round(math.expm1(-it)) for key, it in found.items() if ":time after" in key}
+        for name, found in seen(task_with(USERS), sent).items()
+    }
+    assert times == {
+        "loaded": {},
+        "changed": {"user.mail changed:time after the event": 9},
+        "new": {"user.row added:time after the event": 1},
+    }
+
+
 def test_context_from_after_an_event_is_not_shown_to_it():
     """As when a topic of logins has been loaded before the events."""
     logins = side("context", "logins", join={"who": "user"}, time_field="at")
@@ -152,11 +202,11 @@ def test_no_batching_or_restore_changes_an_output_and_a_request_gets_the_same():
     for at in range(900):
         user, device = f"u{rng.randrange(30)}", f"d{rng.randrange(9)}"
         sent += [
-            event(f"e{at}", at, user, device=device),
+            event(f"e{at}", at, user, device=device, way=rng.choice("abc")),
             rng.choice(
                 [
                     ("users", at, rng.choice([None, {"user_id": user, "n": at}]), user),
-                    ("logins", at, {"who": user, "on": device, "type": rng.choice("ab"), "n": at}),
+                    ("logins", at, {"who": user, "on": device, "type": rng.choice("ab"), "x": at}),
                     ("disputes", at, {"payment": f"e{at - rng.randrange(9)}"}),
                     ("subscriptions", at, {"who": user}),
                 ]
@@ -170,7 +220,7 @@ def test_no_batching_or_restore_changes_an_output_and_a_request_gets_the_same():
         cut.step(batch_of(cut, sent[:count]))
         cut, sent = reloaded(cut), sent[count:]
     assert cut.digest == whole.digest and whole.learner.model_step > 500
-    last = event("last", 900, "u3", device="d1")
+    last = event("last", 900, "u3", device="d1", way="a")
     [answer] = cut.peek(messages([last[2]], timestamps=[START_MS + 900_000]))
     [emitted] = whole.process_batch(batch_of(whole, [last])).predictions.values
     assert answer["probabilities"] == pytest.approx(json.loads(emitted)["probabilities"], abs=1e-6)

@@ -18,7 +18,7 @@ _LISTS = ("where", "ignore", "numeric", "categorical")
 _SCHEMA_KEYS = ("avro-schema", "protobuf-descriptor", "protobuf-message")
 KEYS: dict[Role, tuple[str, ...]] = {
     "labels": (*_COMMON_KEYS, "id-field", "label-field", "value", *_SCHEMA_KEYS),
-    "context": (*_COMMON_KEYS, "kind-field", "numeric", "max-rows", *_SCHEMA_KEYS),
+    "context": (*_COMMON_KEYS, "kind-field", "numeric", "categorical", "max-rows", *_SCHEMA_KEYS),
     "tables": (*_COMMON_KEYS, "numeric", "categorical", "max-rows", *_SCHEMA_KEYS),
 }
 MOST_INPUTS, _MOST_JOINED, _MOST_ROWS = 32, 8, 1_000_000_000

@@ -63,6 +63,12 @@ def key_part(value: Any) -> str:
         return ""
 
 
+def date_ms(value: Any) -> int | None:
+    """Of text that begins as ISO 8601 does."""
+    is_dated = type(value) is str and len(value) >= len("2024-01-31") and value[4] == "-"
+    return epoch_ms(value) if is_dated else None
+
+
 class MessageReader:
     """Finds paths in messages of one layout. Its methods raise Rejection or RegistryUnavailable."""
 

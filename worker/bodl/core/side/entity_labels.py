@@ -21,7 +21,8 @@ class EntityLabelKeeper(Keeper):
     """
 
     def configure(self, side: SideInput, stream: StreamSettings) -> None:
-        self.side, self._timeout_ms = side, stream.join.label_timeout_s * 1000
+        super().configure(side, stream)
+        self._timeout_ms = stream.join.label_timeout_s * 1000
         self.store.kept_writes = 2 * stream.join.max_pending
 
     def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:

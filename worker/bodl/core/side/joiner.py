@@ -11,6 +11,7 @@ from bodl.core.features.derived import Derived, appended
 from bodl.core.quality.figures import SideFigures
 from bodl.core.settings import StreamSettings
 from bodl.core.side import store
+from bodl.core.side.comparison import Known, OwnFields
 from bodl.core.side.context import ContextKeeper
 from bodl.core.side.entity_labels import EntityLabelKeeper
 from bodl.core.side.keeper import Keeper, SideEvent
@@ -37,6 +38,7 @@ class _Findings(NamedTuple):
     derived: _Rows
     labels: dict[int, list[tuple[str, str | None]]]  # By position: each event's id, and its class.
     rejected: dict[int, Rejection]
+    own: list[OwnFields]
 
 
 class SideJoiner:
@@ -86,7 +88,11 @@ class SideJoiner:
 
     def _walk(self, arrived: Arrived, batch: SideBatch, *, is_request: bool) -> _Findings:
         positions = range(len(arrived.inputs.ids))
-        found = _Findings([{} for _ in positions], [{} for _ in positions], {}, {})
+        kinds = arrived.inputs.kinds
+        parts = [arrived.inputs.features, *((kinds.entity_ids, kinds.texts) if kinds else ())]
+        with_texts = [(it, it.text.tobytes()) for it in parts if it.rows]
+        own_fields = [OwnFields(with_texts, at) for at in positions]
+        found = _Findings([{} for _ in positions], [{} for _ in positions], {}, {}, own_fields)
         for keeper, own in zip(self.keepers, batch.by_input, strict=True):
             if is_request:
                 own = own._replace(records={})
@@ -103,15 +109,20 @@ class SideJoiner:
     ) -> None:
         # Two clocks are never mixed, so both sides go by their time fields or neither does.
         by_fields = self._has_time_field and keeper.side.time_field is not None
+        ids = arrived.inputs.ids
         for at in sorted(own.events.keys() | own.records.keys()):
             stamp_ms = arrived.timestamps_ms[at] if arrived.timestamps_ms[at] >= 0 else NO_TIME
             if at in own.events:
                 own_ms = arrived.times_ms[at] if self._has_time_field else stamp_ms
                 own_ms = stamp_ms if own_ms == NO_TIME else own_ms
                 times_ms = own_ms if by_fields else stamp_ms, own_ms
-                rows = found.fields[at], found.derived[at]
-                event = SideEvent(arrived.inputs.ids[at], own.events[at], *times_ms, *rows)
+                naming, rows = (ids[at], own.events[at]), (found.fields[at], found.derived[at])
+                event = SideEvent(*naming, *times_ms, *rows, known=Known({}, {}))
                 is_match = keeper.describe(event)
+                if any(event.known):
+                    keeper.comparison.describe(event.known, found.own[at], event.derived)
+                if event.known.texts and not is_request:
+                    keeper.comparison.note(event.known, found.own[at])
                 if not is_request:
                     keeper.totals["matches"] += is_match
                     keeper.note(event)
@@ -120,8 +131,8 @@ class SideJoiner:
             if not by_fields or record.time_ms == NO_TIME:
                 record = record._replace(time_ms=stamp_ms)
             try:
-                if ids := keeper.take(record):
-                    found.labels.setdefault(at, []).extend((it, record.label) for it in ids)
+                if named := keeper.take(record):
+                    found.labels.setdefault(at, []).extend((it, record.label) for it in named)
                 keeper.totals["records"] += 1
             except Rejection as rejection:
                 found.rejected[at] = Rejection(rejection.reason, rejection.message)

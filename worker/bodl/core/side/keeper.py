@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from bodl.core.settings import StreamSettings
+from bodl.core.side.comparison import Comparison, Known
 from bodl.core.side.store import KeyValueStore
 from bodl.read.batch import FeatureValue
 from bodl.read.side_inputs import SideInput
@@ -12,7 +13,7 @@ from bodl.storage.blocks import BlockStore
 
 
 class SideEvent(NamedTuple):
-    """An event, as one side input sees it. Features are added to its two maps."""
+    """An event, as one side input sees it. Features are added to its maps."""
 
     id: str
     key: Key
@@ -20,6 +21,7 @@ class SideEvent(NamedTuple):
     own_time_ms: int  # On the event's.
     fields: dict[str, FeatureValue]  # These count as the event's own, and enter its history.
     derived: dict[str, FeatureValue]
+    known: Known  # To be compared with its own fields.
 
 
 class Keeper:
@@ -36,7 +38,7 @@ class Keeper:
         return int(self.memory.get("rows", len(self.store)))
 
     def configure(self, side: SideInput, stream: StreamSettings) -> None:
-        self.side = side
+        self.side, self.comparison = side, Comparison(self.memory)
 
     def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:
         """These are about to come."""

@@ -1,22 +1,21 @@
 """A table: the latest row for each key, whose fields join those of the events."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bodl.core.settings import StreamSettings
+from bodl.core.side.ages import DISTANCE, distance
+from bodl.core.side.comparison import mark_of
 from bodl.core.side.keeper import Keeper, SideEvent
 from bodl.core.side.store import key_of
 from bodl.read.batch import NO_TIME
 from bodl.read.inputs import Rejection, RejectionCause
 from bodl.read.side_inputs import SideInput
-from bodl.read.side_reader import Key, SideRecord
-from bodl_schemas.times import epoch_ms
+from bodl.read.side_reader import Key, SideRecord, date_ms
 
-# After a date's name. As for the event's own dates, it is the signed logarithm of the seconds.
-_DISTANCE = ":time after the event"
+# A name may end in one of these, or in DISTANCE for a date. Its value is then a time.
+_CHANGED, _ADDED = ":changed", "row:added"
 _MOST_NAMES = 20_000
-_DATE_LENGTH = len("2024-01-31")
 
 
 def _alias_of(message_key: str) -> int:
@@ -26,14 +25,19 @@ def _alias_of(message_key: str) -> int:
 class TableKeeper(Keeper):
     """A row is its owner, and then each field's number and value.
 
+    Once events have begun, it also notes when it was added, and when each field last changed. The
+    times of the rows before that tell only how the table was loaded.
+
     A tombstone has only the message's key. Where that is not the row's key, it is the row's owner,
     and the store also holds the row's key under it.
     """
 
     def configure(self, side: SideInput, stream: StreamSettings) -> None:
-        self.side, self._prefix = side, "+".join(side.event_paths) + "."
+        super().configure(side, stream)
+        self._prefix = "+".join(side.event_paths) + "."
         self._names: list[str] = self.memory.setdefault("names", [])
         self.memory.setdefault("rows", 0)
+        self.memory.setdefault("has_events", False)
         self._numbers = {name: number for number, name in enumerate(self._names)}
 
     def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:
@@ -57,9 +61,13 @@ class TableKeeper(Keeper):
             self._delete_others(message_key, key)
         if key is not None and record.fields is not None:
             self.memory["rows"] += is_new
-            if (former := (store.get(key) or [0])[0]) and former != owner:
+            former, *before = store.get(key) or [0]
+            if former and former != owner:
                 store.put(former, None)
-            store.put(key, [owner, *self._row_of(record.fields)])
+            values = _stored(record.fields)
+            if self.memory["has_events"] and record.time_ms != NO_TIME:
+                values |= _times(None if is_new else self._values(before), values, record.time_ms)
+            store.put(key, [owner, *self._row_of(values)])
             if owner:
                 store.put(owner, key)
         return []
@@ -74,12 +82,9 @@ class TableKeeper(Keeper):
                 if owner:
                     store.put(owner, None)
 
-    def _row_of(self, fields: Mapping[str, Any]) -> list[Any]:
+    def _row_of(self, values: Mapping[str, Any]) -> list[Any]:
         row: list[Any] = []
-        for name, value in fields.items():
-            is_dated = type(value) is str and len(value) >= _DATE_LENGTH and value[4] == "-"
-            if is_dated and (time_ms := epoch_ms(value)) is not None:
-                name, value = name + _DISTANCE, time_ms
+        for name, value in values.items():
             if name not in self._numbers and len(self._names) < _MOST_NAMES:
                 self._numbers[name] = len(self._names)
                 self._names.append(name)
@@ -87,14 +92,47 @@ class TableKeeper(Keeper):
                 row += self._numbers[name], value
         return row
 
+    def _values(self, row: list[Any]) -> dict[str, Any]:
+        return {self._names[it]: value for it, value in zip(row[::2], row[1::2], strict=True)}
+
     def describe(self, event: SideEvent) -> bool:
         if not all(event.key) or (row := self.store.get(key_of(*event.key))) is None:
             return False
-        for number, value in zip(row[1::2], row[2::2], strict=True):
-            name = self._prefix + self._names[number]
-            if not (name.endswith(_DISTANCE) and type(value) is int):
+        for field, value in self._values(row[1:]).items():
+            name = self._prefix + field
+            if _is_note(field, value):
+                if event.time_ms != NO_TIME:
+                    name = " ".join(name.rsplit(":", 1)) + DISTANCE
+                    event.derived.setdefault(
+                        name, distance(min(value, event.time_ms), event.time_ms)
+                    )
+            elif field.endswith(DISTANCE) and type(value) is int:
+                if event.own_time_ms != NO_TIME:
+                    event.derived.setdefault(name, distance(value, event.own_time_ms))
+            else:
                 event.fields.setdefault(name, value)
-            elif event.own_time_ms != NO_TIME:
-                seconds = (value - event.own_time_ms) / 1000
-                event.derived.setdefault(name, math.copysign(math.log1p(abs(seconds)), seconds))
+                if type(value) is str:
+                    event.known.texts[name] = {mark_of(value): None}
+                elif type(value) is not bool:
+                    event.known.numbers[name] = field, float(value)
         return True
+
+    def note(self, event: SideEvent) -> None:
+        self.memory["has_events"] = True
+
+
+def _stored(fields: Mapping[str, Any]) -> dict[str, Any]:
+    dated = ((name, value, date_ms(value)) for name, value in fields.items())
+    return dict((name, it) if ms is None else (name + DISTANCE, ms) for name, it, ms in dated)
+
+
+def _is_note(name: str, value: Any) -> bool:
+    return name.endswith((_CHANGED, _ADDED)) and type(value) is int
+
+
+def _times(before: Mapping[str, Any] | None, now: Mapping[str, Any], ms: int) -> dict[str, int]:
+    if before is None:
+        return {_ADDED: ms}
+    times = {name: it for name, it in before.items() if _is_note(name, it)}
+    changed = (it for it in {**before, **now} if before.get(it) != now.get(it) and it not in times)
+    return times | {it.removesuffix(DISTANCE) + _CHANGED: ms for it in changed}

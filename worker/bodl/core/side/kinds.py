@@ -1,0 +1,93 @@
+"""The kinds of a context's records. Each has a number, under which an entity tallies it.
+
+A record is of several kinds. It is a record, it has a value in each field that has few values, such
+as `type=password.reset`, and it may bring a value that is new to its entity.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bodl.read.side_reader import date_ms, key_part
+from bodl_schemas.fields import folded
+
+ANY, NEW_PAIR = 0, 1  # The first two kinds.
+COUNT, NUMBER, DATE = "count", "number", "date"
+_MOST_FIELDS, _MOST_VALUES, _MOST_KINDS, _MOST_CHARACTERS = 32, 32, 128, 64
+_RECORDS_PER_VALUE = 8  # A field that has its most values sooner than this holds ids or free text.
+_GIVEN_UP = -1
+
+
+class Kind(NamedTuple):
+    name: str
+    form: str = COUNT
+    field: str | None = None  # Whose value it is.
+
+
+class Sorted(NamedTuple):
+    """One record."""
+
+    amounts: list[tuple[int, float]]  # Its kinds, each with 1, its number or its date.
+    texts: dict[int, str]  # By the place of the field.
+
+
+class Kinds:
+    def __init__(self, memory: dict[str, Any], kind_field: str | None) -> None:
+        first = [list(Kind("record")), list(Kind("new pair"))]
+        self.all: list[Any] = memory.setdefault("kinds", first)  # One that is given up is None.
+        self.fields: list[str] = memory.setdefault("fields", [])
+        self._records: list[int] = memory.setdefault("records", [])  # By field.
+        self._numbers = {Kind(*it): number for number, it in enumerate(self.all) if it}
+        self._places = {field: place for place, field in enumerate(self.fields)}
+        self._chosen = kind_field and folded(kind_field)
+
+    def sort(self, fields: Mapping[str, Any]) -> Sorted:
+        found = Sorted([(ANY, 1.0)], {})
+        for field, value in fields.items():
+            is_chosen = self._chosen is not None and folded(field) == self._chosen
+            if (place := self._place_of(field, is_chosen)) is None:
+                continue
+            if not is_chosen and type(value) in (int, float):
+                number, amount = self._admitted(Kind(field, NUMBER)), float(value)
+            elif not is_chosen and (time_ms := date_ms(value)) is not None:
+                number, amount = self._admitted(Kind(field, DATE)), time_ms
+            else:
+                if type(value) is str:
+                    found.texts[place] = value
+                number, amount = self._of_value(place, value, is_chosen), 1.0
+            if number is not None:
+                found.amounts.append((number, amount))
+        return found
+
+    def new_value(self, place: int, *, has_recurred: bool) -> int | None:
+        """There is none until a value recurs, as the ids of the records themselves never do."""
+        kind = Kind(f"new {self.fields[place]}")
+        return self._admitted(kind) if has_recurred else self._numbers.get(kind)
+
+    def _place_of(self, field: str, is_chosen: bool) -> int | None:
+        if field not in self._places and (is_chosen or len(self.fields) < _MOST_FIELDS):
+            self._places[field] = len(self.fields)
+            self.fields.append(field)
+            self._records.append(0)
+        return self._places.get(field)
+
+    def _admitted(self, kind: Kind) -> int | None:
+        if kind not in self._numbers and len(self._numbers) < _MOST_KINDS:
+            self._numbers[kind] = len(self.all)
+            self.all.append(list(kind))
+        return self._numbers.get(kind)
+
+    def _of_value(self, place: int, value: Any, is_chosen: bool) -> int | None:
+        if self._records[place] == _GIVEN_UP or (self._chosen and not is_chosen):
+            return None
+        field = self.fields[place]
+        self._records[place] += 1
+        kind = Kind(f"{field}={key_part(value)[:_MOST_CHARACTERS]}", COUNT, field)
+        if is_chosen or kind in self._numbers:
+            return self._admitted(kind)
+        own = [it for it in self._numbers if it.field == field]
+        number = self._admitted(kind) if len(own) < _MOST_VALUES else None
+        if number is None and self._records[place] < len(own) * _RECORDS_PER_VALUE:
+            for it in own:
+                self.all[self._numbers.pop(it)] = None
+            self._records[place] = _GIVEN_UP
+        return number
