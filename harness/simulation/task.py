@@ -27,7 +27,7 @@ class ChainTask:
     windows = Windows()
     last_alert = blocks = first_close_ms = before_learning = checks_fields = merge_times = None
     table_sides = label_sides = unread = ()
-    finished_fits = 0
+    finished_fits = unmatched = 0
 
     def __init__(self, factory, step=0, digest=0):
         self._process = factory.process
@@ -77,6 +77,9 @@ class ChainTask:
 
     def warnings(self):
         return {}
+
+    def about_wrong_label_id(self):
+        return None
 
     def split_entities(self):
         return []
