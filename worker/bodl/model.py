@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bodl.core.core import Core
+from bodl.core.erasure import namesakes
 from bodl.core.join.fingerprints import fingerprints_of
 from bodl.core.processed import Processed
 from bodl.core.reasons import Explainer
@@ -296,6 +297,16 @@ class BODL(_Classifier):
                 predicted = self._learn(batch._replace(labels=names[part], weights=weights[part]))
                 predictions += self._predictions(predicted)
             return predictions
+
+    def forget(self, field: str, *ids: Hashable) -> None:
+        """Erase these entities of one field: their history, waiting events and kept records."""
+        with self._lock:
+            if not namesakes(self._core.learner.settings.kinds, field):
+                raise BodlError(
+                    f"{field!r:.60} is not among the model's `entities`. Give one that is."
+                )
+            self._core.erase({field: ids})
+            self._latest_held = None
 
     def to_torch(self) -> "torch.nn.Module":
         """A copy of the network (in `default`, the averaged one): inputs in, probabilities out."""

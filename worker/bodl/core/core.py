@@ -11,8 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bodl.core.decide.batch import BatchDecisions
 from bodl.core.decide.decider import Decider
+from bodl.core.erasure import Entities, erase_events, history_keys
 from bodl.core.features.deriver import DERIVE_SECTION, Deriver
 from bodl.core.features.history import HistoryLog
 from bodl.core.join.answers import FirstAnswers
@@ -26,8 +29,9 @@ from bodl.core.side.joiner import SideJoiner, extended
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
 from bodl.drift import Alert
 from bodl.learner.decision import decided
+from bodl.learner.erasure import erase_records
 from bodl.learner.learner import Learner
-from bodl.learner.steps import Results, Steps
+from bodl.learner.steps import NONE, Results, Steps
 from bodl.read.batch import Features
 from bodl.read.habits import HABITS_SECTION, Habits
 from bodl.read.input_reader import Arrived
@@ -172,7 +176,7 @@ class Core:
             if before_learning:
                 before_learning()
             results, alerts = self._learn(arrived, steps, decisions)
-            repeats = join.answer(plan, results, learner.classes)
+            repeats = join.answer(plan, results, learner.classes, steps.owners)
         if self.decider.flag_rates:
             self._waiting.recall_emitted(steps, results)
         most = min(_SPARE_SLOTS + _SLOTS_PER_EVENT * join.pending, _MOST_SLOTS)
@@ -203,7 +207,16 @@ class Core:
         features = _with_context(features, inputs)
         if self.deriver.history:
             self.key_book.enter(features.keys)
-        return steps._replace(features=features)
+        return self._signed(steps._replace(features=features), inputs)
+
+    def _signed(self, steps: Steps, inputs: Inputs) -> Steps:
+        """Whatever keeps a record must know whose it is, to be able to erase it."""
+        if (kinds := inputs.kinds) is None:
+            return steps
+        if (windows := steps.open_windows) and len(slots := windows.slots):
+            heard = self.deriver.owners(np.full(len(slots), NONE), slots, kinds)
+            steps = steps._replace(open_windows=windows._replace(owners=heard))
+        return steps._replace(owners=self.deriver.owners(steps.rows, steps.slots, kinds))
 
     def _learn(
         self, arrived: Arrived, steps: Steps, decisions: BatchDecisions | None
@@ -242,6 +255,18 @@ class Core:
             thresholds = self.thresholds | self.decider.thresholds_at(self.join.now_ms)
         results = decided(results, learner.classes, learner.settings, thresholds)
         return Peeked(features, results, self.join.first_answers(self._by_join_ids(inputs)))
+
+    def erase(self, entities: Entities) -> None:
+        """Take out all that is kept about them. No later snapshot needs a block that had any."""
+        self._store()
+        kinds, stream = self.learner.settings.kinds, self.stream
+        keys = history_keys(entities, kinds, stream.readings.added_to(stream.fields))
+        if (history := self.deriver.history) and len(keys):
+            erased = erase_events(self.join, history, keys)
+            history.erase(keys, erased.companions)
+            self._history_log.clear()
+        erase_records(self.learner, keys)
+        self.free_blocks()
 
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
         """It stands alone or, `by_change`, refers to `block_names` and costs what has changed."""

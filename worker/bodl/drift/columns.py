@@ -43,6 +43,7 @@ MEASURES = ("share", "mean", "spread", "tail", "tail")
 BLOCK_RECORDS = 64
 MAX_COLUMNS = 2048
 TEXT_BYTES = 48  # Kept of a name and of a category: a length, then the text.
+ERASED_TEXT = 255  # As a category's length. It gets its text back if it comes again.
 LEAST_SHIFT = 0.25  # In standard deviations of a record.
 _LEAST_SHARE_SHIFT = 0.03
 _LEAST_SAMPLE = 32

@@ -31,7 +31,7 @@ from bodl.drift.scan import (
 from bodl.drift.series import SHIFT_EVIDENCE, settle
 from bodl.drift.summary import summarise
 from bodl.drift.triggers import new_rise
-from bodl.drift.watched import WatchedFeatures
+from bodl.drift.watched import WITHHELD, WatchedFeatures
 from bodl.learner.steps import Results, Steps
 from bodl.native.arrays import Arrays, Flags, Int64s, Struct, by_field, copied
 from bodl.native.binding import Bound
@@ -102,6 +102,13 @@ class Monitor:
                 alerts += self._error_alerts(step, results, classes)
             step += 1
         return alerts
+
+    def erase_rare_values(self) -> None:
+        """Nothing says whose a value is, so every one that an alert may not quote goes."""
+        quoter = self._quoter()
+        for row in range(int(self._counts["columns"])):
+            if quoter.name_and_category(row)[1] == WITHHELD:
+                self._watched.erase_category(row)
 
     def state(self) -> Section:
         facts = {
@@ -270,10 +277,12 @@ class Monitor:
     def _feature_shifts(self, moves: list[Move]) -> list[FeatureChange]:
         watched, used = self._watched, int(self._counts["columns"])
         moves = [move for move in moves if not watched.tells_the_time(move.row, used)]
-        records = int(self._counts["records"])
+        return explain.feature_shifts(moves, watched, self._quoter())
+
+    def _quoter(self) -> Quoter:
+        used, records = int(self._counts["columns"]), int(self._counts["records"])
         counted = records - self._uncounted_records
-        quoter = Quoter(watched, used, self._rare_values, records, counted)
-        return explain.feature_shifts(moves, watched, quoter)
+        return Quoter(self._watched, used, self._rare_values, records, counted)
 
 
 def _alert(

@@ -7,10 +7,9 @@ import numpy as np
 
 from bodl.drift.columns import TEXT_BYTES
 from bodl.drift.rare_values import DOT, bit_of, bitmap_of, has_many_keys
-from bodl.drift.watched import WatchedFeatures, text_of
+from bodl.drift.watched import WITHHELD, WatchedFeatures, text_of
 from bodl.native.arrays import Keys, Struct
 
-WITHHELD = "*"
 _FEW_VALUES = 32
 _FEW_VALUES_BITS = 25  # Of 64. About as many as `_FEW_VALUES` set.
 _MANY_RECORDS = 16

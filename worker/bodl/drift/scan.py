@@ -7,6 +7,7 @@ import numpy as np
 
 from bodl.drift.columns import (
     BLOCK_RECORDS,
+    ERASED_TEXT,
     MAX_COLUMNS,
     TEXT_BYTES,
     add_number,
@@ -204,6 +205,8 @@ def scan(
                     index[place] = used
                 row, value, is_number = index[place] - 1, values[entry], not is_category(key)
                 column = columns[row]
+                if not is_number and names[row, 1, 0] == ERASED_TEXT:
+                    copy_text(names[row, 1], text, spans[entry, 2], spans[entry, 3])
                 count_record(column, is_number and value != column.previous, counts.records)
                 if is_number:
                     add_number(column, value)

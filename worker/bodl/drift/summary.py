@@ -1,7 +1,7 @@
 """An alert in plain sentences."""
 
 from bodl.drift.alert import Alert, ClassChange, FeatureChange
-from bodl.drift.quoting import WITHHELD
+from bodl.drift.watched import WITHHELD
 
 _MOST_NAMED = 3
 _LONGEST_CLASS = 80

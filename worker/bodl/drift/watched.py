@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from bodl.drift.columns import TEXT_BYTES, fill_index, new_columns
+from bodl.drift.columns import ERASED_TEXT, TEXT_BYTES, fill_index, new_columns
 from bodl.native.arrays import Arrays, Bytes, Struct, by_field
 from bodl_producers.profile.calendar_fields import tells_the_time
 
+WITHHELD = "*"
 _FIRST_CAPACITY = 32
 _MOST_SWITCHES = 0.1  # As a share of the records that set the column.
 
@@ -19,7 +20,8 @@ def text_of(encoded: Bytes) -> str:
 
 
 def _text(stored: Bytes) -> str:
-    length = int(stored[0])
+    if (length := int(stored[0])) == ERASED_TEXT:
+        return WITHHELD
     text = text_of(stored[1 : length + 1])
     return text + "…" if length == TEXT_BYTES else text
 
@@ -37,6 +39,9 @@ class WatchedFeatures:
 
     def category(self, row: int) -> str | None:
         return _text(self.names[row, 1]) if int(self.keys[row]) & 1 else None
+
+    def erase_category(self, row: int) -> None:
+        self.names[row, 1], self.names[row, 1, 0] = 0, ERASED_TEXT
 
     def same_field(self, row: int, used: int) -> list[int]:
         rows: list[int] = np.flatnonzero(

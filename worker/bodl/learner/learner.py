@@ -161,9 +161,14 @@ class Learner:
         arrays = StepArrays(
             features.starts, *entries, steps.rows, steps.slots, weights, frozen, steps.keeps_slots
         )
+        if steps.owners is not None:
+            arrays = arrays._replace(owners=steps.owners)
         if windows and heard is not None:
             silent, taken = self._indexes[windows.timeout_label], np.zeros(1, np.int64)
-            arrays = arrays._replace(timeout_class=silent, heard=heard, heard_taken=taken)
+            known = heard["label"] != NONE
+            arrays = arrays._replace(timeout_class=silent, heard=heard[known], heard_taken=taken)
+            if windows.owners is not None:
+                arrays = arrays._replace(heard_owners=windows.owners[known])
         drifted = np.zeros(count, np.bool_)
         self.model = grown_for_batch(self.model, len(self.classes), steps.slots)
         self._run(Bound(arrays), Bound(results), drifted, pauses)
@@ -263,8 +268,7 @@ class Learner:
             self._class_indexes(merged, np.insert(weights, before, heard["weight"]), False)
         heard["before"], heard["slot"] = before, windows.slots
         heard["label"] = [self._indexes.get(label, NONE) for label in windows.labels]
-        known: Structs = heard[heard["label"] != NONE]
-        return known
+        return heard
 
     def _labels_that_count(self, steps: Steps, weights: Floats) -> Iterator[str | None]:
         """Those of weight 0 are left out, so that they add no class."""
@@ -278,6 +282,9 @@ class Learner:
                 weight = kept[slot] if slot in kept else stored[slot]
             if weight != 0:
                 yield label
+
+    def erase_rare_values(self) -> None:
+        self._monitor.erase_rare_values()
 
     def knows_any(self, features: Features) -> bool:
         """Whether one of the features has an input."""

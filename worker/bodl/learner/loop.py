@@ -26,6 +26,7 @@ from bodl.learner.memory.raw_episodes import is_full, keep_raw
 from bodl.learner.memory.rehearsal import REHEARSAL_INTERVAL, rehearse
 from bodl.learner.memory.replay import (
     NO_ROW,
+    Memory,
     fetch_ahead,
     read_inputs,
     recent_share,
@@ -60,6 +61,7 @@ from bodl.native.arrays import Doubles, Floats, Int64s, Keys, Struct, Structs
 from bodl.native.binding import Bound, contents
 from bodl.native.jit import inlined, kernel
 from bodl.native.ragged import has_space, row_items
+from bodl.native.signatures import WORDS, copy_signature
 from bodl.native.simd import LANES
 from bodl.read.batch import is_token
 
@@ -87,6 +89,9 @@ class StepArrays(NamedTuple):
     timeout_class: int = NONE
     heard: Structs = np.zeros(0, HEARD)
     heard_taken: Int64s = np.zeros(1, np.int64)
+    # The signatures of each step's entities, and of each heard label's. Empty if there are none.
+    owners: Keys = np.zeros((0, WORDS), np.uint64)
+    heard_owners: Keys = np.zeros((0, WORDS), np.uint64)
 
 
 @inlined
@@ -169,6 +174,7 @@ def _hear_open_windows(model: ModelState, steps: StepArrays, index: int) -> tupl
         )
         if not can_offer(trees.sample, width_of(keys, values)):
             return SAMPLE_FULL, width_of(keys, values)
+        copy_signature(steps.heard_owners, taken[0], trees.offered[0]["owners"])
         taken[0] += 1
         weight = float(prediction["weight"]) if math.isnan(heard["weight"]) else heard["weight"]
         if prediction["is_open"] and prediction["classes"] != UNPREDICTED and weight > 0:
@@ -222,13 +228,21 @@ def _restore_changes(model: ModelState, slot: int, count: int) -> int:
 
 
 @inlined
-def _remember(model: ModelState, keys: Keys, values: Doubles, inputs: Structs, label: int) -> None:
-    """With the withheld columns too, which may yet prove useful."""
+def _remember(model: ModelState, keys: Keys, values: Doubles, inputs: Structs, label: int) -> int:
+    """With the withheld columns too, which may yet prove useful. Gives its episodic row."""
     memory, counters = model.memory, model.counters[0]
     classes, weight = max(counters["classes"], label + 1), model.scratch.prediction[0]["weight"]
     row = remember(memory, inputs, label, weight, classes, counters["step"], model.generator)
     if model.recipe.rehearsal and row != NO_ROW:
         keep_raw(model.raw_episodes, row - memory.ring, keys, values)
+    return row
+
+
+@inlined
+def _sign_remembered(memory: Memory, step: int, row: int, owners: Keys, index: int) -> None:
+    copy_signature(owners, index, memory.kept[step % memory.ring]["owners"])
+    if row != NO_ROW:
+        copy_signature(owners, index, memory.kept[row]["owners"])
 
 
 @inlined
@@ -425,6 +439,7 @@ def take_steps(
         if recipe.refitted_trees and (waits or (learns and not was_pending)):
             prediction["event"] = model.trees.schedule[0]["events"]
             model.trees.schedule[0]["events"] += 1
+        copy_signature(steps.owners, index, model.trees.offered[0]["owners"])
         opens = opens and width <= WIDEST
         if opens:
             prediction["is_open"] = True
@@ -444,7 +459,8 @@ def take_steps(
             choice = int(prediction["choice"])
             if recipe.refitted_trees:
                 choice = _teach_trees(model, keys, values, width, label, weight)
-            _remember(model, keys, values, inputs, label)
+            episode = _remember(model, keys, values, inputs, label)
+            _sign_remembered(model.memory, step, episode, steps.owners, index)
             _learn_label(engine, model, example, label, was_pending)
             _learn_features(model, keys, values, unknown)
             if slow.least_lag:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Int64s
+from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Int64s, Keys
 from bodl.read.batch import Features
 
 NONE = -1
@@ -22,6 +22,7 @@ class OpenWindows(NamedTuple):
     labels: Sequence[str | None]
     slots: Int64s
     weights: Doubles | None
+    owners: Keys | None = None
 
 
 class Steps(NamedTuple):
@@ -50,6 +51,7 @@ class Steps(NamedTuple):
     weights: Doubles | None = None
     keeps_slots: bool = False  # Learning then leaves a record in its slot, to be learned again.
     open_windows: OpenWindows | None = None
+    owners: Keys | None = None  # By step, the signature of its record's entities.
 
     @classmethod
     def in_order(

@@ -49,6 +49,12 @@ class Deriver:
             features = self.history.peek(features, columns.times_ms, self._keys(columns))
         return self._with_stateless(features, columns)
 
+    def owners(self, rows: Int64s, slots: Int64s, columns: KindColumns) -> Keys | None:
+        """By step, the signature of its entities. A step with no row is about its slot's event."""
+        if not (self.history and self._kinds.entities):
+            return None
+        return self.history.owners(rows, slots, self._keys(columns))
+
     def _keys(self, columns: KindColumns) -> Keys:
         """In fields that share a history, an id has the key that it has in the first of them."""
         if not self._kinds.same_entities:

@@ -2,7 +2,8 @@
 
 They are a log of 64-bit words, all in memory. An answer is known by its place in the log:
 
-    id | content | number | model step | time, reuses, classes, prediction (uint16 each) | chances
+    id | content | number | model step | time, reuses, classes, prediction (uint16 each)
+    | the signature of its entities (2 words) | chances
 
 The chances are float32, and NaN for a class that the model did not know. An answer never changes
 after its batch, so a snapshot writes it once. The index is worked out again from the log.
@@ -23,15 +24,18 @@ from bodl.learner.steps import NONE, Results
 from bodl.native.arrays import Arrays, Floats, Int64s, Keys, Struct, Structs
 from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import inlined, kernel, subroutine
+from bodl.native.signatures import WORDS, copy_halved, owned_by
 from bodl.storage.blocks import BLOCK_BYTES, BlockStore
 
 # There is room for so many answers, and for one more with each event that the join holds.
 SPARE_ANSWERS, MOST_ANSWERS = 200_000, 2_000_000
-_WORDS_PER_ANSWER = 16  # On average, at most. So a model of over 22 classes keeps fewer.
+_WORDS_PER_ANSWER = 18  # On average, at most. So a model of over 22 classes keeps fewer.
 
-_ID, _CONTENT, _NUMBER, _MODEL_STEP, _SMALL_FIELDS, _HEADER_WORDS = range(6)
-_TIME, _REUSES, _CLASSES, _PREDICTION = range(4 * _SMALL_FIELDS, 4 * _HEADER_WORDS)
+_ID, _CONTENT, _NUMBER, _MODEL_STEP, _SMALL_FIELDS, _OWNERS = range(6)
+_HEADER_WORDS = _OWNERS + WORDS // 2
+_TIME, _REUSES, _CLASSES, _PREDICTION = range(4 * _SMALL_FIELDS, 4 * _OWNERS)
 _BLOCK_WORDS = BLOCK_BYTES // 8
+_NO_OWNERS = np.zeros((0, WORDS), np.uint64)
 _ROW = np.dtype([("key", np.uint64), ("number", np.int64)])  # The number is the answer's place.
 _STATE = np.dtype(
     [
@@ -170,17 +174,26 @@ def _renumber(answers: Answers, words: Keys, old: Int64s, new: Int64s) -> None:
 
 
 @kernel
-def _write(answers: Answers, places: Int64s, results: Results) -> None:
-    """`places` is by step."""
+def _write(answers: Answers, places: Int64s, results: Results, owners: Keys) -> None:
+    """`places` and `owners` are by step."""
     for step, place in enumerate(places):
         if place != NONE:
             at, first = place - answers.state[0]["base"], 2 * _HEADER_WORDS
             answers.words[at + _MODEL_STEP] = results.model_steps[step]
+            copy_halved(owners, step, answers.words[at + _OWNERS :])
             answers.quarters[4 * at + _PREDICTION] = results.predicted[step] - NONE
             for label in range(_quarter(answers, place, _CLASSES)):
                 is_known = label < results.known_classes[step]
                 chance = results.probabilities[step, label] if is_known else np.float32(np.nan)
                 answers.halves[2 * at + first + label] = chance
+
+
+@kernel
+def _find_places(answers: Answers, places: Int64s) -> None:
+    place = answers.state[0]["start"]
+    for index in range(len(places)):
+        places[index] = place
+        place += _length(_quarter(answers, place, _CLASSES))
 
 
 @kernel
@@ -249,9 +262,11 @@ class AnswerLog:
             self.answers = _with_words(state, index, words)
         return self.answers
 
-    def fill(self, places: Int64s, results: Results, classes: Sequence[str]) -> None:
+    def fill(
+        self, places: Int64s, results: Results, classes: Sequence[str], owners: Keys | None = None
+    ) -> None:
         """Write the batch's answers. `places` is by step, and NONE where there is none to keep."""
-        _write(self.answers, places, results)
+        _write(self.answers, places, results, _NO_OWNERS if owners is None else owners)
         self._filled = int(self.answers.state[0]["end"])
         if len(classes) != len(self._classes[-1]):
             self._classes[-1] = list(classes)
@@ -284,6 +299,25 @@ class AnswerLog:
         self._filled = end + shift
         self.change_model()
         answers.state["reused_share"] = max(self.reused_share, other.reused_share)
+
+    def erase(self, entities: Keys) -> None:
+        """Their answers leave blanks, which no id finds, so that the others keep their places."""
+        state, _, words, quarters, _ = self.answers
+        start, end, base, count, _ = state.item()
+        places = np.empty(count, np.int64)
+        _find_places(self.answers, places)
+        firsts, ends = places - base, np.append(places[1:], end) - base
+        is_erased = owned_by(words[firsts[:, None] + np.arange(_OWNERS, _HEADER_WORDS)], entities)
+        for first, last in np.column_stack([firsts, ends])[is_erased].tolist():
+            kept = words[first + _NUMBER], quarters[4 * first + _CLASSES]
+            words[first:last] = 0
+            words[first + _NUMBER], quarters[4 * first + _CLASSES] = kept
+            words[first + _ID] = 1 + first + base
+        words[: start - base] = 0
+        state["end"], state["count"], self._names = start, 0, {}
+        index = tables.with_space(tables.new_table(_ROW), count, count)
+        self.answers = _with_words(state, index, words)
+        _enter_all(self.answers, end)
 
     def change_model(self) -> None:
         self._begin_model(self._filled, [])

@@ -9,8 +9,8 @@ to the block store. A block goes when none of its events is left. When most of t
 events of the emptiest blocks are appended again.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -101,6 +101,14 @@ def _decoded(words: Keys, starts: Int64s, count: int) -> list[ByteRows]:
 
 def _words(data: bytes | bytearray) -> Keys:
     return np.frombuffer(bytearray(data), np.uint64)
+
+
+class Search(NamedTuple):
+    """Where the log has some events."""
+
+    blocks: list[int]
+    keys: Keys
+    rows: Int64s  # Of those that the table still has.
 
 
 class EventLog:
@@ -197,16 +205,46 @@ class EventLog:
         tail, self._tail = self._tail, bytearray()
         self._append_again(events, self._open, _words(tail))
 
-    def _append_again(self, events: KeyedTable, block: int, words: Keys) -> None:
-        """Empty a block, and append the events that it still serves in their order of arrival."""
+    def search(
+        self, events: KeyedTable, parts: int, choose: Callable[[list[ByteRows], Flags], Flags]
+    ) -> Search:
+        """Read every record, even a dead one. `choose` gets their parts, and which are live."""
+        blocks, keys, found = [], [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
+        self._store.prefetch(self.block_names)
+        for block in np.flatnonzero(self._blocks["records"]).tolist():
+            words = _words(
+                self._tail if block == self._open else self._store.get(self._names[block])
+            )
+            starts, rows, is_live = self._records(events, block, words)
+            if (is_chosen := choose(_decoded(words, starts, parts), is_live)).any():
+                blocks.append(block)
+                keys.append(words[starts[is_chosen] + 1])
+                found.append(rows[is_chosen & is_live])
+        return Search(blocks, np.concatenate(keys), np.concatenate(found))
+
+    def rewrite(self, events: KeyedTable, blocks: Sequence[int]) -> None:
+        """Leave nothing of these blocks but the events that they still serve."""
+        sealed = [it for it in blocks if it != self._open]
+        self._pack_open_block(events)
+        for block in sealed:
+            self._append_again(events, block, _words(self._store.get(self._names[block])))
+
+    def _records(self, events: KeyedTable, block: int, words: Keys) -> tuple[Int64s, Int64s, Flags]:
+        """Where each of a block's records starts, the row with its key, and whether it is live."""
         starts = np.empty(self._blocks["records"][block], np.int64)
         _find_records(words, starts)
         rows = np.empty(len(starts), np.int64)
         find_rows(events, words[starts + 1], rows)
-        starts, rows = starts[rows >= 0], rows[rows >= 0]
-        found = events.rows[rows]
-        live = np.flatnonzero((found["block"] == block) & (found["word"] == starts))
-        live = live[np.argsort(found["number"][live])]
+        is_live = rows >= 0
+        found = events.rows[rows[is_live]]
+        is_live[rows >= 0] = (found["block"] == block) & (found["word"] == starts[is_live])
+        return starts, rows, is_live
+
+    def _append_again(self, events: KeyedTable, block: int, words: Keys) -> None:
+        """Empty a block, and append the events that it still serves in their order of arrival."""
+        starts, rows, is_live = self._records(events, block, words)
+        live = np.flatnonzero(is_live)
+        live = live[np.argsort(events.rows["number"][rows[live]])]
         starts, rows = starts[live], rows[live]
         lengths = words.view(np.uint32)[2 * starts].astype(np.int64)
         packed = np.empty(int(lengths.sum()), np.uint64)

@@ -192,9 +192,11 @@ class LabelJoin:
         answers_plan = work.now_ms, places, work.first_answers
         return Plan(learned, positions, scored, noted, rejected, recalled, *answers_plan)
 
-    def answer(self, plan: Plan, results: Results, classes: Sequence[str]) -> list[FirstAnswers]:
+    def answer(
+        self, plan: Plan, results: Results, classes: Sequence[str], owners: Keys | None = None
+    ) -> list[FirstAnswers]:
         """Keep the answers that the plan's events got, and give those for its repeats."""
-        self.answer_log.fill(plan.new_answers, results, classes)
+        self.answer_log.fill(plan.new_answers, results, classes, owners)
         return self.answer_log.read(plan.first_answers)
 
     def first_answers(self, inputs: Inputs) -> list[FirstAnswers]:

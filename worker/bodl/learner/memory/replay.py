@@ -16,6 +16,7 @@ from bodl.native.jit import inlined, kernel
 from bodl.native.prefetch import prefetch
 from bodl.native.ragged import RaggedRows, empty_rows, rewrite, row_items
 from bodl.native.random import draw
+from bodl.native.signatures import OWNERS
 
 NO_ROW = -1
 MOST_RECENT_INPUTS = 2**20  # Very wide records shorten the ring.
@@ -30,7 +31,7 @@ _LEVELS_PER_UNIT = 4096
 _INPUTS_PER_CACHE_LINE = 16
 _MOST_FETCHED = 128  # The processor sees for itself that a longer row goes on.
 
-KEPT = np.dtype([("step", np.int64), ("label", np.int32), ("weight", np.float32)])
+KEPT = np.dtype([("step", np.int64), ("label", np.int32), ("weight", np.float32), OWNERS])
 CLASS = np.dtype(
     [
         *((name, np.int64) for name in ("seen", "episodic", "recent", "last_step")),

@@ -21,7 +21,8 @@ from bodl.learner.trees.sample import ROW, SIZES, Sample, most_rows
 from bodl.learner.trees.silences import uncovered_events
 from bodl.learner.trees.state import SCHEDULE, Trees, new_trees
 from bodl.learner.trees.thinning import thinned
-from bodl.native.arrays import Arrays, copied, from_fields
+from bodl.native.arrays import Arrays, Keys, copied, from_fields
+from bodl.native.signatures import owned_by
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 from bodl.storage.embedded import BLOCKS_SECTION, with_embedded
@@ -101,7 +102,7 @@ class Refits:
         return self._log.block_names if self._log else []
 
     def forget_blocks(self) -> None:
-        """They were another's. The next save writes the whole sample."""
+        """The next save writes the whole sample."""
         self._log, self._logged_rows = None, 0
 
     def _finished(self) -> Forest | None:
@@ -186,6 +187,21 @@ class Refits:
         model = model._replace(trees=trees._replace(sample=sample))
         self.resume(model)
         return model
+
+    def erase(self, model: ModelState, entities: Keys) -> ModelState:
+        """Take their records out of the sample. A fit that is under way begins again without."""
+        sample, schedule = model.trees.sample, model.trees.schedule[0]
+        count = int(sample.sizes[0]["rows"])
+        kept = np.flatnonzero(~owned_by(sample.rows["owners"][:count], entities))
+        if len(kept) == count:
+            return model
+        if (fit_rows := kept.searchsorted(schedule["fit_rows"])) < schedule["fit_rows"]:
+            self._end(model)
+            schedule["fit_rows"] = fit_rows
+        sample.sizes["rows"] = len(kept)
+        sample = sample._replace(**{name: getattr(sample, name)[kept] for name in _TABLE})
+        self.forget_blocks()
+        return model._replace(trees=model.trees._replace(sample=sample))
 
     def state(self, trees: Trees, blocks: BlockStore | None = None) -> Section:
         """Given blocks, a large sample goes to them, as far as it has changed.

@@ -11,6 +11,7 @@ from bodl.learner.trees.tags import WIDEST, Tags, clipped, is_seen, tag_of
 from bodl.native.arrays import Doubles, Floats, Keys, Structs, struct_of
 from bodl.native.jit import inlined, kernel
 from bodl.native.random import draw, new_generator
+from bodl.native.signatures import OWNERS
 
 _MOST_ROWS, _MOST_VALUES = 30_000, 4_000_000  # Of a fit.
 _DRAWS = 2**30
@@ -28,6 +29,7 @@ ROW = np.dtype(
             "is_open",
             np.bool_,
         ),  # Its event still waits, and the label is what has been heard so far.
+        OWNERS,
     ],
     align=True,
 )

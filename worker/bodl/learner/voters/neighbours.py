@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bodl.learner.voters.voter import Example, Vote, Voter
-from bodl.native.arrays import Floats, Structs
+from bodl.native.arrays import Floats, Int64s, Structs
 from bodl.native.jit import inlined, kernel
 from bodl.native.simd import (
     LANES,
@@ -54,6 +54,12 @@ def _forget_before(neighbours: Neighbours, first_step: int, step: int) -> None:
     lengths = neighbours.table[_LENGTHS * _STRIDE :][:WINDOW]
     ages = (step - 1 - np.arange(len(lengths))) % WINDOW
     lengths[ages >= step - first_step] = _NOWHERE
+
+
+def _erase(neighbours: Neighbours, erased: Int64s, step: int) -> None:
+    table, places = neighbours.table.reshape(-1, _STRIDE), erased[erased >= step - WINDOW] % WINDOW
+    table[:, places] = neighbours.weights[places] = 0
+    table[_LENGTHS, places] = _NOWHERE
 
 
 @inlined
@@ -137,4 +143,5 @@ VOTER = Voter(
     vote=_vote,
     update=_update,
     forget_before=_forget_before,
+    erase=_erase,
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from bodl.learner.presets import Recipe
-from bodl.native.arrays import Doubles, Floats, Keys, Structs
+from bodl.native.arrays import Doubles, Floats, Int64s, Keys, Structs
 from bodl.native.jit import inlined
 
 State = TypeVar("State")
@@ -58,3 +58,5 @@ class Voter(Generic[State]):
     grown: Callable[[State], State] = lambda state: state
     # Called with the step at which a new concept began, and the present step.
     forget_before: Callable[[State, int, int], None] = lambda state, onset, step: None
+    # If it keeps records: called with the steps of those that must go, and the present step.
+    erase: Callable[[State, Int64s, int], None] = lambda state, erased, step: None

@@ -17,6 +17,7 @@ def upgrade(sections: dict[str, Section]) -> None:
     learner.upgrade(sections)
     trees.upgrade(sections)
     _add_answers(sections)
+    _add_owners(sections)
     readings.upgrade(sections)
     clock.upgrade(sections)
 
@@ -31,6 +32,15 @@ def _add_side_inputs(sections: dict[str, Section]) -> None:
 def _note_no_labels_topic(sections: dict[str, Section]) -> None:
     """Version 2 keeps no such fact. A worker puts the truth here once its replay is over."""
     sections["extract"].facts["has_labels_topic"] = False
+
+
+def _add_owners(sections: dict[str, Section]) -> None:
+    """Version 2 has not noted whose the remembered records are. So each counts as everyone's."""
+    if "learner" in sections:
+        facts, arrays = sections["learner"]
+        owners = np.zeros((len(arrays["memory.kept.step"]), 4), np.uint64)
+        has_entities = facts["settings"]["kinds"].get("entities")
+        arrays["memory.kept.owners"] = ~owners if has_entities else owners
 
 
 def _add_answers(sections: dict[str, Section]) -> None:

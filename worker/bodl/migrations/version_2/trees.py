@@ -39,6 +39,7 @@ def upgrade(sections: dict[str, Section]) -> None:
     arrays |= {f"weight.{name}": np.full(1, value) for name, value in _WEIGHT.items()}
     arrays |= {f"{table}.{name}": np.zeros(0) for table in _EMPTY for name in _EMPTY[table].split()}
     arrays |= {
+        "rows.owners": np.zeros((0, 4), np.uint64),
         "sizes.rows": np.zeros(1, np.int64),
         "sizes.width": np.zeros(1, np.int64),
         "sizes.offers": np.zeros(1, np.int64),

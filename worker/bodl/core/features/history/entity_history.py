@@ -15,6 +15,7 @@ from bodl.core.features.history.budget import MOST_LANES, Budget, next_review
 from bodl.core.features.history.census import FIELD, Census, Reading, find_newcomer, read_fields
 from bodl.core.features.history.clock import CLOCK_FIELDS
 from bodl.core.features.history.combine import add_classes, combined
+from bodl.core.features.history.erasure import sign_steps, without
 from bodl.core.features.history.evidence import try_and_emit
 from bodl.core.features.history.names import CLASS_FEATURES, RUN, Names, joined
 from bodl.core.features.history.plan import Plan
@@ -35,6 +36,7 @@ from bodl.errors import SettingsError, SnapshotError
 from bodl.native.arrays import Doubles, Int64s, Keys, copied, grown
 from bodl.native.binding import Bound
 from bodl.native.byte_rows import ByteRows
+from bodl.native.signatures import WORDS
 from bodl.read.batch import Features, features_from_rows
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
@@ -355,6 +357,23 @@ class EntityHistory:
         if self._waiting.heads["class_number"][slots].max(initial=0) > len(self.classes):
             raise ValueError("These are not events that this history has exported.")
 
+    def owners(self, rows: Int64s, slots: Int64s, entities: Keys) -> Keys:
+        """The signature of each step's entities, once the steps have been taken."""
+        signatures, tags = np.zeros((len(rows), WORDS), np.uint64), self._plan.tags
+        sign_steps(rows, slots, entities, self._waiting, tags[: len(self.groups)], signatures)
+        return signatures
+
+    def keys_in(self, events: ByteRows) -> Keys:
+        """The entities and codes of exported events, as [event, source]. Some are 0."""
+        slots, waiting = np.arange(len(events.starts)), waiting_events.new_waiting()
+        waiting = waiting_events.with_events(waiting, slots, events, self.old_tags)
+        keys: Keys = waiting.notes["key"][slots]
+        return keys
+
+    def erase(self, keys: Keys, companions: Keys) -> None:
+        """Rows move, so the log of them must be cleared."""
+        self._entities, self._links = without(self._entities, self._links, keys, companions)
+
     def translated(self, other: "EntityHistory", events: ByteRows) -> ByteRows:
         """What the other has exported, made to fit this history, which has absorbed the other."""
         slots = np.arange(len(events.starts))
@@ -455,4 +474,5 @@ def warm_up() -> None:
     features = features_from_rows([{"number": 1, "code": "a", "time": "2024-01-31"}] * 3)
     history.enrich(_Steps(features, steps, [None] * 3, steps), steps, np.ones((3, 1), np.uint64))
     history.export_waiting(steps)
+    history.owners(steps, steps, np.ones((3, 1), np.uint64))
     lists.warm_up()
