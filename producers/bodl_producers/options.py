@@ -11,6 +11,7 @@ from bodl_schemas.layout import InputLayout
 class SourceOptions:
     label_field: str | None = None  # None takes `label`, `class` or `target`, else the last.
     id_field: str | None = None  # None takes `id`, else the row number.
+    message_id: str | None = None  # In a dump of a topic: @key or @header:NAME holds the id.
     label_id_field: str | None = None  # A row with a label and a value here labels that event.
     label_value: str | None = None  # The class of every such row.
     where: tuple[str, ...] = ()  # PATH=VALUE. Other rows are no events.

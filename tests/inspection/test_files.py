@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bodl.inspection.models import fewest_models
+from bodl.inspection.report import fewest_models
 from tests.cli.helpers import bodl
 
 

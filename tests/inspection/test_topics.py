@@ -10,6 +10,7 @@ import pytest
 from harness.rig import Rig
 from tests.cli.helpers import bodl
 from tests.core.registry_server import RegistryServer
+from tests.inspection.test_apps import config, shop
 from tests.inspection.test_files import inspected, problems
 from tests.read.codec.helpers import avro, in_base64, record
 
@@ -75,6 +76,37 @@ def test_raw_topics_get_a_whole_command_and_are_left_untouched(rig):
     assert summary["topic"]["models"] == 1 and "entity-not-key" not in problems(summary)
     split = problems(inspected(*rig.target, *topics, "--models", 4))
     assert "not keyed by 'terminal', so each of 4 " in split["entity-not-key"]
+
+
+def test_a_shops_topics_get_their_roles(rig):
+    names = {name: f"{rig.names.app}.{name}" for name in shop(0)}
+    for name, messages in shop().items():
+        policy = {"cleanup.policy": "compact"} if name == "customers" else {"retention.ms": "-1"}
+        rig.create_topic(names[name], 2, policy)
+        for time, key, value in messages:
+            rig.producer.produce(names[name], json.dumps(value), key, timestamp=int(time * 1000))
+    assert rig.producer.flush(60) == 0
+    disputes = (*rig.target, "--labels-topic", names["disputes"])
+    assert inspected(*disputes)["options"] == shlex.split(
+        "--where type=payment --id-field payment.id --label-id-field payment_id --label-value 1 "
+        "--label-time-field opened_at --time-field at --entity customer.id,device.id "
+        "--text email --numeric payment.amount --ignore event_id --timeout-label 0 "
+        "--label-timeout-s 432000"
+    )
+    # Keyed by dispute, they would go to the wrong model.
+    assert "--labels-topic" not in inspected(*disputes, "--models", 2)["command"]
+    others = ",".join(names[it] for it in ("auth", "customers", "reviews"))
+    app = config(inspected(*disputes, "--side-topic", others, "--limit", 400))
+    assert {
+        role: [it["topic"] for it in app[role]] for role in ("labels", "context", "tables")
+    } == {
+        "labels": [names["disputes"], names["reviews"]],
+        "context": [names["auth"]],
+        "tables": [names["customers"]],
+    }
+    assert "labels-topic" not in app and app["timeout-label"] == "legit"
+    wrong = inspected(*rig.target, "--labels-topic", names["customers"])
+    assert wrong["command"] is None and "is compacted" in wrong["not_found"][0]
 
 
 def test_the_sample_is_the_newest_of_every_partition(rig):

@@ -6,9 +6,7 @@ from random import Random
 import pytest
 
 from bodl.errors import SettingsError
-from bodl.inspection.topic import _with_guesses
 from bodl.learner.settings import ModelSettings
-from bodl.read.settings import FieldKinds, FieldMapping
 from bodl.task import ModelTask
 from bodl_producers import SourceError, SourceOptions, open_source
 from tests.core.helpers import dead_letters, messages, new_task, predictions, restored, settings
@@ -94,17 +92,3 @@ def test_a_worker_warns_of_labels_that_have_an_id_of_their_own():
         task.process(messages(EVENTS), messages(labels))
         sentence = task.watch.warnings().get("label-has-own-id", "")
         assert ("--label-id-field payment_id" in sentence) == warns
-
-
-@pytest.mark.parametrize(
-    ("events", "labels", "wanted"),
-    [
-        (EVENTS, OWN_IDS, ("id", "payment_id")),
-        (EVENTS, EVENTS_IDS, ("id", None)),
-        ([{"id": it + 9, "payment_id": it} for it in range(100)], OWN_IDS, ("payment_id", None)),
-        ([{"@header:ce_id": str(it)} for it in range(100)], EVENTS_IDS, ("@header:ce_id", "id")),
-    ],
-)
-def test_inspect_finds_where_a_label_names_its_event(events, labels, wanted):
-    mapping, doubt = _with_guesses(FieldMapping(), FieldKinds(), events, labels)
-    assert (mapping.id_field, mapping.label_id_field, doubt) == (*wanted, None)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from bodl_schemas.layout import HEADER_AS_ID, KEY_AS_ID
 from bodl_schemas.shapes import from_json_text
 
 _KEYS = {"topic", "partition", "offset", "broker", "tstype", "ts", "key", "headers"}
@@ -13,6 +14,11 @@ class Dumped(NamedTuple):
     key: str | None = None
     timestamp_ms: int | None = None
     headers: list[tuple[str, str | None]] | None = None
+
+    @property
+    def beside_value(self) -> dict[str, str | None]:
+        """The key and the headers, under the paths by which options name them."""
+        return {KEY_AS_ID: self.key, **{HEADER_AS_ID + name: it for name, it in self.headers or ()}}
 
 
 def as_dumped(record: dict[str, Any]) -> Dumped | None:

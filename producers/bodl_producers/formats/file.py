@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import chain
@@ -93,7 +93,7 @@ class File:
             else:
                 yield from table_events(rows, self._options, self._warn, self._read)
 
-    def records(self, exact: Sequence[str]) -> Iterator[Dumped]:
+    def records(self, exact: Sequence[str]) -> Generator[Dumped, None, None]:
         """Each row whole, as a message. In a table, the `exact` columns stay text."""
         with self._opened() as rows:
             if isinstance(rows, Objects):
@@ -104,7 +104,10 @@ class File:
             declared = {at: rows.declared[it] for at, it in names.items() if it in rows.declared}
             as_text = tuple(at for at, name in names.items() if matches(exact, name))
             table = rows._replace(names=list(names), declared=declared)
-            options = SourceOptions(unlabelled=True, as_text=as_text)
+            marks = self._options.decimal_mark, self._options.day_first
+            options = SourceOptions(
+                unlabelled=True, as_text=as_text, decimal_mark=marks[0], day_first=marks[1]
+            )
             for event in table_events(table, options, self._warn, self._read):
                 cells: Any = event["features"]
                 for at, value in cells.items():

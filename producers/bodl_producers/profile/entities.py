@@ -13,7 +13,7 @@ from bodl_producers.profile import integers, ties
 from bodl_producers.profile.findings import Finding
 from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.label_times import Times
-from bodl_producers.profile.names import Hint, hint_of, is_in_a_list
+from bodl_producers.profile.names import Hint, hint_of, is_in_a_list, words_of
 
 _MOST_FIELDS, _MOST_CANDIDATES, _MOST_PARTS = 200, 40, 8  # Each pair of them is compared.
 _FEWEST_VALUES, _FEWEST_COMMON = 100, 20  # Of a field that nothing else marks as an entity.
@@ -149,11 +149,15 @@ def _without_echoes(candidates: list[_Field], given: Collection[str]) -> list[_F
             return False
         # A customer is no echo of the sessions, even if a short sample has one of each.
         least = 0 if field.kind is GuessedKind.NUMBER else 0.8 if field.is_spaced else 0.98
+        if field.is_text and field.kind is GuessedKind.ENTITY and not field.is_spaced:
+            # The few customers with many cards are the very ones to notice.
+            return abs(len(field.counts) / len(key.counts) - 1) <= 0.005
         return len(field.counts) >= least * len(key.counts)
 
-    def fineness(field: _Field) -> tuple[bool, float]:
+    def fineness(field: _Field) -> tuple[bool, float, bool]:
         is_plain_id = field.kind is GuessedKind.ENTITY and not field.is_spaced
-        return field.name in given, len(field.counts) * (1.1 if is_plain_id else 1)
+        size = len(field.counts) * (1.1 if is_plain_id else 1)
+        return field.name in given, size, words_of(field.name)[-1:] == ["id"]
 
     kept: list[_Field] = []
     for field in sorted(candidates, key=fineness, reverse=True):

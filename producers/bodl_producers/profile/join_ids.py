@@ -1,14 +1,12 @@
-"""Which field of a label names its event, judged by the values that both topics have."""
+"""A worker's check on its first records that labels are joined by the right field."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from bodl_producers.profile.input_sample import id_of
 from bodl_producers.profile.names import Hint, hint_of
-from bodl_schemas import canonical_id
-from bodl_schemas.ids import folded_id
-from bodl_schemas.layout import is_beside_value, value_at
+from bodl_schemas.layout import value_at
 
 Records = Sequence[Mapping[str, Any]]  # Values by path, with the key and the headers.
 
@@ -32,19 +30,13 @@ class Rival(NamedTuple):
         )
 
 
-def _id_of(value: Any) -> str | None:
-    with suppress(ValueError):
-        return None if type(value) is bool else folded_id(canonical_id(value))
-    return None
-
-
 def _unique_ids(records: Records, share: float) -> dict[str, list[str]]:
     """By path, of the fields whose values hardly repeat, and that are no time or quantity."""
     paths = list({path: 0 for record in records for path in record})[:_MOST_PATHS]
     found = {}
     for path in paths:
         if path and hint_of(path) not in (Hint.TIME, Hint.QUANTITY):
-            ids = [it for record in records if (it := _id_of(record.get(path)))]
+            ids = [it for record in records if (it := id_of(record.get(path)))]
             if len(set(ids)) >= share * len(records):
                 found[path] = ids
     return found
@@ -56,35 +48,17 @@ def _rises(ids: Sequence[str]) -> bool:
     return sum(steps) >= 0.98 * len(steps)
 
 
-def matching_ids(events: Records, labels: Records) -> tuple[str, str] | None:
-    """The paths in the events and in the labels that share the most ids."""
-    in_events = {path: set(ids) for path, ids in _unique_ids(events, 0.9).items()}
-
-    def fitness(event_path: str, label_path: str, ids: list[str]) -> tuple[Any, ...]:
-        matches = len(in_events[event_path].intersection(ids))
-        is_named = all(
-            is_beside_value(it) or hint_of(it) is Hint.ID for it in (event_path, label_path)
-        )
-        is_one = event_path == label_path
-        return matches, is_named, is_one, not _rises(ids), event_path, label_path
-
-    in_labels = _unique_ids(labels, 0.8).items()
-    pairs = (fitness(path, *other) for path in in_events for other in in_labels)
-    best = max(pairs, default=(0,))
-    return best[-2:] if best[0] >= _FEWEST_MATCHES else None
-
-
 def rival_id(events: Records, labels: Records, id_field: str) -> Rival | None:
     event_ids, own = (
-        [_id_of(value_at(it, id_field)) or "" for it in side] for side in (events, labels)
+        [id_of(value_at(it, id_field)) or "" for it in side] for side in (events, labels)
     )
     known, in_events, found = set(event_ids) - {""}, _unique_ids(events, 0.9), []
     for path, ids in _unique_ids(labels, 0.8).items():
         if ids == own:
             continue
         if path in in_events:  # Both have it, so they must agree on which id goes with it.
-            by_value = {_id_of(it.get(path)): id for it, id in zip(events, event_ids, strict=True)}
-            pairs = zip((by_value.get(_id_of(it.get(path))) for it in labels), own, strict=True)
+            by_value = {id_of(it.get(path)): id for it, id in zip(events, event_ids, strict=True)}
+            pairs = zip((by_value.get(id_of(it.get(path))) for it in labels), own, strict=True)
             agree = [theirs == ours for theirs, ours in pairs if theirs]
             if len(agree) >= _FEWEST_MATCHES and 2 * sum(agree) < len(agree):
                 found.append(Rival(path, path, True))

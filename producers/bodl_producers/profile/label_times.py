@@ -25,7 +25,7 @@ _OF_A_LABEL = re.compile(
     re.IGNORECASE,
 )
 _OF_A_PLAN = re.compile(
-    r"\b(due|deadline|eta|until|valid|sched|plan|expect|expir|estimat|promis|request)"
+    r"\b(due|deadline|eta|until|valid|sched|plan|expect|expir|estimat|promis|request|by$)"
 )
 
 Times = dict[int, int]  # In ms, by row.
@@ -42,6 +42,17 @@ class LabelTimes(NamedTuple):
 def times_in(column: FieldSample) -> Times:
     pairs = zip(column.rows, map(epoch_ms, column.values), strict=True)
     return {row: time_ms for row, time_ms in pairs if time_ms is not None}
+
+
+def is_planned(name: str) -> bool:
+    """Whether a time of this name is known before it comes."""
+    return bool(_OF_A_PLAN.search(" ".join(words_of(name))))
+
+
+def outlasting_s(delay_ms: int) -> int:
+    """A round number of days, hours, minutes or seconds."""
+    unit_ms = _UNITS_MS[_unit_within(delay_ms) or "s"]
+    return int(1.01 * delay_ms // unit_ms + 1) * unit_ms // 1000
 
 
 def likeliest_clock(columns: Mapping[str, FieldSample]) -> str:
@@ -96,7 +107,7 @@ def _as_label_times(
     silent = [it for it, rows in labelled.items() if filled[it] <= (1 - _NEARLY_ALL) * rows]
     is_for_labelled = filled[None] <= (1 - _NEARLY_ALL) * len(column.rows)
     is_selective = is_for_labelled and bool(silent or labelled.total() < sample.rows / 2)
-    if not is_selective and _OF_A_PLAN.search(" ".join(words_of(name))):
+    if not is_selective and is_planned(name):
         return None
     is_marked = is_selective or bool(_OF_A_LABEL.search(name))
     if not (is_marked or (in_hindsight and is_a_time)):
@@ -112,8 +123,7 @@ def _as_label_times(
     if sum(spans) <= 0 or not (is_marked or median(spans) > _SHORTEST_UNNAMED_DELAY_MS):
         return None
     silent = silent or _classes_that_time_out(delays, sample)
-    unit_ms = _UNITS_MS[_unit_within(max(spans)) or "s"]
-    timeout_s = int(1.01 * max(spans) // unit_ms + 1) * unit_ms // 1000
+    timeout_s = outlasting_s(max(spans))
     return LabelTimes(name, is_marked, silent[0] if len(silent) == 1 else None, timeout_s, times)
 
 

@@ -53,6 +53,11 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+def stems_of(name: str) -> set[str]:
+    """Of a topic's or a file's name, without its folders, and in the singular."""
+    return {word.removesuffix("s") for word in words_of(name.rpartition("/")[2])}
+
+
 def subjects_of(name: str) -> set[str]:
     """What a field is the id of: `account` and `from`, for `payment.from_account_id`."""
     steps = [words for step in name.split(".") if (words := set(words_of(step)) - _IDS)]

@@ -2,26 +2,26 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.text import Text
 from typer import Argument, Option
 
-from bodl import logs
-from bodl.cli import groups
 from bodl.cli.groups import Group
-from bodl.cli.options import ConnectionOptions, TopicOptions, connection_options, topic_options
+from bodl.cli.next_command import NextCommand, is_set, is_typed
+from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.cli.side_options import SideOptions
 from bodl.cli.source_options import (
     SOURCE_HELP,
     Bars,
     LabelDelayOption,
     ReadingOptions,
     checking_settings,
-    source_options,
 )
 from bodl.cli.stream_options import (
     KindOptions,
@@ -29,25 +29,31 @@ from bodl.cli.stream_options import (
     RegistryOptions,
     TimeoutLabelOption,
     field_options,
-    kind_options,
-    limit_options,
-    registry_options,
+    split_commas,
 )
-from bodl.core.settings import StreamSettings
-from bodl.errors import SettingsError
-from bodl.read.settings import FieldKinds, FieldMapping, Limits
+from bodl.errors import BodlError, SettingsError
+from bodl.files import write_whole
+from bodl.read.settings import FieldMapping
 from bodl.text import printable, printable_json
-from bodl_producers import SourceOptions
 from bodl_producers.replay.schedule import parse_delay
 
-if TYPE_CHECKING:
-    from bodl.inspection.report import Report
+_SETTINGS_TITLE = "The settings, which --write-config FILE saves"
 
 
 def inspect(
     context: typer.Context,
-    source: Annotated[str | None, Argument(metavar="[SOURCE]", help=SOURCE_HELP)] = None,
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="[SOURCE [FILE]...]", help=f"{SOURCE_HELP} Then any files to join to it."),
+    ] = None,
     *,
+    side_topic: Annotated[
+        list[str] | None,
+        Option(metavar="TOPICS", help="Topics to join to the events, whatever their roles."),
+    ] = None,
+    write_config: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the proposed settings to a new TOML file.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     limit: Annotated[
         int | None,
@@ -68,32 +74,46 @@ def inspect(
     reading: ReadingOptions,
     limits: LimitOptions,
     registry: RegistryOptions,
+    side_inputs: SideOptions,
 ) -> None:
-    """Say what each field of a file or a topic is, and print the command to run.
+    """Say what each field of a file or a topic is, find how others join it, and propose the app.
 
-    Give a SOURCE, or `--events-topic`. Nothing is written, and no consumer group is joined.
+    Give a SOURCE, or `--events-topic`. Nothing is sent, and no consumer group is joined.
     """
-    if source is None and not (_is_set(context, "events_topic") or _is_set(context, "app")):
+    if not (sources or is_set(context, "events_topic") or is_set(context, "app")):
         raise SettingsError("There is nothing to inspect. Name a file, or give --events-topic.")
-    if source is not None and _is_typed(context, "events_topic"):
-        raise SettingsError("Both a source and --events-topic are given. Inspect one at a time.")
+    if sources and any(is_typed(context, it) for it in ("events_topic", "side_topic")):
+        raise SettingsError("Both a source and topics are given. Inspect one kind at a time.")
+    if write_config and write_config.exists():
+        raise SettingsError(f"{write_config} exists. Give --write-config a new name, or remove it.")
     with checking_settings():
         parse_delay(label_delay or "0")
+    from bodl.inspection.app import Asked, inspect_files, inspect_topics
     from bodl.inspection.observation import DEFAULT_ROWS
-    from bodl.inspection.report import Report
-    from bodl.inspection.terminal import render_inspection
 
-    rows = limit or DEFAULT_ROWS
-    if source is not None:
+    asked = Asked(
+        rows=limit or DEFAULT_ROWS,
+        kinds=kinds,
+        limits=limits,
+        inputs=side_inputs,
+        id_field=fields.id_field if is_set(context, "id_field") else None,
+        label_field=fields.label_field if is_set(context, "label_field") else None,
+        label_id_field=fields.label_id_field,
+        label_value=fields.label_value,
+        label_time_field=reading.label_time_field,
+        where=fields.where,
+        label_delay=label_delay,
+        timeout_s=label_timeout_s,
+        timeout_label=timeout_label,
+        models=models,
+    )
+    if sources:
         # A file's label and id are guessed, unless they are named.
-        unnamed = {it: None for it in ("label_field", "id_field") if not _is_set(context, it)}
-        name, report = _inspect_source(source, replace(reading, **unnamed), kinds, limits, rows)  # type: ignore[arg-type]
-        command = ["bodl", "evaluate", source]
-        given = _typed(context, source_options, limit_options)
-        given += _typed_options(context, {"label_delay"})
-        report.add_label_timing(label_delay, label_timeout_s, timeout_label)
+        id_field = asked.id_field and reading.id_field
+        reading = replace(reading, label_field=asked.label_field, id_field=id_field)
+        with Bars() as bars:
+            app = inspect_files(sources, reading, asked, bars.open_source)
     else:
-        from bodl.inspection.topic import observe_topics
         from bodl.kafka.client.registry import Registry
 
         kinds.check_against(fields)
@@ -103,79 +123,40 @@ def inspect(
             if schemas:
                 stack.callback(schemas.close)
                 schemas.check()
-            stream = StreamSettings(fields=fields, limits=limits)
-            observation, sampled = observe_topics(connection, topics, stream, kinds, schemas, rows)
-        name, report = topics.events, Report(observation, fields.numeric)
-        report.add_topics(sampled, fields, models)
-        places = _typed(context, connection_options, topic_options, registry_options)
-        command = ["bodl", "run", *map(logs.redact, places)]
-        given = _typed(context, field_options, kind_options, limit_options)
-        given += ["--models", str(models)] if models else []
-    given += _typed_options(context, {"label_timeout_s"})
-    if timeout_label is None:
-        report.add_timeout_label()
-    else:
-        given += "--timeout-label", timeout_label
-        report.warnings.pop("one-class", None)
-    options = [*given, *report.options]
-    line = shlex.join([*command, *options])
-    summary = {"source": name, **report.summary(), "options": options, "command": line}
+            others = split_commas(side_topic)
+            app = inspect_topics(connection, topics, others, fields, asked, schemas)
+    command = NextCommand(context, sources[0] if sources else None, app)
+    not_found = app.not_found or command.refusals()
+    summary: dict[str, Any] = {"source": app.name, **app.report.summary(), "not_found": not_found}
+    summary |= {"options": command.options, "config": None, "command": None}
+    if not not_found:
+        summary["config"] = command.as_toml()
+        if write_config:
+            write_whole(write_config, summary["config"].encode())
+        summary["command"] = shlex.join(command.words(write_config))
     if as_json:
         print(printable_json(json.dumps(summary, allow_nan=False)))
-        return
+    else:
+        _show(summary, shows_config=bool(app.tables), written=write_config)
+    if write_config and not_found:
+        raise BodlError(f"{write_config} is not written, as the app would not work.")
+
+
+def _show(summary: dict[str, Any], shows_config: bool, written: Path | None) -> None:
+    from bodl.inspection.terminal import render_inspection
+
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 120
     console.print(render_inspection(summary))
-    print(printable(line))
-
-
-def _inspect_source(
-    source: str, reading: SourceOptions, kinds: FieldKinds, limits: Limits, rows: int
-) -> tuple[str, "Report"]:
-    from bodl.inspection.file import observe_events
-    from bodl.inspection.report import Report
-
-    with Bars() as bars:
-        events = bars.open_source(source, replace(reading, check_labels=False, limit=None))
-        observation = observe_events(events, kinds, limits, rows)
-    return events.name, Report(observation, reading.numeric, reading.label_time_field)
-
-
-def _origin(context: typer.Context, parameter: str) -> str:
-    origin = context.get_parameter_source(parameter)
-    return origin.name if origin else "DEFAULT"
-
-
-def _is_set(context: typer.Context, parameter: str) -> bool:
-    return _origin(context, parameter) != "DEFAULT"
-
-
-def _is_typed(context: typer.Context, parameter: str) -> bool:
-    return _origin(context, parameter) == "COMMANDLINE"
-
-
-def _typed(context: typer.Context, *builders: Callable[..., Any]) -> list[str]:
-    """These groups' options, as they were typed. The next command reads the variables itself."""
-    names = {name for builder in builders for name in groups.flatten(builder)} - {"limit"}
-    if connection_options in builders or source_options in builders:
-        names.add("config_file")
-    return _typed_options(context, names)
-
-
-def _typed_options(context: typer.Context, names: set[str]) -> list[str]:
-    return [
-        word
-        for option in context.command.params
-        if option.name in names and _is_typed(context, option.name)
-        for word in _words(option, context.params[option.name])
-    ]
-
-
-def _words(option: Any, value: Any) -> Iterator[str]:
-    flag = max(option.opts, key=len)
-    if isinstance(value, bool):
-        yield flag if value else option.secondary_opts[0]
-    else:
-        for each in value if option.multiple else [value]:
-            yield from (flag, str(each).removesuffix(".0") if type(each) is float else str(each))
+    if (command := summary["command"]) is None:
+        return
+    # Escaped for the terminal, the command would name other fields than it should.
+    is_showable = printable(command) == command
+    if shows_config or written or not is_showable:
+        title = f"Written to {printable(str(written))}" if written else _SETTINGS_TITLE
+        console.print("", Text(title, "bold"), sep="\n")
+        print(summary["config"], end="")
+    if is_showable:
+        console.print("", Text("Next", "bold"), sep="\n")
+        print(command)

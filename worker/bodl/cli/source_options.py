@@ -122,6 +122,7 @@ def source_options(
         return SourceOptions(
             label_field=label_field,
             id_field=None if is_beside_value(id_field) else id_field,  # A row's id becomes its key.
+            message_id=id_field if is_beside_value(id_field) else None,
             label_id_field=label_id_field,
             label_value=label_value,
             where=tuple(where or ()),

@@ -1,7 +1,8 @@
 """From what was found about each field to the options that read it rightly."""
 
 import glob
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 
 from bodl.inspection.observation import Observation
 from bodl.read.settings import FieldKinds, FieldMapping
@@ -29,6 +30,7 @@ _BY_KIND = {
     GuessedKind.TEXT: "--text",
     GuessedKind.ROW_ID: "--ignore",
 }
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _MOST_ENTITIES = 8  # Each adds dozens of features. Further ones are read as codes.
 
 
@@ -52,8 +54,10 @@ class Advice:
         observation: Observation,
         numeric: Sequence[str],
         label_times: Times,
+        joined: Collection[str],
     ) -> None:
-        self._findings, self._observation = findings, observation
+        """`joined` are the paths that other inputs show to be entities."""
+        self._findings, self._observation, self._joined = findings, observation, joined
         self._given = {
             it.name: given_option(it.name, observation.kinds, numeric) for it in findings
         }
@@ -110,12 +114,14 @@ class Advice:
             name
             for name in self._given.keys() - given
             if self._given[name]
-            or self.by_field.get(name) in ("--ignore", "--id-field", "--time-field")
-            or not name
+            or (name not in self._joined and self.by_field.get(name) == "--ignore")
+            or self.by_field.get(name) in ("--id-field", "--time-field")
+            or not (name and name.isprintable())
             or {",", "+"} & set(name)  # --entity has no way to spell these.
         }
         rows = self._observation.sample.rows
-        found = find_entities(self._findings, rows, self.clock(), given, others)
+        known = given | (set(self._joined) - others)
+        found = find_entities(self._findings, rows, self.clock(), known, others)
         places = max(_MOST_ENTITIES - len(self._observation.kinds.entities), 0)
         composite = ["+".join(sorted(it)) for it in found.composite if given.isdisjoint(it)]
         self._composite = composite[:places]
@@ -143,7 +149,10 @@ class Advice:
 
     def _patterns(self) -> dict[str, str]:
         """One stands for all the positions of a list, if its well-filled ones are of one kind."""
-        exact = {it.name: glob.escape(it.name).replace(",", "?") for it in self._findings}
+        exact = {
+            name: "".join(it if it.isprintable() and it != "," else "?" for it in glob.escape(name))
+            for name in self._given
+        }
         wide = {name: POSITION.sub("*", pattern) for name, pattern in exact.items()}
         options: dict[str, set[str | None]] = {}
         for finding in self._findings:
@@ -158,6 +167,14 @@ class Advice:
 def _by_itself(finding: Finding) -> str | None:
     if finding.leak is Leak.RESTATES:
         return "--ignore"
+    if _holds_addresses(finding):  # An address is new each time, but its domain is not.
+        return "--text"
     if finding.kind is GuessedKind.ENTITY:  # Unless it is chosen as one.
         return None if finding.is_text else "--categorical"
     return _BY_KIND.get(finding.kind, "--numeric" if finding.problem == "numbers-as-text" else None)
+
+
+def _holds_addresses(finding: Finding) -> bool:
+    values = finding.column.values[:100]
+    is_many = finding.kind in (GuessedKind.ENTITY, GuessedKind.ROW_ID)
+    return is_many and sum(bool(_ADDRESS.fullmatch(str(it))) for it in values) > 0.9 * len(values)

@@ -7,6 +7,7 @@ from typing import Any
 from bodl.read.extractor import BLANK, Extractor
 from bodl.read.inputs import Rejection
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
+from bodl_producers.profile.proposal import Proposal
 from bodl_producers.profile.sample import Sample
 from bodl_schemas.classes import BooleanSpellings
 from bodl_schemas.fields import matches
@@ -38,7 +39,6 @@ class Observation:
         self._extractor = Extractor(replace(mapping, features=features), limits)
         self._extractor.has_labels_among_events &= not has_labels_topic
         self._booleans = BooleanSpellings()
-        self.about_label_ids: str | None = None
 
     @property
     def beside(self) -> set[str]:
@@ -55,17 +55,13 @@ class Observation:
         id_key: bytes | None = None,
         key: bytes | None = None,
         label_key: bytes | None = None,
-        *,
-        label_only: bool = False,
     ) -> None:
         """`record` may be a Rejection. `id_key` is the message's `key` without its framing."""
         self.records += 1
         try:
             if isinstance(record, Rejection):
                 raise record
-            found = self._extractor.extract(
-                record, id_key, label_only=label_only, label_key=label_key
-            )
+            found = self._extractor.extract(record, id_key, label_only=False, label_key=label_key)
         except Rejection as rejection:
             self.rejections[rejection.reason.value] += 1
             self.first_rejection = self.first_rejection or rejection.message
@@ -80,3 +76,10 @@ class Observation:
             self.has_labels_in_events |= found.label is not None
             self.ids.append(found.id)
             self.keys.append(key)
+
+    def add_labels(self, proposal: Proposal) -> None:
+        """Those of the other inputs."""
+        for side in proposal.in_role("labels"):
+            for identifier, label in zip(side.event_ids, side.labels, strict=True):
+                if label is not None:
+                    self.sample.add_label(identifier, self._booleans.of(label) or label)

@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING, Any
 from bodl.core.quality.diagnostics import about_fields_left_out, about_unseen_fields
 from bodl.core.settings import JoinSettings
 from bodl.inspection.advice import Advice, given_option
-from bodl.inspection.models import fewest_models, records_per_core
 from bodl.inspection.observation import Observation
-from bodl.read.settings import FieldMapping
 from bodl_producers.errors import listed
 from bodl_producers.profile import labels
 from bodl_producers.profile.findings import Finding, examine, warnings_of
 from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.keys import about_split_entities, follows_key
 from bodl_producers.profile.label_times import stand_in_delay, times_in
+from bodl_producers.profile.proposal import Proposal
 from bodl_producers.profile.sample import Value
+from bodl_producers.profile.sides import Side
 from bodl_schemas.fields import INSIDE, matches
 
 if TYPE_CHECKING:
-    from bodl.inspection.topic import Topics
+    from bodl.kafka.client.sampler import TopicSample
 
+# What a record is taken to cost a core: generous, to leave room for peaks and for catching up.
+_RECORD_S, _FIELD_S = 100e-6, 1e-6
 _EXAMPLES = 3
 _MOST_CLASSES_SHOWN = 100
 _READ_AS = {
@@ -37,8 +39,13 @@ class Report:
     """`options` are those to add to the user's own, such as `numeric` and `label_time_field`."""
 
     def __init__(
-        self, observation: Observation, numeric: Sequence[str], label_time_field: str | None = None
+        self,
+        observation: Observation,
+        numeric: Sequence[str],
+        label_time_field: str | None = None,
+        proposal: Proposal | None = None,
     ) -> None:
+        self._proposal = proposal = proposal or Proposal()
         self._observation, self._numeric = observation, numeric
         self._label_time_field = label_time_field
         findings, label_times = [], {}
@@ -47,7 +54,7 @@ class Report:
                 label_times = times_in(it.column)  # It is never a feature.
             else:
                 findings.append(it)
-        self._advice = Advice(findings, observation, numeric, label_times)
+        self._advice = Advice(findings, observation, numeric, label_times, proposal.entities)
         self._findings = [
             it._replace(kind=GuessedKind.ENTITY)
             if self._advice.by_field.get(it.name) == "--entity"
@@ -63,7 +70,9 @@ class Report:
             **warnings_of(self._findings, settled),
             "time-after-event": self._about_later_times(),
         }
-        self._silent_class = self._class_never_labelled()
+        self._silent_class = proposal.timeout_label or self._class_never_labelled()
+        if proposal.timeout_label:
+            self.warnings.pop("one-class", None)
 
     def add_label_timing(
         self, delay: str | None, timeout_s: float | None, timeout_label: str | None
@@ -123,21 +132,24 @@ class Report:
         if self._silent_class is not None:
             self.options += "--timeout-label", self._silent_class
 
-    def add_topics(self, topics: "Topics", asked: FieldMapping, models: int | None) -> None:
-        """`asked` and `models` are what the user gave."""
-        events, mapping = topics.events, self._observation.mapping
-        self.warnings["label-has-own-id"] = self._observation.about_label_ids
-        if mapping.label_id_field and not asked.label_id_field:
-            self.options[:0] = "--label-id-field", mapping.label_id_field
-        if mapping.id_field != asked.id_field:
-            self.options[:0] = "--id-field", mapping.id_field
-        if mapping.label_field != asked.label_field:
-            self.options[:0] = "--label-field", mapping.label_field
-        rate = sum(side.records_per_s or 0 for side in topics if side)
+    def _load(self, *topics: "TopicSample | None") -> tuple[float, float]:
+        """Records a second, and fields in each."""
         sample = self._observation.sample
         width = sum(len(it.values) for it in sample.columns.values()) / max(sample.rows, 1)
-        label_partitions = topics.labels.partitions if topics.labels else None
-        needed = fewest_models(rate, width, events.partitions, label_partitions)
+        return sum(it.records_per_s or 0 for it in topics if it), width
+
+    def models_for(
+        self, events: "TopicSample", labels: "TopicSample | None", models: int | None
+    ) -> int:
+        """`labels` is shared out among the models, and `models` is what the user gave."""
+        partitions = events.partitions, labels.partitions if labels else None
+        return models or fewest_models(*self._load(events, labels), *partitions)
+
+    def add_topics(
+        self, events: "TopicSample", labels: "TopicSample | None", models: int | None
+    ) -> None:
+        topics, label_partitions = (events, labels), labels.partitions if labels else None
+        (rate, width), needed = self._load(*topics), self.models_for(events, labels, None)
         if any(self._advice.option_of(it.name) == "--entity" for it in self._findings):
             is_default = needed == 1
         else:
@@ -220,6 +232,7 @@ class Report:
             "events": sample.rows,
             "rejected": observation.rejections.total(),
             "topic": self._topic,
+            "inputs": [_describe_input(it) for it in self._proposal.sides],
             "fields": [self._describe(finding) for finding in self._findings],
             "labels": {
                 "count": sample.classes.total(),
@@ -232,6 +245,7 @@ class Report:
                 for code, sentence in self.warnings.items()
                 if sentence
             ],
+            "to_check": [{"problem": code, "message": it} for code, it in self._proposal.warnings],
         }
 
     def _describe(self, finding: Finding) -> dict[str, Any]:
@@ -249,7 +263,33 @@ class Report:
         }
 
 
+def _describe_input(side: Side) -> dict[str, Any]:
+    return {
+        "name": side.title,
+        "records": len(side.sample),
+        "role": side.role,
+        "joins": [
+            {"path": it.own_path, "event_path": it.event_path, "matches": it.matched_records}
+            for it in side.joined
+        ],
+    }
+
+
 def _plain(value: Value) -> Value:
     """A file's whole numbers are read as floats."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e20
     return int(value) if is_whole else value
+
+
+def records_per_core(fields: float) -> float:
+    """How many records a second one model is trusted with, for records of so many fields."""
+    return 1 / (_RECORD_S + _FIELD_S * fields)
+
+
+def fewest_models(records_per_s: float, fields: float, events: int, labels: int | None) -> int:
+    """`events` and `labels` are partition counts, which the models must share out evenly."""
+    for models in range(1, events):
+        is_even = not events % models and not (labels or events) % models
+        if is_even and records_per_s / models <= records_per_core(fields):
+            return models
+    return events

@@ -16,19 +16,41 @@ _WARNINGS_TITLE = "With only the options that you gave"
 
 
 def render_inspection(summary: dict[str, Any]) -> RenderableType:
-    """All but the command, which must not be wrapped."""
+    """All but the settings and the command, which must not be wrapped."""
     parts: list[RenderableType] = [_title(summary), "", _fields(summary["fields"])]
     if (rest := len(summary["fields"]) - _MOST_FIELDS) > 0:
         parts.append(Text(f"and {rest:,} more fields, which --json lists", "dim"))
     parts += "", _labels(summary["labels"], summary["events"])
     if summary["topic"]:
         parts.append(_rate(summary["topic"]))
-    if summary["warnings"]:
+    if summary["inputs"]:
+        parts += "", _inputs(summary["inputs"])
+    for title, sentences in (
+        (_WARNINGS_TITLE, [it["message"] for it in summary["warnings"]]),
+        ("To check", [it["message"] for it in summary["to_check"]]),
+        ("There is no command to run yet", summary["not_found"]),
+    ):
         table = Table.grid(padding=(0, 1))
-        for warning in summary["warnings"]:
-            table.add_row(Text("!", "yellow"), Text(printable(warning["message"])))
-        parts += "", Text(_WARNINGS_TITLE, "bold"), table
-    return Group(*parts, "", Text("Next", "bold"))
+        for sentence in sentences:
+            table.add_row(Text("!", "yellow"), Text(printable(sentence)))
+        parts += ("", Text(title, "bold"), table) if sentences else ()
+    return Group(*parts)
+
+
+def _inputs(inputs: list[dict[str, Any]]) -> Table:
+    table = Table("Input", "Sampled", "Role", "Joins the events by", box=None, pad_edge=False)
+    table.columns[0].overflow = table.columns[3].overflow = "fold"
+    table.columns[1].justify = "right"
+    for side in inputs:
+        joins = (
+            printable(f"{it['path']} = {it['event_path']} ({it['matches']:,} match)")
+            for it in side["joins"]
+        )
+        role = (side["role"] or "none").replace("tables", "table")
+        table.add_row(
+            Text(printable(side["name"])), f"{side['records']:,}", role, Text("\n".join(joins))
+        )
+    return table
 
 
 def _title(summary: dict[str, Any]) -> Text:

@@ -1,11 +1,11 @@
-"""The newest records of a topic, and its rate. Nothing is written, and no group is joined."""
+"""Some records of a topic, and its rate. Nothing is written, and no group is joined."""
 
 import math
 from collections import Counter
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException, Message, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import ConfigResource, OffsetSpec, ResourceType
 
 from bodl.errors import BodlError
 from bodl.kafka.client import deadline
@@ -28,9 +28,14 @@ class TopicSample(NamedTuple):
     messages: list[Message]  # By timestamp, then partition, then offset.
     records_per_s: float | None  # Over the hour before the newest record.
     unread_partitions: int  # Those that hold records, but gave none in time.
+    oldest: list[Message]  # Likewise in order. None of them is among the newest `messages`.
+    is_whole: bool
+    is_compacted: bool
 
 
-def sample_topic(connection: Connection, topic: str, group: str, most_records: int) -> TopicSample:
+def sample_topic(
+    connection: Connection, topic: str, group: str, most_records: int, *, both_ends: bool = False
+) -> TopicSample:
     """Each partition gives its share of the records, so that all cover about the same time."""
     retry = Retry(_READING_S)
     with LogReader(connection, group) as reader:
@@ -43,10 +48,25 @@ def sample_topic(connection: Connection, topic: str, group: str, most_records: i
         # Two at least, as the last offset may be a transaction's marker.
         wanted = {n: it[-max(math.ceil(len(it) * share), 2) :] for n, it in held.items() if it}
         messages, unread = _read(connection, topic, group, wanted, retry)
-        messages.sort(key=lambda it: (it.timestamp()[1], it.partition(), it.offset()))
+        rest = {n: held[n][: -len(it)][: len(it)] for n, it in wanted.items() if both_ends}
+        rest = {n: it for n, it in rest.items() if it}
+        oldest = _read(connection, topic, group, rest, retry)[0] if rest else []
         newest_ms = messages[-1].timestamp()[1] if messages else -1
         rate = _rate(reader, topic, held, newest_ms, retry) if newest_ms > 0 else None
-    return TopicSample(topic, len(places), messages, rate, unread)
+        is_whole = len(messages) + len(oldest) >= 0.9 * sum(map(len, held.values()))
+        is_compacted = _is_compacted(reader, topic)
+    return TopicSample(topic, len(places), messages, rate, unread, oldest, is_whole, is_compacted)
+
+
+def _is_compacted(reader: LogReader, topic: str) -> bool:
+    """False also if the ACLs do not let us ask."""
+    resource = ConfigResource(ResourceType.TOPIC, topic)
+    asked = reader.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
+    try:
+        policy = asked[resource].result().get("cleanup.policy")
+    except KafkaException:
+        return False
+    return policy is not None and "compact" in policy.value
 
 
 def _read(
@@ -78,6 +98,7 @@ def _read(
                     consumer.pause([TopicPartition(topic, number)])
     finally:
         deadline.close(consumer)
+    messages.sort(key=lambda it: (it.timestamp()[1], it.partition(), it.offset()))
     return messages, len(unfinished - sizes.keys())
 
 
