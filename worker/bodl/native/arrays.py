@@ -29,6 +29,13 @@ def aligned(shape: tuple[int, ...], item: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(shape, item, raw, -raw.__array_interface__["data"][0] % 64)
 
 
+def filled(shape: int | tuple[int, ...], value: float, kind: Any = np.int64) -> NDArray[Any]:
+    """Half the cost of `np.full`, which counts in a batch of one."""
+    array = np.empty(shape, kind)
+    array.fill(value)
+    return array
+
+
 def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
     """A copy of the array, cut or padded with zeros to a new length."""
     copy = np.zeros((length, *array.shape[1:]), array.dtype)

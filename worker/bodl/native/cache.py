@@ -6,17 +6,23 @@ keyed by the text of the module and of all our modules that it reaches. What it 
 compiled again, and what it cannot write is only noted.
 """
 
+import contextlib
 import hashlib
 import pickle
+import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 from bodl.native.fingerprint import fingerprint
 from bodl.paths import cache_dir
 
 unsaved: dict[str, OSError] = {}  # By kernel: why it was compiled but could not be kept.
+_LONGEST_WAIT_S = 120.0  # For another process, which may have been stopped.
 
 
 class _Locator:
@@ -71,6 +77,19 @@ class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
             return {}
 
 
+def _lock(file: Any) -> None:
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    deadline = time.monotonic() + _LONGEST_WAIT_S
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        time.sleep(0.02)
+
+
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _CacheImpl
 
@@ -78,6 +97,21 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Of the processes that need a kernel at once, one compiles it and the others load it."""
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):  # The cache is read-only, or has no locks.
+                self._impl.locator.ensure_cache_path()
+                path = Path(self.cache_path, f"{self._impl.filename_base}.lock")
+                _lock(held.enter_context(path.open("a")))
+            yield
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports its whole compiler, which takes longer than all the loading."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         try:

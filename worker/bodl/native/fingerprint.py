@@ -51,11 +51,19 @@ def _parsed_to_last_import(text: bytes) -> ast.Module:
         return ast.parse(text)
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """At any depth. It is far quicker than `ast.walk`, which also visits every expression."""
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for statement in getattr(node, block, ()):
+            yield statement
+            yield from _statements(statement)
+
+
 def _imports(source: Path, module: str) -> list[str]:
     """The dotted name of everything that the file imports, in any form and at any depth."""
     package = module if source.name == "__init__.py" else module.rpartition(".")[0]
     names = []
-    for node in ast.walk(_parsed_to_last_import(source.read_bytes())):
+    for node in _statements(_parsed_to_last_import(source.read_bytes())):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

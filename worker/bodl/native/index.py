@@ -90,6 +90,12 @@ def next_newer(index: Index, row: int) -> int:
 
 
 @inlined
+def next_older(index: Index, row: int) -> int:
+    """After NO_ROW comes the newest row, and after the oldest comes NO_ROW."""
+    return int(index.links[row + 1, _OLDER]) - 1
+
+
+@inlined
 def remove_oldest(index: Index, rows: Structs) -> int:
     row = next_newer(index, NO_ROW)
     remove(index, rows, row)

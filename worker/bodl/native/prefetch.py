@@ -5,30 +5,23 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
+from bodl.native.linking import compiles_to
 
+
+def _emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    offset = builder.mul(values[1], builder.extract_value(array.strides, 0))
+    address = cgutils.pointer_add(builder, array.data, offset, cgutils.voidptr_t)
+    number = ir.IntType(32)
+    shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    read, every_cache, data = number(0), number(3), number(1)
+    builder.call(function, [address, read, every_cache, data])
+    return context.get_dummy_value()
+
+
+@compiles_to(lambda array, row: types.void(array, types.intp), _emit)
 def prefetch(array: NDArray[Any], row: int) -> None:
     """Fetch the start of a row. A row that does not exist does no harm."""
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch_address(context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        number = ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        read, every_cache, data = number(0), number(3), number(1)
-        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
-        builder.call(function, [pointer, read, every_cache, data])
-
-    return types.void(types.intp), generate
-
-
-@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
-def _compiled_prefetch(array: Any, row: Any) -> Any:
-    def fetch(array: Any, row: Any) -> None:
-        _prefetch_address(types.intp(array.ctypes.data) + row * array.strides[0])
-
-    return fetch

@@ -22,11 +22,10 @@ from bodl.core.join.same_id import (
 from bodl.core.join.tables import (
     LABELLED,
     LEARNED,
-    next_older,
     oldest,
 )
 from bodl.learner.steps import NONE
-from bodl.native.index import NO_ROW
+from bodl.native.index import NO_ROW, next_older
 from bodl.native.jit import kernel, subroutine
 from bodl.read.batch import NO_TIME
 
@@ -39,11 +38,11 @@ BURST_REFILL_BYTES = 512  # For each window that a record might have closed and 
 @kernel
 def tally_from(join: Join, first_number: int, change: int) -> None:
     """Add the waiting events from this number on to their cohorts, or take them out."""
-    events, row = join.events, next_older(join.events, NO_ROW)
+    events, row = join.events, next_older(join.events.lookup, NO_ROW)
     while row != NO_ROW and events.rows[row]["number"] >= first_number:
         if not events.rows[row]["flags"] & LEARNED:
             tally(join.cohorts, events.rows[row]["number"], change, change * labels_of(events, row))
-        row = next_older(events, row)
+        row = next_older(events.lookup, row)
 
 
 @subroutine

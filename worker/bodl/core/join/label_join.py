@@ -40,6 +40,7 @@ from bodl.core.join.windows import Windows, windows_of
 from bodl.core.settings import JoinSettings
 from bodl.learner.steps import NONE, OpenWindows, Results, Steps
 from bodl.native.arrays import Flags, Floats, Int64s, Keys, Structs, grown
+from bodl.native.binding import Bound
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.index import NO_ROW
 from bodl.native.jit import kernel
@@ -168,7 +169,7 @@ class LabelJoin:
             answers = self.answer_log.make_space(len(inputs.ids), most_classes)
             if answers is not self.join.answers:
                 self.join = self.join._replace(answers=answers)
-            walk(self.join, rules, batch, work)
+            walk(Bound(self.join), rules, batch, work)
 
         steps, recalled = work.steps[: self.join.totals[0]["steps"]], None
         if (end := self.slots) > first_slot:

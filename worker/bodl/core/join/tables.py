@@ -115,12 +115,6 @@ def oldest(table: KeyedTable) -> int:
     return next_newer(table.lookup, NO_ROW)
 
 
-@inlined
-def next_older(table: KeyedTable, row: int) -> int:
-    """After NO_ROW comes the newest row."""
-    return int(table.lookup.links[row + 1, 0]) - 1
-
-
 @subroutine
 def insert(table: KeyedTable, key: np.uint64, number: int) -> int:
     sizes = table.sizes[0]

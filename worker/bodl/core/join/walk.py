@@ -69,6 +69,7 @@ from bodl.core.join.tables import (
     row_of,
 )
 from bodl.learner.steps import NONE
+from bodl.native.binding import Bound, contents
 from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import inlined, kernel, subroutine
 from bodl.read.batch import NO_TIME
@@ -312,8 +313,9 @@ def _take_named_event(
 
 
 @kernel
-def walk(join: Join, rules: Rules, batch: Arrivals, work: Work) -> None:
+def walk(bound: Bound[Join], rules: Rules, batch: Arrivals, work: Work) -> None:
     """The caller has made room in every table, and in `work`."""
+    join = contents(bound)
     totals = join.totals[0]
     totals["steps"] = 0
     for position in range(len(batch.keys)):
