@@ -17,7 +17,7 @@ from bodl import snapshot
 from bodl.administration import adopt_model
 from bodl.learner.settings import ModelSettings
 from bodl.read.merge import merge
-from bodl.read.records import EMPTY
+from bodl.read.records import EMPTY, Outputs
 from bodl.task import ModelTask
 from bodl_schemas import FORMATS, decode_alert, encode_event
 from tests.core.helpers import (
@@ -58,7 +58,7 @@ def unruly_stream(seed, count):
 
 def run(task, records, cuts=(), restarts=()):
     """Every message that the task emits, by topic, and the task at the end."""
-    emitted = [[], [], [], []]
+    emitted = [[] for _ in Outputs._fields]
     for start, end in itertools.pairwise(sorted({0, *cuts, *restarts, len(records.offsets)})):
         task = restored(task) if start in restarts else task
         for topic, outgoing in zip(emitted, task.process(records.cut(start, end)), strict=True):

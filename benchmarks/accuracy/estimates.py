@@ -47,7 +47,7 @@ def _ours(scores: Scores, positive: int, delay: int, checkpoints: np.ndarray) ->
             (nothing, scores.truth, slice(max(start - delay, 0), end - delay)),
         ):
             columns = (*predictions, scores.probabilities, numbers, labels, *rest)
-            live.record(rows[part], Results(*(column[part] for column in columns)))
+            live.record(rows[part], Results(*(column[part] for column in columns)), numbers[part])
         quality = live.read(names, [names[positive]], delay)
         row = [getattr(quality, f"estimated_{name}") for name in FIGURES]
         found.append(row if quality.positive_class == names[positive] else [row[0], None, None])

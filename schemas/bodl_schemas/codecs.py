@@ -17,12 +17,21 @@ from bodl_schemas.contracts import (
     EVENT,
     EXPLANATION,
     LABEL,
+    LOGGED_FEATURES,
     PREDICTION,
     Contract,
 )
 from bodl_schemas.event_writer import write_event
 from bodl_schemas.framing import Headers
-from bodl_schemas.records import DeadLetter, DriftAlert, Event, Explanation, Label, Prediction
+from bodl_schemas.records import (
+    DeadLetter,
+    DriftAlert,
+    Event,
+    Explanation,
+    Label,
+    LoggedFeatures,
+    Prediction,
+)
 
 Format = Literal["avro", "json"]
 FORMATS: tuple[Format, ...] = ("avro", "json")
@@ -72,6 +81,10 @@ def encode_explanation(record: Explanation, format: Format = "avro") -> bytes:
     return _encode(EXPLANATION, record, format)
 
 
+def encode_features(record: LoggedFeatures, format: Format = "avro") -> bytes:
+    return _encode(LOGGED_FEATURES, record, format)
+
+
 def encode_dead_letter(record: DeadLetter, format: Format = "avro") -> bytes:
     return _encode(DEAD_LETTER, record, format)
 
@@ -98,6 +111,10 @@ def decode_alert(value: bytes | None, headers: Headers | None = None) -> DriftAl
 
 def decode_explanation(value: bytes | None, headers: Headers | None = None) -> Explanation:
     return _decode(EXPLANATION, Explanation, value, headers)
+
+
+def decode_features(value: bytes | None, headers: Headers | None = None) -> LoggedFeatures:
+    return _decode(LOGGED_FEATURES, LoggedFeatures, value, headers)
 
 
 def decode_dead_letter(value: bytes | None, headers: Headers | None = None) -> DeadLetter:

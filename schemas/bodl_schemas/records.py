@@ -40,6 +40,15 @@ class Explanation(TypedDict):
     reasons: list[Reason]
 
 
+class LoggedFeatures(TypedDict):
+    id: str | None
+    partition: int
+    offset: int
+    model_step: int
+    features: dict[str, float | str | list[str]]
+    truncated: bool
+
+
 class FeatureShift(TypedDict):
     name: str
     category: str | None

@@ -7,6 +7,7 @@ import time
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from bodl.core.quality.label_warnings import time_text
 from bodl.errors import BodlError
 from bodl.kafka.runtime.stats import ModelReport, WorkerReport
 from bodl.observe.server import serve
@@ -96,7 +97,7 @@ def test_a_running_worker_is_seen_in_metrics_dashboard_and_status(connection, bo
         wait_until(lambda: get(port, "/readyz")[0] == 200)
         wait_until(lambda: scrape(port)["bodl_lag_offsets", "0"] == 0)
         metrics = scrape(port)
-        header, first, second = bodl("status", *where).out.splitlines()
+        header, first, second, _, _, *periods = bodl("status", *where).out.splitlines()
         worker.terminate()
         assert worker.wait(60) == 0
 
@@ -129,4 +130,10 @@ def test_a_running_worker_is_seen_in_metrics_dashboard_and_status(connection, bo
     assert (after["owner"], after["lag"], after["model_step"]) == (None, 7, 400)
     quality = after["quality"]
     assert (quality["positive_class"], quality["precision"]) == (positive, precision)
-    assert precision > 0.7 and f"(est. {quality['estimated_accuracy']:.1%})" in first
+    assert precision > 0.7 and f"(est. {quality['estimated_accuracy']:.1%} ±" in first
+    low, high = (metrics[f"bodl_figure_{it}", "accuracy", "0"] for it in ("low", "high"))
+    assert [low, high] == quality["intervals"]["latest_accuracy"] and low < accuracy < high
+    assert first.split()[5] == f"±{accuracy - low:.1%}"
+    last_ms = quality["periods"]["latest_accuracy"][1]
+    assert metrics["bodl_figure_end_timestamp_seconds", "accuracy", "0"] == last_ms / 1000
+    assert "Accuracy" in periods[0] and time_text(last_ms) in periods[0]

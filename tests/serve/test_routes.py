@@ -64,7 +64,7 @@ def test_one_record_or_many_get_the_tasks_answers(client, task):
     expected = [it | {"model": 0, "stale_s": None} for it in task.peek(records(EVENTS), 2)]
     many = client.post("/predict?explain=2", json=EVENTS)
     assert many.json() == expected
-    assert len(expected[0]["reasons"]) == 2
+    assert expected[0]["reasons"][0]["field"] == "card"
     assert_documented(client, many)
     del expected[0]["reasons"]
     saved_on_windows = codecs.BOM_UTF8 + json.dumps(EVENTS[0], indent=1).encode() + b"\r\n"

@@ -216,6 +216,7 @@ class BODL(_Classifier):
                 self._learn(inputs._replace(ids=[key], labels=[name], weights=weights))
             else:
                 features = core.settled(inputs, learns=True).features
+                core.typical.take_one(features)
                 self._alerts.extend(core.learner.learn_one(features, name))
 
     def _join_id(self, id: Hashable) -> str:
@@ -260,7 +261,9 @@ class BODL(_Classifier):
                 raise BodlError(f"The model has no class {label!r:.60}. See `classes` for its own.")
             if index == NONE:
                 return []
-            return Explainer(learner).reasons(features, kinds, features.rows - 1, index, n)
+            return Explainer(
+                learner, self._core.typical, features, kinds, features.rows - 1, index
+            ).reasons(n)
 
     def predict_many(self, X: Any) -> list[Label]:
         """`X` is a 2-D array, a data frame, or a sequence of what `predict_one` takes."""

@@ -17,6 +17,7 @@ from bodl.core.processed import Processed
 from bodl.core.quality import tables
 from bodl.core.quality.accounts import Accounts
 from bodl.core.quality.stream_watch import StreamWatch
+from bodl.core.reasons import TYPICAL_SECTION
 from bodl.core.settings import StreamSettings
 from bodl.core.side.joiner import stored_inputs
 from bodl.learner import learner as learning
@@ -201,6 +202,7 @@ class ModelTask:
         """What a model file holds: the learner and its history, without the waiting events."""
         sections = self.learner.state() | {"derive": self.core.deriver.state()}
         sections[HABITS_SECTION] = self.core.habits.state()
+        sections[TYPICAL_SECTION] = self.core.typical.state()
         sections |= self.core.side_joiner.state()
         del sections[PENDING_SECTION]
         return self._with_settings(sections | {"extract": Section(dict(self._read_facts), {})})

@@ -1,12 +1,17 @@
 """Live figures equal their definitions, and estimates follow what the labels will show."""
 
+from collections import Counter
+
+import msgspec
 import numpy as np
 import pytest
 
 from bodl.core.quality.figures import Quality
 from bodl.core.quality.live import LiveQuality
 from bodl.learner.steps import NONE, Results
+from bodl.read.settings import FieldKinds
 from harness.scoring import average_precision
+from tests.core.helpers import delayed, learnable, messages, new_task, restored
 
 CLASSES = ["fine", "fraud"]
 
@@ -19,7 +24,7 @@ def stream(count, centre=-6.0, seed=0, overstated=1.0):
     return (odds / (1 + odds)).astype(np.float32), truth
 
 
-def feed(live, chances, truth=None, *, are_events=True, weights=None):
+def feed(live, chances, truth=None, *, are_events=True, weights=None, first=0):
     count = len(chances)
     results = Results(
         (chances >= 0.3).astype(np.int32),
@@ -30,7 +35,8 @@ def feed(live, chances, truth=None, *, are_events=True, weights=None):
         np.zeros(count, bool),
         np.ones(count, np.float32) if weights is None else weights.astype(np.float32),
     )
-    live.record(np.arange(count) if are_events else np.full(count, NONE), results)
+    times = 1000 * np.arange(first, first + count)
+    live.record(np.arange(count) if are_events else np.full(count, NONE), results, times)
     return live
 
 
@@ -48,6 +54,61 @@ def test_the_window_is_the_latest_labels_that_hold_enough_positives():
     assert quality.calibration_ratio == pytest.approx(chances.sum() / truth.sum(), rel=1e-3)
     assert quality.flagged_share == pytest.approx(flagged[-10_000:].mean(), rel=0.1)
     assert quality.estimated_precision is None
+
+
+@pytest.mark.parametrize("burst", [1, 8])
+def test_the_intervals_hold_the_true_figures_also_if_events_come_in_bursts(burst):
+    names = ("average_precision", "precision", "recall", "accuracy", "flagged_share")
+    chances, truth = stream(1_000_000, -4.0)
+    flagged = chances >= 0.3
+    figures = [average_precision(truth, chances), truth[flagged].mean(), flagged[truth].mean()]
+    true = dict(zip(names, [*figures, (flagged == truth).mean(), flagged.mean()], strict=True))
+    true |= {"calibration_ratio": 1, "calibration_error": 0}
+    held, widths = Counter(), []
+    for part in np.split(np.arange(40 * 10_240 // burst), 40):
+        bursts = (it[part].repeat(burst) for it in (chances, truth))
+        intervals = feed(LiveQuality(), *bursts).read(CLASSES, [], 0).intervals
+        held.update(it for it in true if intervals[it][0] <= true[it] <= intervals[it][1])
+        widths.append(intervals["recall"][1] - intervals["recall"][0])
+    assert min(held[name] for name in true) >= 34, held
+    assert np.mean(widths) < 0.12 * burst**0.5
+
+
+def test_the_intervals_of_the_estimates_hold_what_the_labels_will_show():
+    held = Counter()
+    for seed in range(40):
+        chances, truth = stream(12_288, -4.0, seed)
+        live = feed(feed(LiveQuality(), chances[:-2048], truth[:-2048]), chances[-2048:])
+        flagged, truth = chances[-2048:] >= 0.3, truth[-2048:]
+        true = {"precision": truth[flagged], "recall": flagged[truth], "accuracy": flagged == truth}
+        intervals = live.read(CLASSES, [], 2048).intervals
+        for name, hits in true.items():
+            low, high = intervals[f"estimated_{name}"]
+            held[name] += low <= hits.mean() <= high < low + 0.2
+    assert min(held.values()) >= 35, held
+
+
+def test_each_figure_says_which_events_it_covers_when_labels_are_late():
+    """An event comes each minute, and one in 50 has a time that is far off."""
+    task = new_task(kinds=FieldKinds(time_field="at"))
+    events, start_s = learnable(4000), 1_767_225_600
+    for row, event in enumerate(events):
+        event["features"]["at"] = start_s + 60 * row + 10**9 * (row % 50 == 49)
+    records = messages(delayed(events, 1500)[:-1500])
+    for start in range(0, len(records.offsets), 1700):
+        task = restored(task)
+        task.process(records.cut(start, start + 1700))
+    quality = task.accounts.live_quality()
+    rows = {
+        name: [(it / 1000 - start_s) / 60 for it in ends] for name, ends in quality.periods.items()
+    }
+    assert rows.keys() == quality.intervals.keys() == quality.known_figures().keys()
+    assert rows["average_precision"] == pytest.approx([2500 - quality.labels, 2500], abs=140)
+    assert rows["latest_accuracy"] == rows["log_loss"] == pytest.approx([1500, 2500], abs=30)
+    assert rows["estimated_recall"] == pytest.approx([2500, 4000], abs=200)
+    assert quality.age_s("recall") / 60 == pytest.approx(1500, abs=140)
+    assert quality.age_s("flagged_share") == 0
+    assert msgspec.json.decode(msgspec.json.encode(quality), type=Quality) == quality
 
 
 def test_nothing_is_measured_on_a_few_positives():
@@ -81,7 +142,10 @@ def test_batching_and_restoring_change_nothing_and_the_state_stays_small():
     chances, truth = stream(300_000)
     whole, live = feed(LiveQuality(), chances, truth), LiveQuality()
     for part in np.split(np.arange(len(truth)), [0, 1, 127, 128, 5000, 5001, 222_222]):
-        stored, live = feed(live, chances[part], truth[part]).stored(), LiveQuality()
+        stored, live = (
+            feed(live, chances[part], truth[part], first=part[:1].sum()).stored(),
+            LiveQuality(),
+        )
         live.restore(stored)
     assert live.read(CLASSES, [], 3000) == whole.read(CLASSES, [], 3000)
     assert all(np.array_equal(it, whole.stored()[name]) for name, it in live.stored().items())

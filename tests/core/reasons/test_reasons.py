@@ -1,9 +1,11 @@
 """Reasons name the true cause in the user's terms, and change nothing."""
 
 import math
+import pickle
 import random
 from collections import Counter
 from datetime import timedelta
+from statistics import fmean
 
 import pytest
 
@@ -84,13 +86,12 @@ def test_explaining_changes_nothing_and_no_batching_changes_it(choice, delay):
         assert (explanation is not None) == (each["prediction"] == "rare")
         if explanation:
             assert explanation["probability"] == each["probabilities"]["rare"]
-            assert len(explanation["reasons"]) == 2
-    first_fields = Counter(it["reasons"][0]["field"] for it in explained.values())
-    assert first_fields["x1"] > 0.8 * first_fields.total()
+    fields = Counter(it["field"] for each in explained.values() for it in each["reasons"])
+    assert fields["x1"] > 0.8 * max(fields.total(), len(explained))
 
 
-@pytest.mark.parametrize("width", [3, 70])
-def test_an_effect_is_the_fall_in_the_whole_models_log_odds(width):
+@pytest.mark.parametrize("width", [3, 150])
+def test_an_effect_is_the_rise_in_the_models_log_odds_over_typical_values(width):
     model, events = BODL(), rare_events(1500, width)
     model.learn_many([it["features"] for it in events], [it["label"] for it in events])
     record = events[0]["features"] | {"x1": 2.5}
@@ -99,11 +100,52 @@ def test_an_effect_is_the_fall_in_the_whole_models_log_odds(width):
         chances = model.predict_proba_one(features)
         return math.log(chances["rare"] / chances["usual"])
 
-    first, _ = model.explain_one(record, 2)
-    assert (first["field"], first["detail"]) == ("x1", "x1 is 2.50")
-    without = {name: value for name, value in record.items() if name != "x1"}
-    assert first["effect"] == pytest.approx(log_odds(record) - log_odds(without), abs=0.05)
-    assert model.explain_one(record, 3, label="usual")[0]["field"] != "x1"
+    [only] = model.explain_one(record, 3)
+    assert (only["field"], only["detail"]) == ("x1", "x1 is 2.50")
+    others = [log_odds(record | {"x1": it["features"]["x1"]}) for it in events[:100]]
+    assert only["effect"] == pytest.approx(log_odds(record) - fmean(others), rel=0.3)
+    assert "x1" not in [it["field"] for it in model.explain_one(record, 3, label="usual")]
+    assert pickle.loads(pickle.dumps(model)).explain_one(record, 3) == [only]
+
+
+def test_no_constant_and_no_noise_is_a_reason_or_leads_the_report():
+    rng, rows = random.Random(0), []
+
+    def event(row):
+        features = {"at": 1_767_225_600 + 60 * row, "type": "payment", "version": 3, "shop": "s"}
+        features |= {"agent": f"agent/{rng.randrange(300)}", "noise": rng.gauss(50, 5)}
+        features |= {"note": f"({rng.randrange(999)}).", "amount": (amount := rng.expovariate(1))}
+        features |= {"country": "XX" if rng.random() < 0.02 else rng.choice(["DE", "FR"])}
+        is_fraud = (amount > 3.5 or features["country"] == "XX") and rng.random() < 0.9
+        return {"id": str(row), "features": features, "label": is_fraud}
+
+    kinds = FieldKinds(time_field="at", entities=("shop",), text=("note",))
+    outcome = evaluate(
+        map(event, range(6000)),
+        ModelSettings(kinds=kinds),
+        label_delay=50,
+        stream=settings(flag_rates={"true": 0.03}, explain=5),
+        write_predictions=rows.extend,
+    )
+    named = Counter(it["field"] for row in rows for it in row.get("reasons", ()))
+    assert not named.keys() & {"type", "version", "shop"}
+    named = Counter(it["field"] for row in rows[2000:] for it in row.get("reasons", ()))
+    assert named.keys() == {"amount", "country"} and named.total() > 80, named
+    _, ranking = outcome.latest_rows.importance(outcome.task.core, "true")
+    assert set(list(ranking)[:2]) == {"amount", "country"} and "type" not in ranking
+
+
+def test_an_erased_entity_is_no_longer_among_the_typical_events():
+    model = BODL(entities=["user"])
+    for row in range(40):
+        model.predict_one({"user": f"u{row % 2}", "lat": 10.5 + row % 2}, id=row)
+
+    def kept():
+        return {it for event in model._core.typical.events for it in event.features.values}
+
+    assert {10.5, 11.5} <= kept()
+    model.forget("user", "u0")
+    assert {10.5, 11.5} & kept() == {11.5}
 
 
 def test_text_is_explained_by_its_words_and_stays_text():

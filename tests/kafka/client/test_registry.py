@@ -26,7 +26,14 @@ from bodl.kafka.topics.names import TopicNames
 from bodl.read.codec.schema_source import RegistryUnavailable
 from bodl.read.merge import merge
 from bodl.read.records import concatenated
-from bodl_schemas import EVENT, LABEL, PREDICTION, decode_explanation, decode_prediction
+from bodl_schemas import (
+    EVENT,
+    LABEL,
+    PREDICTION,
+    decode_explanation,
+    decode_features,
+    decode_prediction,
+)
 from bodl_schemas.framing import SCHEMA_ID_HEADER, registry_prefix
 from harness.processes import eventually
 from tests.core.helpers import (
@@ -42,7 +49,7 @@ from tests.core.helpers import (
 from tests.core.registry_server import RegistryServer
 from tests.read.codec.helpers import MONEY, SHOP, avro, message_class, record
 
-NAMES = dataclasses.replace(TopicNames.of("app"), explains=True)
+NAMES = dataclasses.replace(TopicNames.of("app"), explains=True, logs_features=True)
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
 MAPPING = {"label_field": "fraud", "id_field": "txn"}
 
@@ -167,13 +174,15 @@ def test_our_own_schemas_come_through_a_registry_too(server, open_registry, in_h
 def test_confluent_reads_every_output(server, open_registry, in_header):
     """Each topic's schema is registered under its usual subject. Our own decoders agree."""
     records = messages([*learnable(3000, flip_at=2500), b"junk"])
-    outputs = new_task(open_registry(id_in_header=in_header), explain=1).process(records)
+    both = {"explain": 1, "log_features": True}
+    outputs = new_task(open_registry(id_in_header=in_header), **both).process(records)
     read_back = [
         deserialized(server, topic, outgoing.values, outgoing.headers)
         for topic, outgoing in zip(NAMES.outputs, outputs, strict=True)
     ]
-    unframed = new_task(explain=1).process(records)
+    unframed = new_task(**both).process(records)
     assert read_back[3] == list(map(decode_explanation, unframed.explanations.values)) != []
+    assert read_back[4] == list(map(decode_features, unframed.features.values)) != []
     assert read_back[0] == predictions(unframed) and read_back[2] == dead_letters(unframed)
     assert read_back[1][0]["kind"] == "error"
     assert set(server.subjects) == {f"{topic}-value" for topic in NAMES.outputs}

@@ -1,5 +1,6 @@
 """A worker that is killed or frozen at any point loses nothing and repeats nothing."""
 
+import json
 from dataclasses import replace
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
@@ -8,6 +9,7 @@ import pytest
 from bodl.kafka.client.deadline import outlast_group
 from bodl.learner.settings import ModelSettings
 from bodl.read.settings import FieldKinds
+from bodl_schemas import decode_features
 from harness.cleanup import open_consumer
 from harness.commands import bodl
 from harness.processes import eventually
@@ -172,11 +174,12 @@ def test_a_worker_that_is_fenced_once_joins_again(rig):
     rig.finish(worker)
 
 
-def test_history_flag_rates_and_reasons_survive_kills(rig):
+def test_history_flag_rates_reasons_and_logged_features_survive_kills(rig):
     """Each is state, so the worker must emit what a task that was never stopped does."""
     options = ("--time-field", "time", "--entity", "card", "--flag-rate", "1=0.05", "--explain", 2)
+    options += ("--log-features",)
     rig.model = ModelSettings(kinds=FieldKinds(time_field="time", entities=("card",)))
-    rig.names = replace(rig.names, explains=True)
+    rig.names = replace(rig.names, explains=True, logs_features=True)
     rig.create(2, raw=True).feed(2500)
     with rig.load():
         for step in ("amid-outputs", "after-offsets"):
@@ -186,7 +189,14 @@ def test_history_flag_rates_and_reasons_survive_kills(rig):
             worker.trip(step, SIGKILL)
             assert worker.wait() == -SIGKILL
     rig.feed(300).run(*options, "--instance-id", "a")
-    rig.assert_exactly_once(settings(flag_rates={"1": 0.05}, explain=2))
+    rig.assert_exactly_once(settings(flag_rates={"1": 0.05}, explain=2, log_features=True))
     shown = bodl("tail", "explanations", "--stop-at-end", *rig.target).out.splitlines()
     assert len(shown) == len(rig.emitted(0)[3] + rig.emitted(1)[3]) > 100
     assert all("predicted 1" in line for line in shown)
+    logged = decode_features(rig.emitted(1)[4][700][1])
+    assert "card:events" in logged["features"]
+    for output in ("features", "predictions"):
+        asked = ("tail", output, "--id", logged["id"], "--json", "--stop-at-end", *rig.target)
+        [found] = map(json.loads, bodl(*asked).out.splitlines())
+        assert (found["partition"], found["offset"]) == (1, logged["offset"])
+    assert "have no id" in bodl("tail", "alerts", "--id", "p1", *rig.target).err

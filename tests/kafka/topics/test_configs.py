@@ -102,11 +102,11 @@ def test_a_backfills_outputs_last_as_long_as_live_ones(rig, managed):
 
 
 def test_every_kind_of_output_is_given_a_lasting_timestamp():
-    names = dataclasses.replace(TopicNames.of("app"), explains=True)
+    names = dataclasses.replace(TopicNames.of("app"), logs_features=True)
     layout = Layout(names, dict.fromkeys(names.outputs), retention_ms={names.alerts: 100 * DAY_MS})
     now = 50 * DAY_MS
     sent = [DAY_MS, now - DAY_MS // 2, now - 1000]
-    outputs = Outputs(*[Outgoing([None] * 3, [b""] * 3, sent)] * 4)
+    outputs = Outputs(*[Outgoing([None] * 3, [b""] * 3, sent)] * 5)
     renewed = [now, now, now - 1000]
     found = [it.timestamps for it in with_lasting_timestamps(outputs, layout, now)]
-    assert found == [renewed, [now, *sent[1:]], renewed, renewed]
+    assert found == [renewed, [now, *sent[1:]], renewed, sent, renewed]  # No explanations.

@@ -52,6 +52,7 @@ def topic_options(
     alerts_topic: Annotated[str | None, _topic("For drift alerts.", "drift-alerts")] = None,
     dead_letters_topic: Annotated[str | None, _topic("For bad records.", "dead-letters")] = None,
     explanations_topic: Annotated[str | None, _topic("With --explain.", "explanations")] = None,
+    features_topic: Annotated[str | None, _topic("With --log-features.", "features")] = None,
     state_topic: Annotated[str | None, _topic("For snapshots and progress.", "state")] = None,
     labels: LabelsOption = None,
     context_: ContextOption = None,
@@ -65,6 +66,7 @@ def topic_options(
         alerts=alerts_topic,
         dead_letters=dead_letters_topic,
         explanations=explanations_topic,
+        features=features_topic,
         state=state_topic,
     )
     return names.with_side_inputs([it for it in side_options(labels, context_, tables) if it.topic])

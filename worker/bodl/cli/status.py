@@ -1,6 +1,7 @@
 """`bodl status`."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -11,11 +12,21 @@ from rich.text import Text
 from typer import Option
 
 from bodl.cli.options import ConnectionOptions, TopicOptions
+from bodl.core.quality.figures import Period, Quality
 from bodl.core.quality.label_warnings import time_text
 from bodl.kafka.admin.status import ModelStatus, read_status
 from bodl.text import printable, printable_json
 
-_WORDS = ("Partitions", "Owner", "Class", "Last alert")
+_WORDS = ("Partitions", "Owner", "Class", "Last alert", "Figures", "Cover the events from", "To")
+_Figures = dict[str, tuple[str, str]]  # By title: the field of Quality, and its form.
+_OF_CLASS = {
+    "AP": ("average_precision", ".3f"),
+    "Precision": ("precision", ".1%"),
+    "Recall": ("recall", ".1%"),
+    "Flagged": ("flagged_share", ".2%"),
+    "Calibration": ("calibration_ratio", ".2f"),
+}
+_OF_ALL = {"Accuracy": ("latest_accuracy", ".1%")}
 
 
 def status(
@@ -30,22 +41,49 @@ def status(
     if json:
         print(printable_json(msgspec.json.encode(models).decode()))
         return
-    table = Table(box=None, pad_edge=False)
-    is_shared = any(len(model.partitions) > 1 for model in models)
     with_class = any(model.quality.is_rare for model in models)
-    rows = [_cells(model, with_class=with_class) for model in models]
-    titles = [title for title in rows[0] if is_shared or title != "Partitions"]
-    for title in titles:
-        table.add_column(title, justify="left" if title in _WORDS else "right", overflow="fold")
-    for cells in rows:
-        table.add_row(*(Text(printable(cells[title])) for title in titles))
+    shown = (_OF_CLASS if with_class else {}) | _OF_ALL
+    rows = [_cells(model, shown, with_class=with_class) for model in models]
+    if all(len(model.partitions) <= 1 for model in models):
+        for cells in rows:
+            del cells["Partitions"]
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # One line to a model, for grep.
-    console.print(table)
+    console.print(_table(rows))
+    if periods := [cells for model in models for cells in _periods(model, shown)]:
+        console.print("", _table(periods))
     for model in models:
         for note in _notes(model):
             console.print(Text(printable(f"Model {model.model} {note}.")))
+
+
+def _table(rows: list[dict[str, str]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for title in rows[0]:
+        table.add_column(title, justify="left" if title in _WORDS else "right", overflow="fold")
+    for cells in rows:
+        table.add_row(*(Text(printable(cell)) for cell in cells.values()))
+    return table
+
+
+def _periods(row: ModelStatus, shown: _Figures) -> Iterator[dict[str, str]]:
+    """Figures of the same events share a line."""
+    quality, lines = row.quality, defaultdict[Period, dict[str, str]](dict)
+    names = [(title, name) for title, (name, _) in shown.items()]
+    for title, name in [*names, *(("Estimates", _estimate_of(name)) for _, name in names)]:
+        if name in quality.periods:
+            lines[quality.periods[name]][title] = name
+    for ends, figures in lines.items():
+        first, last = ("-" if it is None else time_text(it) for it in ends)
+        age_s = quality.age_s(next(iter(figures.values())))
+        yield {
+            "Model": str(row.model),
+            "Figures": ", ".join(figures),
+            "Cover the events from": first,
+            "To": last,
+            "Behind the latest event": "-" if age_s is None else _duration(age_s),
+        }
 
 
 def _notes(row: ModelStatus) -> Iterator[str]:
@@ -88,34 +126,44 @@ def _notes(row: ModelStatus) -> Iterator[str]:
         )
 
 
-def _cells(row: ModelStatus, *, with_class: bool) -> dict[str, str]:
+def _cells(row: ModelStatus, shown: _Figures, *, with_class: bool) -> dict[str, str]:
     quality, alert, snapshot_at_ms = row.quality, row.last_alert, row.snapshot_at_ms
-    of_class = {
-        "Class": printable(quality.positive_class or "-", 20),
-        "AP": _figure(quality.average_precision, ".3f"),
-        "Precision": _figure(quality.precision, ".1%", quality.estimated_precision),
-        "Recall": _figure(quality.recall, ".1%", quality.estimated_recall),
-        "Flagged": _figure(quality.flagged_share, ".2%"),
-        "Calibration": _figure(quality.calibration_ratio, ".2f"),
-    }
+    if quality.latest_accuracy is None:  # An older release has written the record.
+        quality = msgspec.structs.replace(quality, latest_accuracy=row.accuracy)
     return {
         "Model": str(row.model),
         "Partitions": _listed(row.partitions),
         "Owner": row.owner or "-",
-        "Lag": _figure(row.lag, ","),
-        "Model step": _figure(row.model_step, ","),
-        **(of_class if with_class else {}),
-        "Accuracy": _figure(row.accuracy, ".1%", quality.estimated_accuracy),
+        "Lag": _count(row.lag),
+        "Model step": _count(row.model_step),
+        **({"Class": printable(quality.positive_class or "-", 20)} if with_class else {}),
+        **{title: _figure(quality, *it) for title, it in shown.items()},
         "Last alert": "-" if alert is None else f"{alert.kind} at {alert.offset:,}",
         "Last snapshot": "-"
         if snapshot_at_ms is None
-        else _age(time.time() - snapshot_at_ms / 1000),
+        else f"{_duration(time.time() - snapshot_at_ms / 1000)} ago",
     }
 
 
-def _figure(value: float | None, form: str, estimate: float | None = None) -> str:
-    shown = "-" if value is None else format(value, form)
-    return shown if estimate is None else f"{shown} (est. {estimate:{form}})"
+def _count(value: int | None) -> str:
+    return "-" if value is None else f"{value:,}"
+
+
+def _estimate_of(name: str) -> str:
+    return f"estimated_{name.removeprefix('latest_')}"
+
+
+def _figure(quality: Quality, name: str, form: str) -> str:
+    if (value := getattr(quality, name)) is None:
+        shown = "-"
+    elif name in quality.intervals:
+        low, high = quality.intervals[name]
+        shown = f"{value:{form}} ±{max(value - low, high - value):{form}}"
+    else:
+        shown = format(value, form)
+    if getattr(quality, estimate := _estimate_of(name), None) is None:
+        return shown
+    return f"{shown} (est. {_figure(quality, estimate, form)})"
 
 
 def _listed(partitions: list[int]) -> str:
@@ -124,8 +172,8 @@ def _listed(partitions: list[int]) -> str:
     return ",".join(map(str, shown)) or "-"
 
 
-def _age(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     for unit, length_s in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length_s:
-            return f"{seconds // length_s:.0f} {unit} ago"
-    return f"{max(seconds, 0):.0f} s ago"
+            return f"{seconds // length_s:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

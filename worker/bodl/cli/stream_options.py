@@ -234,7 +234,7 @@ def answer_options(
         Option(metavar="CLASS=SHARE", help="Predict this class for the likeliest share of events."),
     ] = None,
     explain: Annotated[
-        int, Option(metavar="N", help="Give the N strongest reasons for each flagged event.")
+        int, Option(metavar="N", help="Give up to N reasons for each flagged event.")
     ] = 0,
     threshold: ThresholdOption = None,
 ) -> AnswerSettings:
@@ -263,6 +263,9 @@ def stream_options(
         str | None, Option(metavar="PATH", help="When a label arrived. Never a feature.")
     ] = None,
     frozen: Annotated[bool, Option(help="Predict and score, but do not learn.")] = False,
+    log_features: Annotated[
+        bool, Option(help="Write each event's features, as the model saw them, to a topic.")
+    ] = False,
     output_format: Annotated[Format, Option(help="For every output topic.")] = "avro",
 ) -> StreamSettings:
     if label_time_field:
@@ -278,7 +281,7 @@ def stream_options(
         fields=fields,
         limits=limits,
         join=join,
-        answers=answers,
+        answers=replace(answers, log_features=log_features),
         frozen=frozen,
         output_format=output_format,
     )

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from bodl.cli.options import ConnectionOptions, TopicOptions
 from bodl.cli.signals import stop_requests
+from bodl.errors import SettingsError
 from bodl.kafka.client.subscriber import Subscriber, Subscription
 from bodl.observe import sentences
 from bodl.text import printable_json
@@ -14,26 +15,33 @@ from bodl_schemas import (
     decode_alert,
     decode_dead_letter,
     decode_explanation,
+    decode_features,
     decode_prediction,
     to_json,
 )
+from bodl_schemas.ids import folded_id
 
 _READERS: dict[str, tuple[Callable[..., Any], Callable[[Any], str]]] = {
     "predictions": (decode_prediction, sentences.describe_prediction),
     "alerts": (decode_alert, sentences.describe_alert),
     "dead-letters": (decode_dead_letter, sentences.describe_dead_letter),
     "explanations": (decode_explanation, sentences.describe_explanation),
+    "features": (decode_features, sentences.describe_features),
 }
 
 
 def tail(
     *,
     output: Annotated[
-        Literal["predictions", "alerts", "dead-letters", "explanations"],
+        Literal["predictions", "alerts", "dead-letters", "explanations", "features"],
         Argument(help="What to print."),
     ],
     connection: ConnectionOptions,
     topics: TopicOptions,
+    id: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Print only this event's records, old ones too. Repeatable."),
+    ] = None,
     json: Annotated[bool, Option("--json", help="Print whole records, as JSON Lines.")] = False,
     from_beginning: Annotated[
         bool, Option("--from-beginning", help="Print the old records too.")
@@ -44,13 +52,19 @@ def tail(
 ) -> None:
     """Print an output topic's committed records as they come."""
     decode, describe = _READERS[output]
+    if (wanted := set(map(folded_id, id or ()))) and output in ("alerts", "dead-letters"):
+        raise SettingsError(
+            f"The {output} have no id. Drop --id, or tail predictions, explanations or features."
+        )
     subscription = Subscription(
         topic=getattr(topics, output.replace("-", "_")),
         group=f"{topics.app}.tail",
-        from_beginning=from_beginning or stop_at_end,
+        from_beginning=from_beginning or stop_at_end or bool(wanted),
         stop_at_end=stop_at_end,
     )
     with stop_requests() as stop:
         for record, _, _ in Subscriber(connection, subscription, decode, stop):
+            if wanted and (record["id"] is None or folded_id(record["id"]) not in wanted):
+                continue
             line = printable_json(to_json(record)) if json else describe(record)
             print(line, flush=not stop_at_end)

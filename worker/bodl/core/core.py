@@ -24,6 +24,7 @@ from bodl.core.join.storage import load_join, save_join
 from bodl.core.key_book import KeyBook
 from bodl.core.placeholders import without_placeholders, without_unknown_outcomes
 from bodl.core.processed import Processed
+from bodl.core.reasons import TYPICAL_SECTION, TypicalEvents
 from bodl.core.settings import StreamSettings
 from bodl.core.side.joiner import SideJoiner, extended
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
@@ -74,7 +75,7 @@ class Core:
         self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
         self.learner_seconds, self.habits = 0.0, Habits()
         self._waiting, self._history_log = WaitingEvents(self.join), HistoryLog(blocks)
-        self.side_joiner = SideJoiner(blocks, model_number)
+        self.side_joiner, self.typical = SideJoiner(blocks, model_number), TypicalEvents()
         self.use_model(learner)
         self.configure(stream)
 
@@ -172,19 +173,22 @@ class Core:
             if plan.recalled:
                 self._waiting.load(plan.recalled, learner, self.deriver)
             steps = self._derived(inputs, plan.steps, plan.noted)
-            decisions = self.decider.begin(learner, steps, inputs.kinds, plan.now_ms)
+            decisions = self.decider.begin(learner, self.typical, steps, inputs.kinds, plan.now_ms)
             if before_learning:
                 before_learning()
             results, alerts = self._learn(arrived, steps, decisions)
             repeats = join.answer(plan, results, learner.classes, steps.owners)
         if self.decider.flag_rates:
             self._waiting.recall_emitted(steps, results)
+        event_times_ms = self._waiting.event_times(plan, clock_ms)
         most = min(_SPARE_SLOTS + _SLOTS_PER_EVENT * join.pending, _MOST_SLOTS)
         if self.stores_every_batch or join.slots > most:
             self._store()
         rejected = dict(sorted(plan.rejected.items()))
         made = results, alerts, plan.positions, rejected, decisions.reasons if decisions else {}
-        return Processed(inputs, plan.steps, *made, steps.features, plan.scored, repeats)
+        return Processed(
+            inputs, plan.steps, *made, steps.features, plan.scored, repeats, event_times_ms
+        )
 
     @property
     def needs_every_event(self) -> bool:
@@ -222,6 +226,7 @@ class Core:
         self, arrived: Arrived, steps: Steps, decisions: BatchDecisions | None
     ) -> tuple[Results, list[Alert]]:
         learner, started = self.learner, time.perf_counter()
+        self.typical.begin(steps, arrived.inputs.kinds)
         results, alerts = learner.process(
             steps,
             frozen=self.stream.frozen,
@@ -229,6 +234,7 @@ class Core:
             pauses=decisions if self.stream.answers.explain else None,
             times_ms=arrived.times_ms,
         )
+        self.typical.reach()
         self.learner_seconds += time.perf_counter() - started
         if decisions:
             return decisions.finish(results), alerts
@@ -266,6 +272,7 @@ class Core:
             history.erase(keys, erased.companions)
             self._history_log.clear()
         erase_records(self.learner, keys)
+        self.typical.erase(keys)
         self.free_blocks()
 
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
@@ -276,6 +283,7 @@ class Core:
             DERIVE_SECTION: self.deriver.state(self._history_log if by_change else None),
             "decide": self.decider.state(),
             HABITS_SECTION: self.habits.state(),
+            TYPICAL_SECTION: self.typical.state(),
         }
         sections |= self.side_joiner.state(by_change=by_change)
         if len(keys := self.key_book.keys):
@@ -293,6 +301,7 @@ class Core:
         self.deriver.restore(sections[DERIVE_SECTION], self._history_log)
         self.decider.restore(sections["decide"])
         self.side_joiner.restore(sections)
+        self.typical.restore(sections[TYPICAL_SECTION])
         self.take_habits(sections)
 
     def replace_history(self, sections: Mapping[str, Section]) -> None:
@@ -301,6 +310,7 @@ class Core:
         blocks = with_embedded(BlockStore(), sections) if is_foreign else self.blocks
         self.deriver.restore(sections[DERIVE_SECTION], HistoryLog(blocks), with_waiting=False)
         self._history_log.clear()
+        self.typical.restore(sections[TYPICAL_SECTION])
 
     @property
     def key_book(self) -> KeyBook:

@@ -88,8 +88,9 @@ class Requests:
             if reason_count:
                 found["reasons"] = []
                 if prediction in classes:
-                    label, explain = classes.index(prediction), Explainer(learner).reasons
-                    found["reasons"] = explain(features, inputs.kinds, row, label, reason_count)
+                    event = features, inputs.kinds, row, classes.index(prediction)
+                    explainer = Explainer(learner, self._core.typical, *event)
+                    found["reasons"] = explainer.reasons(reason_count)
             if row in unknown:
                 found["unknown_fields"] = unknown[row]
             return found

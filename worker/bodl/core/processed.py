@@ -10,7 +10,7 @@ from bodl.core.join.answers import FirstAnswers
 from bodl.drift import Alert
 from bodl.learner.steps import NONE, Results, Steps
 from bodl.native.arrays import Flags, Int64s
-from bodl.read.batch import Features
+from bodl.read.batch import NO_TIME, Features
 from bodl.read.inputs import Inputs, Rejection
 from bodl_schemas import Reason
 
@@ -28,6 +28,7 @@ class Processed(NamedTuple):
     features: Features  # The rows as the learner got them, with the derived features.
     scored: Flags  # By step: whether its label is the first to judge a prediction of this model.
     repeats: Sequence[FirstAnswers]
+    event_times_ms: Int64s  # By step: the time of the event that it predicted or learned.
     # If some record has become several labels: for each position here, its own in the batch.
     origins: Int64s | None = None
 
@@ -70,5 +71,6 @@ class Processed(NamedTuple):
             alerts=[dataclasses.replace(it, step=moved[it.step]) for it in self.alerts],
             positions=positions[order],
             scored=np.append(self.scored, np.zeros(count, np.bool_))[order],
+            event_times_ms=np.append(self.event_times_ms, np.full(count, NO_TIME))[order],
             reasons={moved[step]: reasons for step, reasons in self.reasons.items()},
         )

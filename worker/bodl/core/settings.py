@@ -56,6 +56,7 @@ class JoinSettings:
 class AnswerSettings:
     flag_rates: Mapping[str, float] = field(default_factory=dict)  # The share to give each class.
     explain: int = 0  # Reasons for each selected event.
+    log_features: bool = False
 
     def __post_init__(self) -> None:
         for name, share in self.flag_rates.items():

@@ -5,12 +5,13 @@ in the join's log, which the join carries unopened. The names and the bytes are 
 """
 
 from collections import ChainMap
+from collections.abc import Sequence
 
 import numpy as np
 
 from bodl.core.features.deriver import Deriver
 from bodl.core.join.label_join import LabelJoin
-from bodl.core.join.plan import Recalled
+from bodl.core.join.plan import Plan, Recalled
 from bodl.core.key_book import KeyBook
 from bodl.learner import pending_bytes
 from bodl.learner.learner import Learner
@@ -18,8 +19,9 @@ from bodl.learner.steps import NONE, Results, Steps
 from bodl.native.arrays import Int32s, Int64s, grown
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.jit import kernel
+from bodl.read.batch import NO_TIME
 
-HISTORY_PART, _EMITTED_PART = "history", "emitted"
+HISTORY_PART, _EMITTED_PART, _TIME_PART = "history", "emitted", "time"
 
 
 @kernel
@@ -38,6 +40,7 @@ class WaitingEvents:
         self._join = join
         self._emitted: Int32s = np.zeros(0, np.int32)  # By slot: 1 + the class emitted, or 0.
         self._keeps_emitted = False
+        self._times_ms: Int64s = np.zeros(1, np.int64)  # By slot. The last takes those with none.
         self.key_book = KeyBook()
 
     def load(self, recalled: Recalled, learner: Learner, deriver: Deriver) -> None:
@@ -48,8 +51,11 @@ class WaitingEvents:
         pending = pending_bytes.with_records(learner.model.pending, slots, opened, other_model)
         if pending is not learner.model.pending:  # A new model must be bound again.
             learner.model = learner.model._replace(pending=pending)
+        self._make_space()
+        times = parts[_TIME_PART]  # Format version 2 kept none.
+        times_ms = to_structs(times, self._times_ms.dtype)
+        self._times_ms[slots] = np.where(times.lengths, times_ms, NO_TIME)
         if parts[_EMITTED_PART].lengths.any():
-            self._make_space()
             self._emitted[slots] = (
                 to_structs(parts[_EMITTED_PART], self._emitted.dtype) * ~other_model
             )
@@ -60,7 +66,18 @@ class WaitingEvents:
         self._make_space()
         _recall_emitted(steps.rows, steps.slots, results.predicted, self._emitted)
 
+    def event_times(self, plan: Plan, times_ms: Sequence[int]) -> Int64s:
+        """By step, the time of its event. One that came with none has the clock's."""
+        self._make_space()
+        own = np.array(times_ms, np.int64)
+        own = np.where(own == NO_TIME, plan.now_ms, own)[plan.positions]
+        is_event, slots = plan.steps.rows != NONE, plan.steps.slots
+        self._times_ms[slots[is_event]] = own[is_event]
+        return np.where(is_event, own, self._times_ms[slots])
+
     def _make_space(self) -> None:
+        if self._join.slots >= len(self._times_ms):
+            self._times_ms = grown(self._times_ms, 2 * self._join.slots)
         if self._join.slots > len(self._emitted):
             self._emitted = grown(self._emitted, 2 * self._join.slots)
 
@@ -72,6 +89,7 @@ class WaitingEvents:
         parts |= pending_bytes.export_records(learner.model.pending, slots)
         if deriver.history:
             parts = self.key_book.packed(parts)
+        parts[_TIME_PART] = from_structs(self._times_ms[slots])
         if self._keeps_emitted:
             parts[_EMITTED_PART] = from_structs(self._emitted[slots])
         self._join.store(parts)

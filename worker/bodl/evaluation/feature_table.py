@@ -21,7 +21,7 @@ from bodl.evaluation.predictions import spreadsheet_cell
 from bodl.files import writing_whole
 from bodl.native.arrays import Int64s
 from bodl.read.batch import Features
-from bodl.write.named_features import Column, ColumnKind, columns_of
+from bodl.write.named_features import ColumnKind, FeatureColumn, columns_of
 
 MOST_COLUMNS = 16_000  # A spreadsheet has room for them.
 _CELLS_AT_ONCE = 1 << 21
@@ -36,7 +36,9 @@ class FeatureTable:
                 f"Writing {path} needs pyarrow. Install bodl-worker[parquet], or name a .csv file."
             )
         self._columns: set[tuple[str, ColumnKind]] = set()
-        self._parts: list[tuple[Int64s, list[Column]]] = []  # Of this batch, one for each model.
+        self._parts: list[
+            tuple[Int64s, list[FeatureColumn]]
+        ] = []  # Of this batch, one for each model.
         self._labels, self._is_labelled = np.zeros(0), np.zeros(0, np.bool_)  # By row.
 
     def add(self, numbers: Int64s, features: Features, rows: Int64s) -> None:

@@ -27,7 +27,7 @@ def render_report(name: str, evaluation: Evaluation, change_points: Sequence[int
     summary = evaluation.summary()
     positive = evaluation.class_names[summary["positive_class"]]
     only = summary["positive_class"] if summary["is_rare"] else None
-    sampled, effects = evaluation.latest_rows.importance(evaluation.task.learner, only)
+    sampled, effects = evaluation.latest_rows.importance(evaluation.task.core, only)
     history = evaluation.task.core.deriver.history
     return _TEMPLATES.get_template("report.html").render(
         name=name,

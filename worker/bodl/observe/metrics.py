@@ -71,6 +71,29 @@ _CLASS_GAUGES = {
     "estimated_precision": "Estimated precision on the events that wait for a label.",
     "estimated_recall": "Estimated recall on the events that wait for a label.",
 }
+# For each live figure, by its metric's name.
+_ABOUT_FIGURES: dict[str, tuple[str, Callable[[ModelReport, str], float | None]]] = {
+    "low": (
+        "Lower end of the figure's 95% interval.",
+        lambda one, name: one.live_quality.intervals[name][0],
+    ),
+    "high": (
+        "Upper end of the figure's 95% interval.",
+        lambda one, name: one.live_quality.intervals[name][1],
+    ),
+    "start_timestamp_seconds": (
+        "Time of the first event that the figure covers.",
+        lambda one, name: _seconds(one.live_quality.periods[name][0]),
+    ),
+    "end_timestamp_seconds": (
+        "Time of the last event that the figure covers.",
+        lambda one, name: _seconds(one.live_quality.periods[name][1]),
+    ),
+    "age_seconds": (
+        "From the figure's last event to the model's latest.",
+        lambda one, name: one.live_quality.age_s(name),
+    ),
+}
 # The task's counters with names such as duplicate_labels and expired_events.
 _OUTCOMES = {
     "labels": "Labels that came apart from their events, over the model's whole life.",
@@ -129,6 +152,7 @@ def _model_metrics(models: list[ModelReport], label: str) -> Iterator[Metric]:
             if positive is not None and value is not None:
                 gauge.add_metric([str(one.model), positive], value)
         yield gauge
+    yield from _about_figures(models, label)
     yield from _side_metrics(models, label)
     for noun, meaning in _OUTCOMES.items():
         counter = CounterMetricFamily(f"bodl_join_{noun}", meaning, labels=[label, "outcome"])
@@ -137,6 +161,21 @@ def _model_metrics(models: list[ModelReport], label: str) -> Iterator[Metric]:
                 if name.endswith(f"_{noun}"):
                     counter.add_metric([str(one.model), name.removesuffix(f"_{noun}")], count)
         yield counter
+
+
+def _about_figures(models: list[ModelReport], label: str) -> Iterator[Metric]:
+    for name, (meaning, read) in _ABOUT_FIGURES.items():
+        gauge = GaugeMetricFamily(f"bodl_figure_{name}", meaning, labels=[label, "figure"])
+        for one in models:
+            # The metric called accuracy is that of the latest labels.
+            for figure in sorted(one.live_quality.periods.keys() - {"accuracy"}):
+                if (value := read(one, figure)) is not None:
+                    gauge.add_metric([str(one.model), figure.removeprefix("latest_")], value)
+        yield gauge
+
+
+def _seconds(time_ms: int | None) -> float | None:
+    return None if time_ms is None else time_ms / 1000
 
 
 def _side_metrics(models: list[ModelReport], label: str) -> Iterator[Metric]:

@@ -1,7 +1,7 @@
 """Output records as single lines for people to read."""
 
 from bodl.text import printable
-from bodl_schemas import DeadLetter, DriftAlert, Explanation, Prediction
+from bodl_schemas import DeadLetter, DriftAlert, Explanation, LoggedFeatures, Prediction
 
 _LONGEST_NAME = 80
 _LONGEST_SENTENCE = 2000
@@ -14,7 +14,7 @@ def describe_alert(alert: DriftAlert) -> str:
     )
 
 
-def _place(record: Prediction | Explanation) -> str:
+def _place(record: Prediction | Explanation | LoggedFeatures) -> str:
     line = f"{record['partition']}:{record['offset']}"
     return line if record["id"] is None else f"{line}  id {printable(record['id'], _LONGEST_NAME)}"
 
@@ -24,6 +24,15 @@ def describe_explanation(record: Explanation) -> str:
     reasons = " | ".join(f"{it['effect']:+.1f} {it['detail']}" for it in record["reasons"])
     said = printable(reasons, _LONGEST_SENTENCE)
     return f"{_place(record)}  {chosen} ({record['probability']:.1%})  {said}"
+
+
+def describe_features(record: LoggedFeatures) -> str:
+    pairs = [
+        f"{name} = {value:.15g}" if isinstance(value, float) else f"{name} = {value!r}"
+        for name, value in record["features"].items()
+    ]
+    rest = ["and more, too large to log"] * record["truncated"]
+    return f"{_place(record)}  {printable(' | '.join(pairs + rest))}"
 
 
 def describe_prediction(record: Prediction) -> str:

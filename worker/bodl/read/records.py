@@ -75,3 +75,4 @@ class Outputs(NamedTuple):
     alerts: Outgoing
     dead_letters: Outgoing
     explanations: Outgoing = Outgoing([], [], [])
+    features: Outgoing = Outgoing([], [], [])

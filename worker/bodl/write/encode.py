@@ -15,8 +15,9 @@ from bodl.read.merge import Batch
 from bodl.read.records import Outgoing, Outputs, Records
 from bodl.sections import Section
 from bodl.write.encoder import Encoder, dead_letter
+from bodl.write.named_features import maps_of
 from bodl.write.predictions import Predictions
-from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, EXPLANATION
+from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, EXPLANATION, LOGGED_FEATURES, LoggedFeatures
 
 _Item = TypeVar("_Item")
 
@@ -32,12 +33,16 @@ class OutputWriter:
 
     def configure(self, settings: StreamSettings) -> None:
         self._format = settings.output_format
-        self._explains = bool(settings.answers.explain)
+        wanted = {
+            EXPLANATION: settings.answers.explain,
+            LOGGED_FEATURES: settings.answers.log_features,
+        }
+        self._optional = [contract for contract, is_wanted in wanted.items() if is_wanted]
         self._encoder: Encoder | None = None
 
     def encoder(self) -> Encoder:
         """Made on first use, which may raise RegistryUnavailable."""
-        self._encoder = self._encoder or Encoder(self._format, self._registry, self._explains)
+        self._encoder = self._encoder or Encoder(self._format, self._registry, self._optional)
         return self._encoder
 
     def encode(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outputs:
@@ -48,6 +53,8 @@ class OutputWriter:
         )
         if processed.reasons:
             outputs = outputs._replace(explanations=self._explanations(batch, processed, classes))
+        if LOGGED_FEATURES in self._optional:
+            outputs = outputs._replace(features=self._features(batch, processed))
         self._event_offset = self._latest_event_offset(batch, len(batch.is_label))
         return outputs
 
@@ -106,6 +113,25 @@ class OutputWriter:
         ]
         keys, times = _keys_and_times(records, positions)
         outgoing = self.encoder().messages(EXPLANATION, explanations, keys, times)
+        return self._placed(outgoing, partitions[positions])
+
+    def _features(self, batch: Batch, processed: Processed) -> Outgoing:
+        """A repeat has none, since its answer rests on those of the first record."""
+        steps, partitions = np.flatnonzero(processed.is_new_event), self._partitions(batch)
+        positions = processed.positions[steps].tolist()
+        maps = maps_of(processed.features, processed.steps.rows[steps])
+        records: list[LoggedFeatures] = [
+            {
+                "id": processed.inputs.ids[position] or None,
+                "partition": int(partitions[position]),
+                "offset": batch.records.offsets[position],
+                "model_step": int(processed.results.model_steps[step]),
+                "features": features,
+                "truncated": False,
+            }
+            for position, step, features in zip(positions, steps.tolist(), maps, strict=True)
+        ]
+        outgoing = self.encoder().features(records, *_keys_and_times(batch.records, positions))
         return self._placed(outgoing, partitions[positions])
 
     def _alerts(self, batch: Batch, processed: Processed) -> Outgoing:

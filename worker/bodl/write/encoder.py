@@ -13,11 +13,12 @@ from bodl.write.predictions import Predictions
 from bodl_schemas import (
     DEAD_LETTER,
     DRIFT_ALERT,
-    EXPLANATION,
+    LOGGED_FEATURES,
     PREDICTION,
     Contract,
     DeadLetter,
     Format,
+    LoggedFeatures,
 )
 from bodl_schemas.records import Header
 
@@ -25,17 +26,18 @@ from bodl_schemas.records import Header
 _LETTER_VALUE_BYTES = 256 * 2**10
 _LETTER_HEADER_BYTES = 32 * 2**10
 _HEADER_OVERHEAD_BYTES = 16
+_FEATURES_BYTES = 512 * 2**10  # A record that the broker refused would stop the worker.
 
 
 class Encoder:
     def __init__(
-        self, format: Format, registry: SchemaSource | None, explains: bool = False
+        self, format: Format, registry: SchemaSource | None, optional: Iterable[Contract] = ()
     ) -> None:
         """Raises RegistryUnavailable, which no method does."""
         self._format = format
         self._framings = {
             contract: _framing(contract, format, registry)
-            for contract in (PREDICTION, DRIFT_ALERT, DEAD_LETTER, *[EXPLANATION] * explains)
+            for contract in (PREDICTION, DRIFT_ALERT, DEAD_LETTER, *optional)
         }
 
     def predictions(
@@ -55,12 +57,26 @@ class Encoder:
         times: list[int],
     ) -> Outgoing:
         """The rarer outputs, by fastavro or msgspec. A key too large to repeat is left off."""
-        if self._format == "json":
-            values = [msgspec.json.encode(record) for record in records]
-        else:
-            values = [contract.write(record, self._framings[contract].prefix) for record in records]
+        values = [self._value(contract, record) for record in records]
         keys = [key if key is None or len(key) <= MAX_KEY_BYTES else None for key in keys]
         return self._outgoing(contract, keys, values, times)
+
+    def features(
+        self, records: list[LoggedFeatures], keys: list[bytes | None], times: list[int]
+    ) -> Outgoing:
+        outgoing = self.messages(LOGGED_FEATURES, records, keys, times)
+        for at, record in enumerate(records):
+            while len(outgoing.values[at]) > _FEATURES_BYTES and record["features"]:
+                by_size = sorted(record["features"].items(), key=lambda it: len(str(it)))
+                record["features"] = dict(by_size[: len(by_size) * 7 // 8])
+                record["truncated"] = True
+                outgoing.values[at] = self._value(LOGGED_FEATURES, record)
+        return outgoing
+
+    def _value(self, contract: Contract, record: Mapping[str, Any]) -> bytes:
+        if self._format == "json":
+            return msgspec.json.encode(record)
+        return contract.write(record, self._framings[contract].prefix)
 
     def _outgoing(
         self, contract: Contract, keys: list[bytes | None], values: list[bytes], times: list[int]

@@ -12,7 +12,7 @@ ColumnKind = Literal["number", "text", "list"]
 _MEMBERS = derived_name("", "has")
 
 
-class Column(NamedTuple):
+class FeatureColumn(NamedTuple):
     """A list holds the words of a text, or the members of an array."""
 
     name: str
@@ -21,7 +21,7 @@ class Column(NamedTuple):
     values: Any  # An array of doubles, or of objects.
 
 
-def columns_of(features: Features, rows: Int64s) -> list[Column]:
+def columns_of(features: Features, rows: Int64s) -> list[FeatureColumn]:
     """In the order of their names. A name that has both numbers and text gives two columns."""
     counts = features.starts[rows + 1] - features.starts[rows]
     places = np.repeat(np.arange(len(rows)), counts)
@@ -39,12 +39,12 @@ def columns_of(features: Features, rows: Int64s) -> list[Column]:
     for own in np.split(order, bounds) if len(order) else ():
         [name] = _strings(text, spans[own[:1], :2])
         if not is_text[own[0]]:
-            columns.append(Column(name, "number", places[own], values[own]))
+            columns.append(FeatureColumn(name, "number", places[own], values[own]))
         elif values[own[0]] < 0 or name.endswith(_MEMBERS):
             columns.append(_lists(name, places[own], _strings(text, spans[own, 2:])))
         else:
             strings = np.array(_strings(text, spans[own, 2:]), object)
-            columns.append(Column(name, "text", places[own], strings))
+            columns.append(FeatureColumn(name, "text", places[own], strings))
     return sorted(columns, key=lambda it: it[:2])
 
 
@@ -60,11 +60,11 @@ def _strings(text: bytes, spans: Int32s) -> list[str]:
     return [text[start:end].decode(errors="replace") for start, end in spans.tolist()]
 
 
-def _lists(name: str, places: Int64s, members: list[str]) -> Column:
+def _lists(name: str, places: Int64s, members: list[str]) -> FeatureColumn:
     """Several tokens come from one word, and that of a text's length from none."""
     found: dict[int, dict[str, None]] = {place: {} for place in places.tolist()}
     for place, member in zip(places.tolist(), members, strict=True):
         if member:
             found[place][member] = None
     lists = np.fromiter(map(list, found.values()), object, len(found))
-    return Column(name, "list", np.array([*found], np.int64), lists)
+    return FeatureColumn(name, "list", np.array([*found], np.int64), lists)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bodl.core.decide.flag_rate import FlagRate
-from bodl.core.reasons import Explainer
+from bodl.core.reasons import Explainer, TypicalEvents
 from bodl.learner.decision import decided
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
@@ -37,6 +37,7 @@ class BatchDecisions:
     def __init__(
         self,
         learner: Learner,
+        typical: TypicalEvents,
         steps: Steps,
         columns: KindColumns | None,
         now_ms: Int64s,
@@ -47,6 +48,7 @@ class BatchDecisions:
         """`now_ms` is the clock by row. The flag rates and the counts are updated in place."""
         self.reasons: dict[int, list[Reason]] = {}  # By step.
         self._learner, self._steps, self._columns = learner, steps, columns
+        self._typical = typical
         self._rates, self._counts, self._reason_count = flag_rates, class_counts, reason_count
         self._events = np.flatnonzero(steps.rows != NONE)
         self._now_ms = now_ms[steps.rows[self._events]]
@@ -71,10 +73,10 @@ class BatchDecisions:
         else:
             selected = classes[label] != self._commonest and one.known_classes[0] > 1
         if selected:
-            features, row = self._steps.features, int(self._steps.rows[step])
-            self.reasons[step] = Explainer(self._learner).reasons(
-                features, self._columns, row, label, self._reason_count
-            )
+            self._typical.reach(step)
+            event = self._steps.features, self._columns, int(self._steps.rows[step]), label
+            explainer = Explainer(self._learner, self._typical, *event)
+            self.reasons[step] = explainer.reasons(self._reason_count)
 
     def finish(self, results: Results) -> Results:
         """The results with the class that was decided at each step."""

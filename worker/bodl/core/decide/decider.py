@@ -6,6 +6,7 @@ import numpy as np
 
 from bodl.core.decide.batch import BatchDecisions, usable_threshold
 from bodl.core.decide.flag_rate import FlagRate
+from bodl.core.reasons import TypicalEvents
 from bodl.core.settings import AnswerSettings
 from bodl.learner.learner import Learner
 from bodl.learner.steps import Steps
@@ -27,13 +28,25 @@ class Decider:
         }
 
     def begin(
-        self, learner: Learner, steps: Steps, columns: KindColumns | None, now_ms: Int64s
+        self,
+        learner: Learner,
+        typical: TypicalEvents,
+        steps: Steps,
+        columns: KindColumns | None,
+        now_ms: Int64s,
     ) -> BatchDecisions | None:
         """None if every event is decided alike, and none is explained."""
         if not (self.flag_rates or self._reason_count):
             return None
         return BatchDecisions(
-            learner, steps, columns, now_ms, self.flag_rates, self._class_counts, self._reason_count
+            learner,
+            typical,
+            steps,
+            columns,
+            now_ms,
+            self.flag_rates,
+            self._class_counts,
+            self._reason_count,
         )
 
     def thresholds_at(self, now_ms: int) -> dict[str, float]:

@@ -37,7 +37,8 @@ class Accounts:
                 for at, it in records
             )
         scored = results._replace(labels=np.where(processed.scored, results.labels, np.int32(NONE)))
-        self.scoreboard.record(rows, scored, len(processed.inputs.ids), list(processed.rejected))
+        inputs = len(processed.inputs.ids), list(processed.rejected)
+        self.scoreboard.record(rows, scored, processed.event_times_ms, *inputs)
         for rejection in processed.rejected.values():
             self.rejections[rejection.reason.value] += 1
             self.last_rejection = f"{rejection.reason.value}: {rejection.message}"
@@ -63,12 +64,16 @@ class Accounts:
             "unmatched": join.unmatched,
             "sampled_share": join.share,
         }
-        return self.live_quality().known_figures() | self.scoreboard.recent() | waiting
+        figures = self.live_quality().known_figures()
+        if "latest_accuracy" in figures:
+            figures["accuracy"] = figures.pop("latest_accuracy")
+        return figures | waiting
 
     def live_quality(self) -> Quality:
         """The positive class's figures on the latest labels, and estimates for waiting events."""
         core, flagged = self._core, sorted(self._core.thresholds)
-        return self.scoreboard.live.read(core.learner.classes, flagged, core.join.pending)
+        quality = self.scoreboard.live.read(core.learner.classes, flagged, core.join.pending)
+        return self.scoreboard.with_latest(quality)
 
     @property
     def first_close_ms(self) -> int | None:

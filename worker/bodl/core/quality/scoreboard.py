@@ -1,10 +1,14 @@
 """Running figures about a partition. They score the prediction that was emitted."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
+from bodl.core.quality.certainty import clumping_of, ends_of, mean_of, period_of, share
+from bodl.core.quality.figures import Quality
 from bodl.core.quality.live import LiveQuality
+from bodl.core.quality.recent import BLOCK_STEPS
 from bodl.learner.steps import NONE, Results
 from bodl.native.arrays import Flags, Floats, Int64s
 from bodl.native.jit import kernel
@@ -16,14 +20,24 @@ _TOTALS = ("scored", "correct", "scored_by_this_model", "digest")
 _SCORED, _CORRECT, _SCORED_BY_THIS_MODEL, _DIGEST = range(len(_TOTALS))
 
 
+class _Latest(NamedTuple):
+    """Rings, with an entry for each of the latest labels."""
+
+    hits: Flags
+    likelihoods: Floats  # The probability of the true class.
+    times_ms: Int64s  # Of its event.
+
+
 @kernel
-def _score(results: Results, totals: Int64s, hits: Flags, likelihoods: Floats) -> None:
+def _score(results: Results, times_ms: Int64s, totals: Int64s, latest: _Latest) -> None:
+    hits, likelihoods = latest.hits, latest.likelihoods
     for step in range(len(results.labels)):
         label = results.labels[step]
         totals[_SCORED] += label != NONE
         if label != NONE and results.predicted[step] != NONE:  # A null one is not wrong.
             place = totals[_SCORED_BY_THIS_MODEL] % WINDOW
             hits[place] = results.predicted[step] == label
+            latest.times_ms[place] = times_ms[step]
             known = label < results.known_classes[step]
             likelihoods[place] = results.probabilities[step, label] if known else 0.0
             totals[_SCORED_BY_THIS_MODEL] += 1
@@ -53,9 +67,9 @@ def _extend_digest(results: Results, totals: Int64s) -> None:
 class Scoreboard:
     def __init__(self) -> None:
         self._totals = np.zeros(len(_TOTALS), np.int64)
-        # Two rings, with an entry for each of the latest labels.
-        self._hits = np.zeros(WINDOW, np.bool_)
-        self._likelihoods = np.zeros(WINDOW, np.float32)  # The probability of the true class.
+        self._latest = _Latest._make(
+            np.zeros(WINDOW, it) for it in (np.bool_, np.float32, np.int64)
+        )
         self.live = LiveQuality()
         self._inputs = 0
         self._rejections: deque[int] = deque(maxlen=WINDOW)  # Which of the inputs, by number.
@@ -75,13 +89,15 @@ class Scoreboard:
         first = max(self._inputs - WINDOW, 0)
         return sum(number >= first for number in self._rejections), self._inputs - first
 
-    def record(self, rows: Int64s, results: Results, inputs: int, rejected: list[int]) -> None:
+    def record(
+        self, rows: Int64s, results: Results, times_ms: Int64s, inputs: int, rejected: list[int]
+    ) -> None:
         """Take in a batch of so many inputs, with the ascending positions of the rejected.
 
-        `rows` are those of its steps.
+        `rows` and `times_ms` are those of its steps' events.
         """
-        self.live.record(rows, results)
-        _score(results, self._totals, self._hits, self._likelihoods)
+        self.live.record(rows, results, times_ms)
+        _score(results, times_ms, self._totals, self._latest)
         _extend_digest(results, self._totals)
         self._rejections += [self._inputs + position for position in rejected]
         self._inputs += inputs
@@ -91,21 +107,24 @@ class Scoreboard:
         self._totals[_SCORED_BY_THIS_MODEL] = 0
         self.live = LiveQuality()
 
-    def recent(self) -> dict[str, float]:
-        """Accuracy and log loss over the latest labels, or nothing before the first."""
-        count = self._totals[_SCORED_BY_THIS_MODEL]
-        if not count:
-            return {}
-        likelihoods = np.maximum(self._likelihoods[:count], _LEAST_PROBABILITY, dtype=np.float64)
-        accuracy, log_loss = self._hits[:count].mean(), -np.log(likelihoods).mean()
-        return {"accuracy": float(accuracy), "log_loss": float(log_loss)}
+    def with_latest(self, quality: Quality) -> Quality:
+        """With the accuracy and the log loss of the latest labels, once there is one."""
+        if not (count := int(self._totals[_SCORED_BY_THIS_MODEL])):
+            return quality
+        order = np.arange(max(count - WINDOW, 0), count) % WINDOW
+        hits, likelihoods, times_ms = _Latest._make(ring[order] for ring in self._latest)
+        losses = -np.log(np.maximum(likelihoods, _LEAST_PROBABILITY, dtype=np.float64))
+        accuracy = share(hits.sum(), len(hits), len(hits) / clumping_of(hits.astype(np.float64)))
+        figures = {"latest_accuracy": accuracy, "log_loss": mean_of(losses)}
+        runs = np.array_split(times_ms, max(len(hits) // BLOCK_STEPS, 1))
+        ends = [end for run in runs for end in ends_of(run)]
+        return quality.with_figures(figures, period_of(min(ends), max(ends)))
 
     def state(self) -> Section:
         return Section(
             dict(zip(_TOTALS, self._totals.tolist(), strict=True)) | {"inputs": self._inputs},
             {
-                "hits": self._hits.copy(),
-                "likelihoods": self._likelihoods.copy(),
+                **{name: ring.copy() for name, ring in self._latest._asdict().items()},
                 "rejections": np.array(self._rejections, np.int64),
                 **self.live.stored(),
             },
@@ -116,7 +135,7 @@ class Scoreboard:
         facts, arrays = section
         board = cls()
         board._totals[:] = [facts[name] for name in _TOTALS]
-        board._hits[:], board._likelihoods[:] = arrays["hits"], arrays["likelihoods"]
+        board._latest = _Latest._make(arrays[name].copy() for name in _Latest._fields)
         board.live.restore(arrays)
         board._inputs = facts["inputs"]
         board._rejections += arrays["rejections"].tolist()

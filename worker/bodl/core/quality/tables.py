@@ -4,6 +4,8 @@ Track 0 is about the predicted class, whichever that is, and gives accuracy. Tra
 class c against the others. A track's row holds cells and, for labelled steps, ranks and a count.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bodl.native.arrays import Doubles, Floats, Int32s, Int64s
@@ -61,9 +63,9 @@ def add_steps(
                     block[track, POSITIVES] += 1
 
 
-def cells_of(row: Doubles) -> Doubles:
-    """Indexed by sum, by whether flagged, and by band."""
-    return row[:CELLS_WIDTH].reshape(3, 2, _BANDS)
+def cells_of(rows: Any) -> Any:
+    """Of a row, or of each: indexed by sum, by whether flagged, and by band."""
+    return rows[..., :CELLS_WIDTH].reshape(*rows.shape[:-1], 3, 2, _BANDS)
 
 
 def ranks_of(row: Doubles) -> Doubles:

@@ -8,11 +8,11 @@ from bodl.core.features import lists
 from bodl.core.features.derived import SEPARATOR
 from bodl.core.features.history.aggregate import Home, Reads
 from bodl.core.features.history.aggregates import AGGREGATES
-from bodl.core.side.context import COUNT_DETAILS
+from bodl.core.reasons.side_wording import SIDE_WORDS
 from bodl.read.batch import Features
 from bodl.read.settings import FieldKinds
 
-LISTS = "lists"
+LISTS, SIDE = "lists", "side"
 
 
 class Origin(NamedTuple):
@@ -30,6 +30,10 @@ class Entry(NamedTuple):
     origin: Origin
     category: str | None  # Or a token's word.
     value: float
+
+    @property
+    def is_token(self) -> bool:
+        return self.category is not None and self.value < 0
 
 
 def _pattern(template: str) -> re.Pattern[str]:
@@ -51,6 +55,7 @@ _OF_OTHER_FIELDS = [
         in ((Home.LINK, Reads.NOTHING), (Home.NOWHERE, Reads.TIMES))
     ),
     *((LISTS, detail, _pattern(detail)) for detail in lists.DETAILS),
+    *((SIDE, detail, _pattern(detail)) for detail in SIDE_WORDS),
 ]
 
 
@@ -90,6 +95,6 @@ def _traced(feature_name: bytes, sources: tuple[str | None, ...]) -> tuple[str, 
             return source, detail, _origin(detail, _OF_ENTITIES)
     for separator in re.finditer(SEPARATOR, name):
         detail = name[separator.end() :]
-        if (origin := _origin(detail, _OF_OTHER_FIELDS)).family or detail in COUNT_DETAILS:
+        if (origin := _origin(detail, _OF_OTHER_FIELDS)).family:
             return name[: separator.start()], detail, origin
     return name, "", Origin()

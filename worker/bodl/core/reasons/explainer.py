@@ -1,145 +1,170 @@
-"""A field's effect is how far the log odds of a class fall when the field is taken away.
+"""A field's effect is how much it adds to the log odds of a class, beside a typical value.
 
-The whole model predicts the event again without the field, so every voter and the mixer count.
-Predicting changes no state, and so neither does explaining.
+The whole model predicts the event again with that field from a typical event, so every voter and
+the mixer count. Predicting changes no state, and so neither does explaining.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from itertools import chain, islice, pairwise
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from bodl.core.reasons import wording
-from bodl.core.reasons.event import Entry, entries_of
+from bodl.core.reasons.contrast import Aspect, Contrast, Score
+from bodl.core.reasons.event import entries_of
+from bodl.core.reasons.typical import TypicalEvents
 from bodl.learner.learner import Learner
 from bodl.learner.steps import Steps
+from bodl.native.arrays import Doubles, Int64s
 from bodl.read.batch import Features
 from bodl.read.kinds import KindColumns
 from bodl_schemas import Reason
 
-_MOST_TRIED = 32  # Of more fields or words than this, groups are tried first.
+_MOST_TRIED = 64  # Of more fields or words than this, groups are tried first.
+_FIRST_LOOK = 2  # Typical events that every field is tried with. The strongest get all of them.
+_RUNNERS_UP = 3
+# A model gives noise small effects too. A reason must add this much, and this share of the first's.
+_LEAST_EFFECT, _LEAST_SHARE = 0.25, 0.25
 _LEAST_PROBABILITY = 1e-7
-_OF_BOTH = ("{operand} distance", "{operand} change")
 
-_Groups = Mapping[str, list[int]]  # By name, the entries that are taken away together.
-_Effects = Callable[[list[list[int]]], list[float]]
+
+def _log_odds(learner: Learner, label: int, variants: Features) -> Doubles:
+    results = learner.predict(Steps.in_order(variants, [None] * variants.rows))
+    chances = results.probabilities[:, : results.known_classes[0]]
+    own = chances[:, label].astype(np.float64)
+    # Summed apart, because 1 - p has no digits left where p is nearly 1.
+    chances[:, label] = 0
+    others = chances.sum(axis=1, dtype=np.float64)
+    log_odds: Doubles = np.log((own + _LEAST_PROBABILITY) / (others + _LEAST_PROBABILITY))
+    return log_odds
 
 
 class Explainer:
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
+    """Of one event. `features` are those that the learner gets, and `label` is a class's index."""
 
-    def field_effects(self, features: Features, row: int, label: int) -> dict[str, float]:
-        """The strongest first. Of a wide record, only the fields that may be among those."""
-        entries = entries_of(features, row, self._learner.settings.kinds)
-        [effects] = _strongest([_by_field(entries)], self._measure(features, row, label))
-        return effects
-
-    def reasons(
-        self, features: Features, columns: KindColumns | None, row: int, label: int, count: int
-    ) -> list[Reason]:
-        """`features` are those that the learner gets, and `label` is a class's index."""
-        kinds = self._learner.settings.kinds
-        entries = entries_of(features, row, kinds)
-        measure = self._measure(features, row, label)
+    def __init__(
+        self,
+        learner: Learner,
+        typical: TypicalEvents,
+        features: Features,
+        columns: KindColumns | None,
+        row: int,
+        label: int,
+    ) -> None:
+        kinds = learner.settings.kinds
+        keys = columns.entity_keys[row] if columns else np.zeros(0, np.uint64)
         ids = entries_of(columns.entity_ids, row, kinds) if columns else []
-        entity_ids = {entry.field: entry.category or "" for entry in ids}
-        numbers = {entry.field: entry.value for entry in entries if _is_number(entry)}
-        with_history = (*entity_ids, *(it.field for it in entries if wording.has_history(it)))
-        aspects: dict[str, dict[str, list[int]]] = {field: {} for field in with_history}
-        for at, entry in enumerate(entries):
-            if entry.field in entity_ids or wording.has_history(entry):
-                aspects[entry.field].setdefault(wording.aspect_of(entry), []).append(at)
-        # A call to the model costs far more than one more variant of the event does.
-        fields = _by_field(entries)
-        effects, *of_aspects = _strongest([fields, *aspects.values()], measure)
-        aspect_effects = dict(zip(aspects, of_aspects, strict=True))
-        reasons: list[Reason] = []
-        for field, effect in islice(effects.items(), count):
-            own = {at: entries[at] for at in fields[field] if entries[at].field == field}
-            if field in entity_ids:
-                aspect = next(iter(aspect_effects[field]))
-                detail = wording.of_entity(
-                    field, entity_ids[field], aspect, [*own.values()], numbers
-                )
-            elif any(map(_is_token, own.values())):
-                by_word = _grouped(own, lambda entry: entry.category or "")
-                [words] = _strongest([by_word], measure)
-                detail = wording.of_text(field, words)
-            else:
-                detail = wording.of_value(field, own.values(), entries, entity_ids)
-                for aspect in islice(aspect_effects.get(field, ()), 1):
-                    detail += f"; {wording.of_history(aspect, own.values(), numbers)}"
-            reasons.append({"field": field, "detail": detail, "effect": effect})
-        return reasons
+        self._entity_ids = {entry.field: entry.category or "" for entry in ids}
+        self._contrast = Contrast(features, row, keys, typical, kinds)
+        self._owners = list(map(self._contrast.owners, self._contrast.aspects))
+        self._score: Score = partial(_log_odds, learner, label)
 
-    def _measure(self, features: Features, row: int, label: int) -> _Effects:
-        start, end = features.starts[row : row + 2]
+    def field_effects(self, count: int) -> dict[str, float]:
+        """The strongest first: about `count` of them, and none of a constant field."""
+        contrast, names = self._contrast, sorted({it for own in self._owners for it in own})
+        places = {name: at for at, name in enumerate(names)}
+        ends = [[places[own[0]], places[own[-1]]] if own else [-1, -1] for own in self._owners]
+        groups = np.array(ends, np.int64).reshape(-1, 2).T[:, contrast.aspect_of_entry]
+        everyone, new = range(contrast.typical_events), contrast.new_entities
+        tried, effects = np.arange(len(names)), np.zeros((0, len(names)))
+        shares = np.array([1 / len(new) if [it] == new[:1] else 1.0 for it in names])
+        if len(names) > count + _RUNNERS_UP:
+            tried, effects = self._first_look(groups, len(names), everyone[:_FIRST_LOOK])
+            best = np.argsort(-effects.sum(axis=0) * shares[tried], kind="stable")[
+                : count + _RUNNERS_UP
+            ]
+            tried, effects = tried[best], effects[:, best]
+        if rest := everyone[len(effects) :]:
+            effects = np.vstack((effects, self._swapped(groups, len(names), tried[:, None], rest)))
+        means = zip(
+            tried.tolist(), (effects.mean(axis=0) * shares[tried]).round(4).tolist(), strict=True
+        )
+        return {names[at]: effect for at, effect in sorted(means, key=lambda it: (-it[1], it[0]))}
 
-        def effects(removals: list[list[int]]) -> list[float]:
-            kept = np.ones((len(removals) + 1, end - start), np.bool_)  # The last is the whole.
-            of_variant = [variant for variant, removed in enumerate(removals) for _ in removed]
-            kept[of_variant, list(chain.from_iterable(removals))] = False
-            chosen = kept.nonzero()[1] + start
-            starts = np.zeros(len(kept) + 1, np.int64)
-            kept.sum(axis=1).cumsum(out=starts[1:])
-            keys, values, spans = (column.take(chosen, axis=0) for column in features[1:4])
-            variants = Features(starts, keys, values, spans, features.text)
-            results = self._learner.predict(Steps.in_order(variants, [None] * len(kept)))
-            chances = results.probabilities[:, : results.known_classes[0]]
-            own = chances[:, label].astype(np.float64)
-            # Summed apart, because 1 - p has no digits left where p is nearly 1.
-            chances[:, label] = 0
-            others = chances.sum(axis=1, dtype=np.float64)
-            log_odds = np.log((own + _LEAST_PROBABILITY) / (others + _LEAST_PROBABILITY))
-            found: list[float] = (log_odds[-1] - log_odds[:-1]).round(4).tolist()
-            return found
+    def reasons(self, count: int) -> list[Reason]:
+        effects = _that_matter(self.field_effects(count), _LEAST_EFFECT)
+        fields, contrast = list(effects)[:count], self._contrast
+        aspects = self._aspect_effects(fields)
+        told = wording.Event(contrast.entries, self._entity_ids, contrast.new_entities)
+        return [
+            {
+                "field": field,
+                "detail": told.detail(field, effects[field], aspects[field], self._words(field)),
+                "effect": effects[field],
+            }
+            for field in fields
+        ]
 
-        return effects
+    def _aspect_effects(self, fields: list[str]) -> dict[str, dict[Aspect, float]]:
+        """For each field, those parts of history that the event has, the strongest first."""
+        contrast, found = self._contrast, {field: dict[Aspect, float]() for field in fields}
+        present = np.unique(contrast.aspect_of_entry[: len(contrast.entries)]).tolist()
+        wanted = set(fields).difference(contrast.new_entities)
+        tried = sorted(
+            (contrast.aspects[at], at)
+            for at in present
+            if wording.tells_more(contrast.aspects[at]) and wanted.intersection(self._owners[at])
+        )
+        if tried:
+            parts, typical = [[at] for _, at in tried], range(contrast.typical_events)[:_FIRST_LOOK]
+            groups, size = contrast.aspect_of_entry[None], len(contrast.aspects)
+            effects = self._swapped(groups, size, parts, typical).mean(axis=0).tolist()
+            for effect, (aspect, at) in sorted(
+                zip(effects, tried, strict=True), key=lambda it: -it[0]
+            ):
+                for field in wanted.intersection(self._owners[at]):
+                    found[field][aspect] = effect
+        return found
+
+    def _words(self, field: str) -> list[str] | None:
+        """Those of a text that count, the strongest first. Each is taken away in turn."""
+        contrast = self._contrast
+        tokens = [
+            at for at, it in enumerate(contrast.entries) if it.is_token and wording.is_of(it, field)
+        ]
+        if not tokens:
+            return None
+        words = {at: contrast.entries[at].category or "" for at in tokens}
+        is_usual = contrast.is_usual(np.array(tokens))
+        words = {
+            at: word
+            for (at, word), usual in zip(words.items(), is_usual, strict=True)
+            if word and not usual
+        }
+        if not (names := sorted(set(words.values()))):
+            return []
+        groups = np.full((1, len(contrast.aspect_of_entry)), -1)
+        groups[0, list(words)] = [names.index(it) for it in words.values()]
+        tried, [effects] = self._first_look(groups, len(names), range(1))
+        ranked = np.argsort(-effects, kind="stable").tolist()
+        return list(_that_matter({names[tried[at]]: effects[at] for at in ranked}, 1e-4))
+
+    def _first_look(self, groups: Int64s, size: int, typical: range) -> tuple[Int64s, Doubles]:
+        """The groups that were tried, and their effects. Too many are narrowed down in steps."""
+        tried = np.arange(size)
+        while len(tried) > _MOST_TRIED:
+            parts = np.array_split(tried, _MOST_TRIED)
+            best = np.argsort(
+                -self._swapped(groups, size, parts, typical).sum(axis=0), kind="stable"
+            )
+            enough = max(_MOST_TRIED // 4, _MOST_TRIED // 2 // len(parts[0]))
+            tried = np.sort(np.concatenate([parts[at] for at in best[:enough]]))
+        return tried, self._swapped(groups, size, tried[:, None], typical)
+
+    def _swapped(
+        self,
+        groups: Int64s,
+        size: int,
+        parts: Sequence[Sequence[int] | Int64s] | Int64s,
+        typical: range,
+    ) -> Doubles:
+        """Each part is some of the `size` groups, which are swapped together."""
+        part_of = np.full(size + 1, -1)  # The last is for the entries of no group.
+        for number, part in enumerate(parts):
+            part_of[part] = number
+        return self._contrast.swapped(self._score, part_of[groups], len(parts), typical)
 
 
-def _is_token(entry: Entry) -> bool:
-    return entry.category is not None and entry.value < 0
-
-
-def _is_number(entry: Entry) -> bool:
-    return entry.category is None and not entry.detail
-
-
-def _grouped(entries: Mapping[int, Entry], name_of: Callable[[Entry], str]) -> _Groups:
-    groups = defaultdict(list)
-    for at, entry in entries.items():
-        groups[name_of(entry)].append(at)
-    return groups
-
-
-def _by_field(entries: list[Entry]) -> _Groups:
-    """A number's distance from an entity's mean, or from its last, goes with either of them."""
-    groups = dict(_grouped(dict(enumerate(entries)), lambda entry: entry.field))
-    for at, entry in enumerate(entries):
-        number = entry.origin.operand
-        if entry.origin.template in _OF_BOTH and number in groups and number != entry.field:
-            groups[number].append(at)
-    return groups
-
-
-def _strongest(groupings: list[_Groups], measure: _Effects) -> list[dict[str, float]]:
-    """For each grouping, the effects by name, in falling order."""
-    tried = [_narrowed(groups, measure) for groups in groupings]
-    effects = iter(measure([removed for groups in tried for removed in groups.values()]))
-    found = ([(name, next(effects)) for name in groups] for groups in tried)
-    return [dict(sorted(pairs, key=lambda pair: -pair[1])) for pairs in found]
-
-
-def _narrowed(groups: _Groups, measure: _Effects) -> _Groups:
-    """The groups in the order of their names. Too many are narrowed down a quarter at a time."""
-    names = sorted(groups)
-    while len(names) > _MOST_TRIED:
-        bounds = np.linspace(0, len(names), _MOST_TRIED + 1).astype(int).tolist()
-        parts = [names[first:last] for first, last in pairwise(bounds)]
-        effects = measure([[at for name in part for at in groups[name]] for part in parts])
-        best = sorted(range(len(parts)), key=lambda part: -effects[part])
-        enough = max(_MOST_TRIED // 4, _MOST_TRIED // len(max(parts, key=len)))
-        names = sorted(name for part in best[:enough] for name in parts[part])
-    return {name: groups[name] for name in names}
+def _that_matter(effects: dict[str, float], least: float) -> dict[str, float]:
+    least = max(least, _LEAST_SHARE * max(effects.values(), default=0))
+    return {name: effect for name, effect in effects.items() if effect >= least}

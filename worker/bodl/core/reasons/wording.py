@@ -1,41 +1,96 @@
 """A reason in words, with the field's values. Each aggregate has the words for its features."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from bodl.core.features.history.aggregate import Detail, Told, number_in_words, shown
 from bodl.core.features.history.aggregates import AGGREGATES
-from bodl.core.reasons.event import LISTS, Entry
+from bodl.core.reasons.contrast import Aspect, aspect_of, field_of
+from bodl.core.reasons.event import LISTS, SIDE, Entry
+from bodl.core.reasons.side_wording import SIDE_WORDS
 
-_MOST_WORDS = 3
-_LABELS = "labels"
-
-
-def aspect_of(entry: Entry) -> str:
-    """Which part of a field's history a feature belongs to."""
-    # The field's own value stands for what its labels have taught.
-    return f"{entry.origin.family or _LABELS}\0{entry.origin.operand}"
+_MOST_WORDS, _MOST_USUAL = 3, 2
+_LEAST_SHARE = 0.25  # Of a field's effect, for its history to be told beside its value.
 
 
-def of_value(
-    field: str, own: Iterable[Entry], entries: Iterable[Entry], entity_ids: Mapping[str, str]
-) -> str:
-    own = list(own)
-    name, by_detail = shown(field), {entry.detail: entry for entry in own}
-    if "hour" in by_detail:
-        day = f" a {by_detail['weekday'].category}," if "weekday" in by_detail else ""
-        return f"{name} is{day} in the hour from {by_detail['hour'].category}:00 UTC"
-    if "" not in by_detail:
-        return _of_list(name, own)
-    entry = by_detail[""]
-    if entry.category is not None:
-        return f"{name} is {shown(entry.category)}"
-    usual = [
-        f"{number_in_words(other.value)} for {_entity(other.field, entity_ids[other.field])}"
-        for other in entries
-        if other.detail == f"{field} mean" and other.field in entity_ids
-    ]
-    sentence = f"{name} is {number_in_words(entry.value)}"
-    return f"{sentence}; the usual is {' and '.join(usual)}" if usual else sentence
+def is_of(entry: Entry, field: str) -> bool:
+    return field_of(entry.field) == field
+
+
+def tells_more(aspect: Aspect) -> bool:
+    """Than the field's value does. A number is always told with the entities' usual ones."""
+    is_usual_value = aspect.family == "numbers" and bool(aspect.partner)
+    return aspect.family not in ("", LISTS) and not is_usual_value
+
+
+class Event(NamedTuple):
+    entries: Sequence[Entry]
+    entity_ids: Mapping[str, str]
+    new_entities: Sequence[str]
+
+    def detail(
+        self, field: str, effect: float, aspects: Mapping[Aspect, float], words: list[str] | None
+    ) -> str:
+        """`aspects` and a text's `words` have the strongest first."""
+        own = [it for it in self.entries if is_of(it, field)]
+        aspect = next(iter(aspects), None)
+        if self.entity_ids.get(field):
+            subject = self._entity(field)
+            if field in self.new_entities:
+                others = "".join(f", nor has this {shown(it)}" for it in self.new_entities[1:])
+                return f"{subject}: it has not been seen before{others}"
+            if aspect and aspect.field == field:
+                return f"{subject}: {self._history(aspect)}"
+        elif not own:
+            return f"{shown(field)} is missing"
+        elif words is not None:
+            return _of_text(shown(field), words)
+        else:
+            subject = self._value(field, own)
+            has_value = any(not tells_more(aspect_of(it)) for it in own)
+            if aspect and has_value and aspects[aspect] < _LEAST_SHARE * effect:
+                return subject
+        if aspect is None:
+            return subject
+        whose = "" if aspect.field == field else f"{self._entity(aspect.field)}: "
+        return f"{subject}{':' if subject == shown(field) else ';'} {whose}{self._history(aspect)}"
+
+    def _entity(self, field: str) -> str:
+        return f"{shown(field)} {shown(self.entity_ids.get(field, ''))}".rstrip()
+
+    def _value(self, field: str, own: list[Entry]) -> str:
+        name, by_detail = shown(field), {it.detail: it for it in own if it.field == field}
+        if "hour" in by_detail:
+            day = f" a {by_detail['weekday'].category}," if "weekday" in by_detail else ""
+            return f"{name} is{day} in the hour from {by_detail['hour'].category}:00"
+        if "" not in by_detail:
+            return _of_list(name, [it for it in own if it.origin.family == LISTS])
+        entry = by_detail[""]
+        if entry.category is not None:
+            return f"{name} is {shown(entry.category)}"
+        usual = [
+            f"{number_in_words(other.value)} for {self._entity(other.field)}"
+            for other in self.entries
+            if other.detail == f"{field} mean" and other.field in self.entity_ids
+        ][:_MOST_USUAL]
+        sentence = f"{name} is {number_in_words(entry.value)}"
+        return f"{sentence}; the usual is {' and '.join(usual)}" if usual else sentence
+
+    def _history(self, aspect: Aspect) -> str:
+        own = [
+            it
+            for it in self.entries
+            if it.origin.family == aspect.family and aspect_of(it) == aspect
+        ]
+        if aspect.family == SIDE:
+            _, _, origin, category, value = own[0]
+            return SIDE_WORDS[origin.template](shown(origin.operand), value, category)
+        details = [Detail(it.origin.template, it.origin.label, it.category, it.value) for it in own]
+        aggregate, operand = AGGREGATES[aspect.family], aspect.operand
+        details.sort(key=lambda it: aggregate.details.index(it.template))
+        numbers = (it for it in self.entries if it.category is None and not it.detail)
+        number = next((it.value for it in numbers if it.field == operand), None)
+        return aggregate.words(Told(shown(operand), details, number))
 
 
 def _of_list(name: str, own: list[Entry]) -> str:
@@ -47,36 +102,6 @@ def _of_list(name: str, own: list[Entry]) -> str:
     return f"{name} has a length of {values['count']}" if "count" in values else name
 
 
-def of_text(field: str, words: Mapping[str, float]) -> str:
-    """`words` has each word's effect, the strongest first."""
-    named = [f'"{shown(word)}"' for word in words if word.strip()][:_MOST_WORDS]
-    return f"{shown(field)} contains {', '.join(named)}" if named else f"{shown(field)} is short"
-
-
-def has_history(entry: Entry) -> bool:
-    return entry.origin.family not in ("", LISTS)
-
-
-def of_history(aspect: str, own: Iterable[Entry], numbers: Mapping[str, float]) -> str:
-    """A clause from the entries of one field."""
-    family, operand = aspect.split("\0", 1)
-    details = [
-        Detail(it.origin.template, it.origin.label, it.category, it.value)
-        for it in own
-        if it.origin.family and aspect_of(it) == aspect
-    ]
-    place = AGGREGATES[family].details.index
-    details.sort(key=lambda it: place(it.template))
-    return AGGREGATES[family].words(Told(shown(operand), details, numbers.get(operand)))
-
-
-def of_entity(
-    field: str, identifier: str, aspect: str, own: list[Entry], numbers: Mapping[str, float]
-) -> str:
-    is_known = any(entry.detail == "events" and entry.value for entry in own)
-    clause = of_history(aspect, own, numbers) if is_known else "it has not been seen before"
-    return f"{_entity(field, identifier)}: {clause}"
-
-
-def _entity(field: str, identifier: str) -> str:
-    return f"{shown(field)} {shown(identifier)}"
+def _of_text(name: str, words: list[str]) -> str:
+    named = ", ".join(f'"{shown(word)}"' for word in words[:_MOST_WORDS])
+    return f"{name} contains {named}" if named else f"{name} lacks the usual words"

@@ -15,7 +15,6 @@ from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord
 
 _SPANS = {"an hour": HOUR_MS, "a day": DAY_MS, "a month": 30 * DAY_MS}
-COUNT_DETAILS = frozenset(f"in {span}" for span in _SPANS)
 _SKEW_MS = 5 * MINUTE_MS  # Context from further beyond an event's time has come out of its turn.
 _RECENT_TEXTS = 8
 

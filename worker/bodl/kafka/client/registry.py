@@ -27,7 +27,14 @@ from bodl.read.codec.schema_source import (
     UnknownSchema,
     WriterSchema,
 )
-from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, EXPLANATION, PREDICTION, Contract
+from bodl_schemas import (
+    DEAD_LETTER,
+    DRIFT_ALERT,
+    EXPLANATION,
+    LOGGED_FEATURES,
+    PREDICTION,
+    Contract,
+)
 from bodl_schemas.framing import SCHEMA_ID_HEADER, registry_prefix
 
 CACHED_SCHEMAS = 1000
@@ -83,6 +90,7 @@ class Registry:
             PREDICTION: f"{topics.predictions}-value",
             DRIFT_ALERT: f"{topics.alerts}-value",
             EXPLANATION: f"{topics.explanations}-value",
+            LOGGED_FEATURES: f"{topics.features}-value",
             DEAD_LETTER: f"{topics.dead_letters}-value",
         }
         self._lock = threading.Lock()

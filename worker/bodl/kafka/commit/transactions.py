@@ -104,7 +104,7 @@ class Transactions:
                 self._producer = self._connection.producer(self._config | reports)
             producer = self._producer
             # Without a connection and the topics' leaders, the client would wait for its timers.
-            for topic in (*self.layout.outputs, self.layout.names.state):
+            for topic in (*self.layout.outputs.values(), self.layout.names.state):
                 producer.list_topics(topic, REQUEST_TIMEOUT_S)
             try:
                 producer.init_transactions(REQUEST_TIMEOUT_S)
@@ -238,7 +238,7 @@ class Transactions:
         self._trusted = False
 
     def _send_outputs(self, producer: Producer, checkpoint: Checkpoint) -> None:
-        for kind, topic in enumerate(self.layout.outputs):
+        for kind, topic in self.layout.outputs.items():
             count = self.layout.topics[topic].partitions
             for outputs in checkpoint.outputs:
                 outgoing = outputs[kind]

@@ -46,8 +46,10 @@ class Worker:
     in_force: SettingsInForce | None = None  # The options that all the above were made from.
 
     def __post_init__(self) -> None:
-        self.names = replace(self.names, explains=bool(self.factory.stream.answers.explain))
-        stream = self.factory.stream
+        stream, answers = self.factory.stream, self.factory.stream.answers
+        self.names = replace(
+            self.names, explains=bool(answers.explain), logs_features=answers.log_features
+        )
         self.names = self.names.with_side_inputs(stream.side_inputs or self.names.side_inputs)
         self.factory = replace(
             self.factory, stream=replace(stream, side_inputs=self.names.side_inputs)

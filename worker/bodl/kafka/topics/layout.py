@@ -42,9 +42,9 @@ class Layout:
         return tuple(Input(name, it.id, it.partitions, roles.get(name)) for name, it in found)
 
     @property
-    def outputs(self) -> tuple[str, ...]:
-        """All of them for a worker, and none for a command that only edits the state."""
-        return tuple(name for name in self.names.outputs if name in self.topics)
+    def outputs(self) -> dict[int, str]:
+        """By kind. All of them for a worker, and none for a command that only edits the state."""
+        return {kind: it for kind, it in self.names.output_kinds.items() if it in self.topics}
 
     @property
     def is_one_per_partition(self) -> bool:

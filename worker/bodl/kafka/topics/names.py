@@ -15,6 +15,7 @@ _SUFFIXES = {
     "alerts": "drift-alerts",
     "dead_letters": "dead-letters",
     "explanations": "explanations",
+    "features": "features",
     "state": "state",
 }
 
@@ -28,8 +29,10 @@ class TopicNames:
     alerts: str
     dead_letters: str
     explanations: str
+    features: str
     state: str
     explains: bool = False  # Only then is the explanations topic needed.
+    logs_features: bool = False  # Likewise.
     side_inputs: tuple[SideInput, ...] = ()
 
     @classmethod
@@ -75,6 +78,11 @@ class TopicNames:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """In the order of a task's `Outputs`."""
-        always = (self.predictions, self.alerts, self.dead_letters)
-        return (*always, self.explanations) if self.explains else always
+        return tuple(self.output_kinds.values())
+
+    @property
+    def output_kinds(self) -> dict[int, str]:
+        """Those in use, by their place in a task's `Outputs`."""
+        optional = self.explains and self.explanations, self.logs_features and self.features
+        topics = self.predictions, self.alerts, self.dead_letters, *optional
+        return {kind: topic for kind, topic in enumerate(topics) if topic}

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 def with_lasting_timestamps(outputs: Outputs, layout: Layout, now_ms: int) -> Outputs:
     """With the present in place of each timestamp that is too old for its topic."""
     renewed = list(outputs)
-    for kind, topic in enumerate(layout.outputs):
+    for kind, topic in layout.outputs.items():
         retention_ms, timestamps = layout.retention_ms.get(topic), outputs[kind].timestamps
         oldest = now_ms - (_LIVE_MS if retention_ms is None else _SHARE_OF_RETENTION * retention_ms)
         if timestamps and min(timestamps) < oldest:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bodl.migrations.version_2 import clock, history, learner, library, readings, trees
+from bodl.migrations.version_2 import audit, clock, history, learner, library, readings, trees
 from bodl.sections import Section
 
 _TOTALS = ("repeated_events", "updated_events", "reused_id_events", "last_labelled", "longest_lag")
@@ -18,6 +18,7 @@ def upgrade(sections: dict[str, Section]) -> None:
     trees.upgrade(sections)
     _add_answers(sections)
     _add_owners(sections)
+    audit.upgrade(sections)
     readings.upgrade(sections)
     clock.upgrade(sections)
 
