@@ -8,7 +8,8 @@ from scipy import signal, stats
 from sklearn.metrics import average_precision_score, log_loss
 
 from bodl.comparison.jackknife import PERIODS, estimate
-from bodl.comparison.pairs import Answered, Pairs, PredictedEvent
+from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
+from bodl.comparison.terminal import show
 from bodl.comparison.verdict import judge
 from bodl.core.settings import JoinSettings
 from bodl.errors import BodlError
@@ -48,6 +49,33 @@ def test_a_rare_class_leads_with_average_precision_and_log_loss():
     assert compared(labels, strong, weak).better == "a"
     assert compared(labels, strong, scores(labels, 3, 3)).better is None
     assert "the same average precision" in compared(labels, weak, weak).summary
+
+
+@pytest.mark.parametrize(("days", "has_closed"), [(30, False), (75, True)])
+def test_under_a_long_timeout_an_early_reading_is_given_apart(days, has_closed, capsys):
+    """Frauds are reported 2 to 60 days late. The worse app expects fewer, as the labels show."""
+    random, day_ms = np.random.default_rng(0), 86_400_000
+    times = np.arange(6000) * (days * day_ms // 6000)
+    labels = (random.random(6000) < 0.1).astype(int)
+    due = times + (2 + 58 * random.random(6000) ** 3) * day_ms
+    come = np.flatnonzero(labels & (due < times[-1])).tolist()
+    with contextlib.closing(
+        Pairs(JoinSettings(timeout_label="0", label_timeout_s=5184000))
+    ) as pairs:
+        pairs.add_events(
+            PredictedEvent(0, at, 0, str(at), it, it, None) for at, it in enumerate(times.tolist())
+        )
+        pairs.add_labels(SeenLabel(0, str(at), int(due[at]), "1") for at in come)
+        for app, chances in enumerate((scores(labels, 1, 1), scores(labels, 5, 2))):
+            pairs.add_answers(app, (answer(at, it) for at, it in enumerate(chances.tolist())))
+        found = judge(("a", "b"), pairs, ())
+    assert (found.better, bool(found.metrics)) == ("b" if has_closed else None, has_closed)
+    assert (found.early.better, found.early.positives) == ("b", len(come))
+    assert found.early.summary.startswith("Early reading: b is better in average precision")
+    assert "log_loss" not in [it.metric for it in found.early.metrics]
+    show(found)
+    before, after = capsys.readouterr().out.split("An early reading follows")
+    assert ("no verdict yet" in before) != has_closed and "Early reading: b" in after
 
 
 def test_common_classes_lead_with_accuracy_and_a_late_lead_is_pointed_out():

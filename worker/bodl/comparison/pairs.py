@@ -127,7 +127,7 @@ class Pairs:
     """Add everything, then `join`. The file is temporary, and goes with `close`."""
 
     def __init__(self, settings: JoinSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._database = sqlite3.connect("")
         self._database.executescript(_TABLES)
         self._clock = InputClock()
@@ -150,32 +150,43 @@ class Pairs:
 
     def join(self) -> dict[str, int]:
         """How many events have each of the `OUTCOMES`, and how many records are `repeated`."""
-        settings, execute = self._settings, self._database.execute
+        settings, execute = self.settings, self._database.execute
         execute("CREATE INDEX by_id ON labels (model, id, sent_ms)")
         execute(_REPEATS, {"kept_ms": 1000 * (settings.label_timeout_s + settings.grace_s)})
         execute(
             "INSERT INTO labels SELECT model, id, sent_ms, label, weight FROM repeats "
             "WHERE label IS NOT NULL"
         )
-        repeated = execute(
+        self._repeated = execute(
             "DELETE FROM events WHERE rowid IN (SELECT record FROM repeats)"
         ).rowcount
         last_stands = settings.corrections
         label, direction = ("l.label, e.label", "DESC") if last_stands else ("e.label, l.label", "")
         query = _JOIN.format(label=label, direction=direction)
         execute(query, {"timeout_label": settings.timeout_label})
-        self._limits = self._find_limits()
-        counts = execute(f"SELECT {_OUTCOME}, count(*) FROM joined GROUP BY 1", self._limits)
-        return dict.fromkeys(OUTCOMES, 0) | dict(counts.fetchall()) | {"repeated": repeated}
+        return self._counted_within(self._find_limits())
+
+    def take_open_windows(self) -> dict[str, int]:
+        """From now on they count too, with the timeout label if they have no other yet."""
+        [first_ms] = self._database.execute(
+            "SELECT coalesce(min(time_ms), 9e18) FROM joined WHERE has_label"
+        ).fetchone()
+        heard_ms = min(self._limits["heard_ms"], first_ms)
+        return self._counted_within({"heard_ms": heard_ms, "closed_ms": 9e18})
+
+    def _counted_within(self, limits: dict[str, float]) -> dict[str, int]:
+        self._limits, query = limits, f"SELECT {_OUTCOME}, count(*) FROM joined GROUP BY 1"
+        counts = dict(self._database.execute(query, limits).fetchall())
+        return dict.fromkeys(OUTCOMES, 0) | counts | {"repeated": self._repeated}
 
     def _find_limits(self) -> dict[str, float]:
         """Where silence is a label, only windows that the labels cover from end to end count.
 
         That goes for events with a real label too, or the positives would be too many.
         """
-        if self._settings.timeout_label is None:
+        if self.settings.timeout_label is None:
             return {"heard_ms": -9e18, "closed_ms": 9e18}
-        timeout_ms = 1000 * self._settings.label_timeout_s
+        timeout_ms = 1000 * self.settings.label_timeout_s
         *starts, end = self._database.execute(_HEARD, {"timeout_ms": timeout_ms}).fetchone()
         return {
             "heard_ms": min((it for it in starts if it is not None), default=9e18),

@@ -1,7 +1,7 @@
 """From paired predictions to figures, their differences, and which app is better."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -19,6 +19,9 @@ _EIGHTHS_WITH_POSITIVES = 4  # One burst is one piece of evidence, however large
 _LATEST = PERIODS // 4
 _FOR_RARE = ("average_precision", "log_loss", "precision", "recall", "flagged_share", "accuracy")
 _FOR_OTHERS = ("accuracy", "log_loss")
+# Labels that are still to come lower these alike for both apps. Log loss and accuracy would
+# favour the app that expects too few.
+_FOR_EARLY = ("average_precision", "precision", "recall", "flagged_share")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,13 +40,14 @@ class Row:
 class Comparison:
     apps: tuple[str, str]
     events: dict[str, int]  # By outcome.
-    first_ms: int  # In event time.
-    last_ms: int
-    positive_class: str | None  # Only if its figures lead.
-    positives: int | None
+    first_ms: int | None = None  # In event time. None if there is only an early reading.
+    last_ms: int | None = None
+    positive_class: str | None = None  # Only if its figures lead.
+    positives: int | None = None
     metrics: list[Row]  # The first decides.
-    better: str | None
+    better: str | None = None
     summary: str
+    early: "Comparison | None" = None  # With the events whose windows are still open.
 
 
 def judge(
@@ -51,21 +55,61 @@ def judge(
 ) -> Comparison:
     """`flagged` are the classes with thresholds. A `chosen` class leads even if it is common."""
     counts = pairs.join()
-    if not counts["paired"]:
+    support, final = pairs.support(), None
+    # The class may have come only in open windows so far.
+    if counts["paired"] and (chosen in (None, *support) or not counts["window_open"]):
+        positive = _positive(support, flagged, chosen)
+        names = _FOR_OTHERS if positive is None else _FOR_RARE
+        final = _compared(apps, pairs, counts, positive, names)
+        if counts["window_open"] <= counts["paired"] * bool(final.metrics[0].interval):
+            return final
+    early = _early(apps, pairs, flagged, chosen) if counts["window_open"] else None
+    if final:
+        return replace(final, early=early)
+    if not early:
         raise BodlError(
             f"No labelled event has a prediction from both apps ({describe_counts(counts)}). "
             "Let both run until labels have come, and check --since."
         )
-    support, positive = pairs.support(), chosen
+    summary = "There is no verdict yet, as too few events have passed the label timeout."
+    return Comparison(apps=apps, events=counts, metrics=[], summary=summary, early=early)
+
+
+def _positive(
+    support: dict[str, float], flagged: Collection[str], chosen: str | None
+) -> str | None:
     if chosen is not None and chosen not in support:
         known = ", ".join(map(repr, sorted(support)[:10]))
         raise BodlError(f"No paired event has the class {chosen!r}. Give --class one of {known}.")
     if chosen is None and len(support) > 1:
         name, is_rare = choose_positive(support, list(flagged))
-        positive = name if is_rare else None
+        return name if is_rare else None
+    return chosen
+
+
+def _early(
+    apps: tuple[str, str], pairs: Pairs, flagged: Collection[str], chosen: str | None
+) -> Comparison | None:
+    """It is about a class that real labels name."""
+    counts = pairs.take_open_windows()
+    support = pairs.support()
+    if not (real := sorted(support.keys() - {pairs.settings.timeout_label})):
+        return None
+    if (positive := _positive(support, flagged, chosen)) not in real:
+        positive = max(real, key=support.__getitem__)
+    found = _compared(apps, pairs, counts, positive, _FOR_EARLY)
+    return replace(found, summary=f"Early reading: {found.summary}")
+
+
+def _compared(
+    apps: tuple[str, str],
+    pairs: Pairs,
+    counts: dict[str, int],
+    positive: str | None,
+    names: tuple[str, ...],
+) -> Comparison:
     totals = totals_of(pairs.in_time_order(), counts["paired"], positive)
-    names = _FOR_OTHERS if positive is None else _FOR_RARE
-    is_enough = counts["paired"] >= _FEWEST_PAIRS and len(support) > 1
+    is_enough = counts["paired"] >= _FEWEST_PAIRS and len(pairs.support()) > 1
     rows = [_row(name, apps, totals, is_enough) for name in names]
     return Comparison(
         apps=apps,
