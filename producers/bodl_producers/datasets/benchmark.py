@@ -33,9 +33,9 @@ def _folder(data_dir: Path | None) -> Path | None:
     return Path(chosen) if chosen else None
 
 
-def locate(name: str, data_dir: Path | None = None) -> list[Path] | None:
+def locate(name: str) -> list[Path] | None:
     """The benchmark's files, if they are all on this machine. Their hashes are not checked."""
-    folder = _folder(data_dir)
+    folder = _folder(None)
     if folder and (table := folder / f"{name}.csv.gz").is_file():
         return [table]
     folders = [folder, download_dir()] if folder else [download_dir()]

@@ -1,11 +1,11 @@
-"""CSV and TSV. The `csv` module reads a whole file in the dialect that fits its first lines."""
+"""CSV and TSV. CleverCSV tells the dialect of the first lines, and the `csv` module reads it."""
 
 import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, product, repeat
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -16,11 +16,10 @@ from bodl_producers.formats.text import TextFile
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.first_rows import take_sample
 
-_SEPARATORS = "\t;|,"  # On a tie the first wins: a comma is the likeliest to stand inside a cell.
+_SEPARATORS = "\t;|, "
 _SPACES = " "
 _EXCEL_HINT = re.compile(r'"?sep=([^"\'\\\n])"?\n?', re.IGNORECASE)
 _TEXT_FORMULA = re.compile(r'^="([^"]*)"$')  # It keeps Excel from dropping leading zeros.
-_NEARLY_ALL = 0.9
 
 
 class _Dialect(NamedTuple):
@@ -51,15 +50,14 @@ def read_delimited(
     top = take_sample(lines, lambda line: len(line[1]), LAYOUT_LINES)
     hint = _EXCEL_HINT.fullmatch(top[0][1]) if top else None
     top = top[1:] if hint else top
-    dialect, _, is_unsplit = _best_trial(top, hint[1] if hint else _SEPARATORS)
+    if file and (unsplit := _as_unsplit(top)):
+        mark, rows = unsplit.separator, _rows(chain(top, lines), unsplit)
+        inner = ((number, mark.join(cells).rstrip(mark) + "\n") for number, cells in rows)
+        return read_delimited(inner, None, options, warn)
+    dialect = _dialect_of(top, hint[1] if hint else _SEPARATORS)
     rows = _rows(chain(top, lines), dialect)
     if not file:
         return table_of(rows, options, warn, dialect.separator)
-    if is_unsplit:
-        # A spreadsheet that did not split the rows has saved each of them as its first cell.
-        mark = dialect.separator
-        inner = ((number, mark.join(cells).rstrip(mark) + "\n") for number, cells in rows)
-        return read_delimited(inner, None, options, warn)
     table = table_of(rows, options, warn, dialect.separator)
 
     def split(lines: list[str]) -> Chunk:
@@ -69,41 +67,34 @@ def read_delimited(
     return table._replace(chunk_after=lambda number: file.chunk_after(number, split))
 
 
-class _Trial(NamedTuple):
-    """How the first lines read in one dialect."""
-
-    dialect: _Dialect
-    agreement: float  # The share of the rows that have the commonest number of cells, above one.
-    is_unsplit: bool  # Each row has nothing but its first cell.
-
-
-def _best_trial(top: list[Line], separators: str) -> _Trial:
-    escapes = (None, "\\") if any("\\" in line for _, line in top) else (None,)
-
-    def trials(separators: str) -> Iterator[_Trial]:
-        for separator, escape in product(separators, escapes):
-            dialect = _Dialect(separator, _find_quote(top, separator), escape)
-            rows = [cells for _, cells in _rows(iter(top), dialect)]
-            widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-            width, alike = widths.most_common(1)[0] if widths else (1, 0)
-            is_unsplit = not any(any(cells[1:]) for cells in rows)
-            yield _Trial(dialect._replace(width=width), alike / max(len(rows), 1), is_unsplit)
-
-    def fitness(trial: _Trial) -> tuple[bool, float]:
-        """A separator that only pads the lines comes first, so that the padding goes."""
-        return trial.is_unsplit and trial.agreement >= _NEARLY_ALL, trial.agreement
-
-    best = max(trials(separators), key=fitness)
-    if best.agreement > 0.25:
-        return best
-    return next((it for it in trials(_SPACES) if it.agreement >= _NEARLY_ALL), best)
+def _as_unsplit(top: list[Line]) -> _Dialect | None:
+    """A spreadsheet that did not split the rows has saved each of them as its first cell."""
+    lines = [line for _, line in top]
+    for mark in filter(lambda it: any(it in line for line in lines), _SEPARATORS.strip(" ")):
+        with suppress(csv.Error):
+            rows = list(_Dialect(mark, '"').read(lines))
+            is_marked = sum(it.endswith((f"{mark}\n", '"\n')) for it in lines) >= 0.9 * len(lines)
+            if is_marked and not any(any(cells[1:]) for cells in rows):
+                return _Dialect(mark, '"', width=max(map(len, rows)))
+    return None
 
 
-def _find_quote(lines: list[Line], separator: str) -> str:
-    """Single quotes count only around a whole cell: text is full of apostrophes."""
-    cell = re.compile("(?:^|{0}) *'(?:[^']|'')*+' *(?:{0}|$)".format(re.escape(separator)))
-    single = sum("'" in it and '"' not in it and bool(cell.search(it)) for _, it in lines)
-    return "'" if 2 * single > sum(bool(line.strip()) for _, line in lines) else '"'
+def _dialect_of(top: list[Line], separators: str) -> _Dialect:
+    import clevercsv  # Slow to load, and most commands read no table.
+
+    # Where several ways of quoting fit the rows alike, the header says which is the plainest.
+    samples = ("".join(line for _, line in it) for it in (top, top[:1]))
+    trials = (clevercsv.Detector().detect(it, delimiters=list(separators)) for it in samples)
+    found = next(filter(None, trials), None)
+    if found is None:
+        raise SourceError(
+            "its first lines could be split into cells in several ways. Name the separator in a "
+            "first line such as sep=; or save it again with every text cell in double quotes."
+        )
+    quote, escape = "'" if found.quotechar == "'" else '"', found.escapechar == "\\"
+    dialect = _Dialect(found.delimiter or ",", quote, "\\" if escape else None)
+    widths = Counter(len(cells) for _, cells in _rows(iter(top), dialect) if len(cells) > 1)
+    return dialect._replace(width=max(widths, key=widths.__getitem__, default=1))
 
 
 def _rows(lines: Iterator[Line], dialect: _Dialect) -> Iterator[Row]:

@@ -44,12 +44,13 @@ _MOST_LAYERS = 4
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HEAD_BYTES = 512
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_CONTROL = re.compile(r"[\x01-\x06\x0e-\x19]|^.PNG$")
+_CONTROL = re.compile(r"[\x01-\x06\x0e-\x19]")
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 _FORMATS = "CSV, TSV, JSON Lines, ARFF, LIBSVM, Parquet or Excel"
 _OTHER_FORMATS = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it in: zstdcat FILE | bodl evaluate -",
     b"Obj\1": "an Avro container. Convert it to JSON Lines.",
+    b"\x89PNG": f"an image, not text. Give {_FORMATS}.",
     b"%PDF-": f"a PDF. Give {_FORMATS}.",
 }
 _OTHER_TEXTS = {
@@ -93,14 +94,18 @@ class File:
             else:
                 yield from table_events(rows, self._options, self._warn, self._read)
 
-    def records(self, exact: Sequence[str]) -> Generator[Dumped, None, None]:
-        """Each row whole, as a message. In a table, the `exact` columns stay text."""
+    def records(self, exact: Sequence[str], times: Sequence[str]) -> Generator[Dumped, None, None]:
+        """Each row whole, as a message. A table's `exact` columns are text, and `times` dates."""
         with self._opened() as rows:
             if isinstance(rows, Objects):
                 yield from (as_dumped(it) or Dumped(it) for _, it in rows.rows)
                 return
             # Under other names, no column is taken for an id or a label.
-            names = {f"{name} ({at + 1})": name for at, name in enumerate(rows.names)}
+            # The word `date` has a spreadsheet's counts of days read as such.
+            names = {
+                f"{name} ({'date, ' * matches(times, name)}{at + 1})": name
+                for at, name in enumerate(rows.names)
+            }
             declared = {at: rows.declared[it] for at, it in names.items() if it in rows.declared}
             as_text = tuple(at for at, name in names.items() if matches(exact, name))
             table = rows._replace(names=list(names), declared=declared)
@@ -142,7 +147,9 @@ class File:
             is_zip, is_tar = head.startswith(b"PK\3\4"), head[257:263] in (b"ustar\0", b"ustar ")
             is_parquet = head.startswith(b"PAR1") and head[4:5] < b" "
             if not (is_zip or is_tar or is_parquet or head.startswith(_OLD_EXCEL)):
-                return self._open_text(TextFile(stream, self._options.encoding, self._warn))
+                is_pipe = not self._file.seekable()
+                text = TextFile(stream, self._options.encoding, self._warn, is_pipe=is_pipe)
+                return self._open_text(text)
             # These are not read from front to back.
             if stream is not file or file is not self._file or not file.seekable():
                 file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

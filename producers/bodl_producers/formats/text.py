@@ -12,15 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from bodl_producers.errors import SourceError, Warn
+from bodl_producers.errors import SourceError, Warn, quoted
 from bodl_producers.formats.rows import Chunk, Line
 
 LONGEST_LINE = 1 << 23
 _BLOCK_BYTES = 1 << 14
-# A few accents cannot tell one code page from another, so only the commonest is a candidate.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# The sample ends with the first accent's line, so one bad byte further on is named as such.
-_SAMPLE = re.compile(rb"[^\x80-\xff]*.*\n?")
+_SAMPLE_BYTES = 1 << 18
+_ASCII = bytes(range(128))
 
 
 def decompressed(file: io.BufferedReader) -> Any:
@@ -35,8 +33,10 @@ def decompressed(file: io.BufferedReader) -> Any:
 class TextFile:
     """It reads what has arrived, so a pipe is never waited on for a line that is not asked for."""
 
-    def __init__(self, stream: io.BufferedReader, encoding: str | None, warn: Warn) -> None:
-        self._stream, self._encoding, self._warn = stream, encoding, warn
+    def __init__(
+        self, stream: io.BufferedReader, encoding: str | None, warn: Warn, *, is_pipe: bool
+    ) -> None:
+        self._stream, self._encoding, self._warn, self._is_pipe = stream, encoding, warn, is_pipe
         self._number = 0  # Of the last line that was given up to its end.
         self._ahead: deque[str] = deque()  # Whole lines, without their ends.
         self._is_tried = False  # Whether those were offered as a chunk.
@@ -63,13 +63,16 @@ class TextFile:
         stream, encoding = self._stream, self._encoding
         decoder = codecs.getincrementaldecoder(encoding or "ascii")()
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+        ahead = io.BytesIO()
         while True:
-            block = stream.read1(_BLOCK_BYTES)
+            block = ahead.read(_BLOCK_BYTES) or stream.read1(_BLOCK_BYTES)
             # ASCII is no answer yet: the first accent may come late.
             if not encoding or (encoding == "ascii" and not block.isascii()):
-                if not block.endswith(b"\n"):  # It may end within a character.
-                    block += stream.readline(_BLOCK_BYTES)
-                encoding = self._detect(_SAMPLE.findall(block)[0])
+                rest = ahead.read()
+                rest += b"" if self._is_pipe or block.isascii() else stream.read(_SAMPLE_BYTES)
+                if not (block + rest).endswith(b"\n"):  # It may end within a character.
+                    rest += stream.readline(_BLOCK_BYTES)
+                encoding, ahead = self._detect(block + rest), io.BytesIO(rest)
                 decoder = codecs.getincrementaldecoder(encoding)()
             state = decoder.getstate()
             try:
@@ -90,10 +93,31 @@ class TextFile:
     def _detect(self, sample: bytes) -> str:
         import chardet  # Slow to load, and most commands read no text.
 
-        found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-        if found == "cp1252":
-            self._warn("it is not UTF-8, so it is read as Windows-1252. --encoding names another.")
-        return found or "utf-8"  # Many control characters look like no text to it.
+        # A table is mostly digits and repeats, which would drown its few telling lines.
+        lines = {it.translate(None, _ASCII): it for it in io.BytesIO(sample)}
+        lines.pop(b"", None)
+        head = sample[:1024]
+        found = chardet.detect(
+            head if b"\0" in head else b"".join(lines.values()),  # UTF-16 cannot be cut so.
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            prefer_superset=bool(lines),  # Windows-1252 for Latin-1, but not for ASCII.
+            compat_names=False,
+            empty_input_encoding="ascii",
+        )["encoding"]
+        if not found or found.startswith(("ascii", "utf")):
+            return found or "utf-8"  # Many control characters look like no text to it.
+        # A code page would garble the UTF-8 in a mixed file, so its first other line is refused.
+        in_utf_8 = sum(it.decode(errors="ignore").encode() == it for it in lines.values())
+        if 2 * in_utf_8 >= len(lines) > 0:
+            return "utf-8"
+        line = next(iter(lines.values()), b"").decode(found, "replace")
+        word = next((it for it in re.findall(r"[^\s,;|\"]+", line) if not it.isascii()), "")
+        name = found.upper().replace("CP125", "Windows-125")
+        self._warn(
+            f"it is not UTF-8, and is read as {name}, which gives {quoted(word)}. If that is "
+            "garbled, name the file's encoding with --encoding."
+        )
+        return found
 
     def chunk_after(self, number: int, split: Callable[[list[str]], Chunk]) -> Chunk:
         """The rows of the lines at hand, if `number` was the last one given.

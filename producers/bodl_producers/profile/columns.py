@@ -94,8 +94,10 @@ class Columns:
 
     def _with_serials(self, name: str, cells: Counter[str]) -> Column | None:
         """A spreadsheet writes a date that has lost its format as a count of days."""
-        is_time = is_named(self._options.times, name) or _NAMES_A_TIME.search(name)
-        if not (is_time or any(not self._numeral(cell) for cell in cells)):
+        is_time = is_named(self._options.times, name)
+        if not (
+            is_time or _NAMES_A_TIME.search(name) or any(not self._numeral(cell) for cell in cells)
+        ):
             return None
         if others := self._beside_serials(name):
             readers = date_readers(others, self._options.day_first)
@@ -103,7 +105,7 @@ class Columns:
                 return Dates(name, self._warn, readers[0])
         elif not is_named(self._options.numeric, name):
             found = f"{quoted(name)} has numbers such as {quoted(next(iter(cells)))}"
-            if _NAMES_A_DATE.search(name):
+            if is_time or _NAMES_A_DATE.search(name):
                 self._warn(
                     f"{found}, which are read as Excel's dates. If they are plain numbers, name "
                     "the column with --numeric."

@@ -133,3 +133,10 @@ def test_a_well_quoted_cell_of_several_lines_is_not_mended(tmp_path, dialect, ce
     rows, file = [["x", "y", "a"], [*cells, "b"]] + [["x", "z", "b"]] * 9, io.StringIO()
     csv.writer(file, **dialect).writerows([["s", "t", "label"], *rows])
     assert read(tmp_path, file.getvalue()) == (events_of(rows, ["s", "t"]), [])
+
+
+def test_two_separators_that_fit_alike_are_refused_until_one_is_named(tmp_path):
+    content = "a|b;label\n1|2;x\n4|5;y\n"
+    with pytest.raises(SourceError, match=r"several ways.*sep=;"):
+        read(tmp_path, content)
+    assert column(read(tmp_path, "sep=;\n" + content)[0], "a|b") == ["1|2", "4|5"]

@@ -2,7 +2,9 @@
 
 import pytest
 
-from bodl_producers import SourceError
+from bodl_producers import SourceError, SourceOptions
+from bodl_producers.events import ColumnsRead
+from bodl_producers.formats.file import File
 from tests.producers.helpers import column, read, sample_rows, table
 
 
@@ -345,3 +347,11 @@ def test_a_column_may_be_called_by_its_path_in_any_case(tmp_path):
 def test_the_last_value_may_be_nested_in_label(tmp_path, label):
     [event], _ = read(tmp_path, f'{{"x": 1, "label": {label}}}')
     assert (event["features"], event["label"]) == ({"x": 1}, "a")
+
+
+def test_excels_dates_as_the_time_are_dates_whatever_their_name(tmp_path):
+    content = "t,x,label\n45322.5,1,a\n45323,2,b\n"
+    events, _ = read(tmp_path, content, time_field="t")
+    assert column(events, "t") == [1706702400, 1706745600]
+    side = File(tmp_path / "data", SourceOptions(), lambda _: None, ColumnsRead())
+    assert next(side.records((), ["t"])).value["t"] == "2024-01-31T12:00:00+00:00"

@@ -73,7 +73,7 @@ def _messages(name: str, side: int, inputs: list[SideInput], warn: Warn) -> Iter
     )
     timed: list[SideMessage] = []
     try:
-        for number, record in enumerate(file.records(exact), 1):
+        for number, record in enumerate(file.records(exact, times), 1):
             if (time_ms := record.timestamp_ms) is not None or not times:
                 if time_ms is None and inputs[0].role != "tables":
                     raise SettingsError(
