@@ -158,7 +158,7 @@ def test_subscriptions_label_their_users_sessions():
         "0",
         4 * HOUR,
     )
-    assert {"label-timeout-unknown", "table-untimed", "label-value"} == set(told(summary))
+    assert {"label-timeout-unknown", "table-untimed", "label-meaning"} == set(told(summary))
     assert evaluated(summary)["classes"]["1"]["support"] >= 20
 
 
@@ -245,6 +245,13 @@ def test_types_that_are_only_a_feature_are_all_scored():
     assert inspected(table("a.csv", rows))["options"] == []
 
 
+def test_a_field_that_begins_late_gets_no_option_that_would_be_refused():
+    rows = [{"x": row % 7 / 3, "label": row % 2} for row in range(1000)]
+    rows += [rows[row] | {"shop_id": row % 150} for row in range(1000)]
+    summary = inspected(dump("a.jsonl", [(START, None, it) for it in rows]))
+    assert summary["command"] == "bodl evaluate a.jsonl"
+
+
 def sample(name, values, is_whole=True):
     return InputSample(
         name, [SampledRecord(it, None, at) for at, it in enumerate(values)], is_whole
@@ -256,6 +263,7 @@ REVIEWED = random.Random(1).sample(range(100), 60)
 OWN_IDS = [{"id": at, "payment_id": it, "label": it % 2} for at, it in enumerate(REVIEWED)]
 EVENTS_IDS = [{"id": it, "review_id": at, "label": it % 2} for at, it in enumerate(REVIEWED)]
 FAR = [{"payment_id": f"pay_{row:06}"} for row in range(200)]
+WITH_USERS = [it | {"user": f"u{row % 30}"} for row, it in enumerate(FAR)]
 
 
 @pytest.mark.parametrize(
@@ -278,6 +286,7 @@ FAR = [{"payment_id": f"pay_{row:06}"} for row in range(200)]
         ([{"@key": f"k{it}"} for it in range(50)], [{"@key": "k7", "": 1}], True, ("@key",) * 2),
         (EVENTS, [], True, ("id", "id")),
         (FAR[:100], FAR[100:], False, ("payment_id",) * 2),
+        (WITH_USERS[:100], WITH_USERS[100:], False, ("payment_id",) * 2),
         (FAR[:100], FAR[100:], True, None),
     ],
 )

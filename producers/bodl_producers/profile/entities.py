@@ -30,7 +30,7 @@ class Entities(NamedTuple):
     measures: list[str]  # Numbers that look like ids only as each entity has its own.
 
 
-class _Field:
+class _Candidate:
     def __init__(self, finding: Finding, times: np.ndarray) -> None:
         self.name, self.kind, self.column = finding.name, finding.kind, finding.column
         self.is_text, self.hint = finding.is_text, hint_of(finding.name)
@@ -96,10 +96,10 @@ def find_entities(
     times = np.array([clock.get(row, row) for row in range(rows)])
     useful = [it for it in findings if len(set(it.column.values)) > 1 and not is_in_a_list(it.name)]
     useful.sort(key=lambda it: it.name not in given and it.kind is not GuessedKind.ENTITY)
-    fields = [_Field(it, times) for it in useful[:_MOST_FIELDS]]
+    fields = [_Candidate(it, times) for it in useful[:_MOST_FIELDS]]
     free = [it for it in fields if it.name not in others]
 
-    def is_entity(field: _Field) -> bool:
+    def is_entity(field: _Candidate) -> bool:
         if field.name in given or field.kind is GuessedKind.ENTITY:
             return True
         if not field.has_many_that_recur:
@@ -141,10 +141,10 @@ def find_entities(
     )
 
 
-def _without_echoes(candidates: list[_Field], given: Collection[str]) -> list[_Field]:
+def _without_echoes(candidates: list[_Candidate], given: Collection[str]) -> list[_Candidate]:
     """Less those that only describe another, as a shop's address or floor area does its id."""
 
-    def echoes(field: _Field, key: _Field) -> bool:
+    def echoes(field: _Candidate, key: _Candidate) -> bool:
         if field.name in given or not key.key.settles(field.ranks):
             return False
         # A customer is no echo of the sessions, even if a short sample has one of each.
@@ -154,21 +154,21 @@ def _without_echoes(candidates: list[_Field], given: Collection[str]) -> list[_F
             return abs(len(field.counts) / len(key.counts) - 1) <= 0.005
         return len(field.counts) >= least * len(key.counts)
 
-    def fineness(field: _Field) -> tuple[bool, float, bool]:
+    def fineness(field: _Candidate) -> tuple[bool, float, bool]:
         is_plain_id = field.kind is GuessedKind.ENTITY and not field.is_spaced
         size = len(field.counts) * (1.1 if is_plain_id else 1)
         return field.name in given, size, words_of(field.name)[-1:] == ["id"]
 
-    kept: list[_Field] = []
+    kept: list[_Candidate] = []
     for field in sorted(candidates, key=fineness, reverse=True):
         if not any(echoes(field, key) for key in kept):
             kept.append(field)
     return kept
 
 
-def _sharing(fields: list[_Field]) -> list[list[_Field]]:
+def _sharing(fields: list[_Candidate]) -> list[list[_Candidate]]:
     """A field that mostly repeats a member, as the host repeats the home team, stays out."""
-    groups: list[list[_Field]] = []
+    groups: list[list[_Candidate]] = []
     for field in fields:
         for group in groups:
             if ties.share_ids({it.name: it.counts for it in (group[0], field)}):
@@ -180,7 +180,9 @@ def _sharing(fields: list[_Field]) -> list[list[_Field]]:
     return [group for group in groups if len(group) > 1]
 
 
-def _name_one_thing(one: _Field, other: _Field, fields: list[_Field], times: np.ndarray) -> bool:
+def _name_one_thing(
+    one: _Candidate, other: _Candidate, fields: list[_Candidate], times: np.ndarray
+) -> bool:
     """As a shop and its own number for a user do, if only the two together settle some field."""
     key = ties.Key(ties.joined(one.ranks, other.ranks), times)
     return key.recurring_share > 0.3 and any(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bodl_producers.profile.input_sample import InputSample
 from bodl_producers.profile.links import Link
-from bodl_producers.profile.names import words_of
+from bodl_producers.profile.names import Hint, hint_of, words_of
 from bodl_schemas.layout import KEY_AS_ID, is_beside_value
 
 _MOST_TYPES, _MOST_TRIED, _FEWEST_ROWS = 50, 8, 20
@@ -74,17 +74,29 @@ def _is_step(one: InputSample, other: InputSample) -> bool:
     )
 
 
+def last_column(types: EventTypes) -> str | None:
+    """It is a file's label if no name says otherwise, and then every type has it."""
+    samples = list(types.samples.values())
+    last = [it for it in samples[0].records[0].leaves if not is_beside_value(it)][-1]
+    is_shared = all(last in it.filled for it in samples)
+    return last if is_shared and hint_of(last) is not Hint.TIME else None
+
+
 def choose_types(
     types: EventTypes, label_field: str | None, links_to: Callable[[InputSample], list[Link]]
 ) -> list[str]:
     """Those that labels are about, or else the commonest, with any others that are like it."""
     samples = types.samples
-    if labelled := [name for name, it in samples.items() if label_field in it.filled]:
-        # A record that has a label and little else is a late label, and no event.
-        widest = max(len(samples[it].filled) for it in samples)
-        if any(2 * len(samples[it].filled) > widest for it in labelled):
-            like = samples[labelled[0]]
-            return [it for it in samples if it in labelled or _is_like(like, samples[it])]
+    # A record that has a label and little else is a late label, and no event.
+    widest = max(len(it.filled) for it in samples.values())
+    labelled = [it for it in samples.values() if label_field in it.filled]
+    labelled = [it for it in labelled if 2 * len(it.filled) > widest]
+    if labelled and not any(_is_step(labelled[0], it) for it in labelled[1:]):
+        return [
+            name
+            for name, it in samples.items()
+            if label_field in it.filled or _is_like(labelled[0], it)
+        ]
     links = {name: links_to(samples[name]) for name in list(samples)[:_MOST_TRIED]}
     named = {name: sum(len(it.common) for it in found) for name, found in links.items()}
     most = max(named.values()) or None

@@ -145,7 +145,8 @@ class InputSample:
         texts = list(map(str, finding.column.values[:100]))
         if finding.kind is GuessedKind.TEXT:  # By its name, as a CloudEvent's `subject` is.
             return not any(" " in it for it in texts)
-        return finding.kind in _MIGHT_BE_IDS and not any(map(_FRACTION.fullmatch, texts))
+        is_possible = finding.kind in _MIGHT_BE_IDS or len(finding.column.values) == 1
+        return is_possible and not any(map(_FRACTION.fullmatch, texts))
 
     def is_unique(self, path: str) -> bool:
         """A sample of a busy stream meets few customers twice, so their name gets the doubt."""

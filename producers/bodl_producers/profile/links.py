@@ -233,7 +233,13 @@ def likeliest_unmatched(side: InputSample, events: InputSample) -> Link | None:
 
     def rank(it: Link) -> tuple[Any, ...]:
         is_named = hint_of(it.own_path) in (Hint.ID, Hint.ENTITY)
-        return it.likeness, look_alike(it), is_named, it.names_one_event, len(it.own)
+        return (
+            it.names_one_event and it.likeness,
+            it.likeness,
+            look_alike(it),
+            is_named,
+            len(it.own),
+        )
 
     return max(links, key=rank, default=None)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from bodl_producers.errors import listed, quoted
-from bodl_producers.profile.event_types import choose_types, find_types
+from bodl_producers.profile.event_types import choose_types, find_types, last_column
 from bodl_producers.profile.input_sample import InputSample, id_of
 from bodl_producers.profile.label_times import outlasting_s
 from bodl_producers.profile.labels import is_negative, other_class
@@ -108,7 +108,7 @@ def _without_other_types(
         sides = (Side(it, own, given.time_field, given.labels.get(it.name)) for it in rivals[:8])
         return [it.label_link for it in sides if it.label_link and it.label_link.names_one_event]
 
-    kept = choose_types(types, own_label, links_to)
+    kept = choose_types(types, own_label or (None if others else last_column(types)), links_to)
     rest = {name: it for name, it in types.samples.items() if name not in kept}
     if not rest:
         return events, []

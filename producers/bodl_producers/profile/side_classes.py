@@ -30,13 +30,6 @@ def own_label_field(events: InputSample) -> str | None:
     return events.spelling("label") or next(few, None)
 
 
-def last_column(events: InputSample) -> str | None:
-    """A file's label, if no name says otherwise. None unless every row has it."""
-    paths = [it for record in events.records[:1] for it in record.leaves if not is_beside_value(it)]
-    is_column = paths and events.filled.get(paths[-1], 0) >= 0.9 * len(events)
-    return paths[-1] if is_column and hint_of(paths[-1]) is not Hint.TIME else None
-
-
 def tells_of_outcomes(name: str) -> bool:
     return not stems_of(name).isdisjoint(_FRAUD | _OUTCOMES)
 
@@ -58,29 +51,30 @@ def label_field_of(side: InputSample, joined: Collection[str], is_for_most: bool
     A dispute's `reason_code` has few values too, and its `outcome` says who won it.
     """
     is_report = not stems_of(side.name).isdisjoint(_FRAUD)
-    if named := side.spelling("label") or side.spelling(""):
+    if "" in side.filled:  # A value that stands alone.
+        return ""
+    if named := side.spelling("label"):
         return named
 
     def likelihood(path: str) -> tuple[int, bool, int]:
-        words, values = words_of(path), set(side.findings[path].column.values)
-        is_flag = values <= {0, 1}
-        is_outcome = (words[-1:] and words[-1] in _OUTCOME_WORDS) or is_flag or words[:1] == ["is"]
-        speaks_of_fraud = any(not _FRAUD.isdisjoint(words_of(str(it))) for it in (path, *values))
-        if (words and words[-1] in _LABEL_WORDS) or (
-            speaks_of_fraud and len(values) <= 3 - is_report
-        ):
-            named = 2 if is_flag or "reason" not in words else 0
-        else:
-            named = int(bool(is_outcome) and not is_report)
-        return named, len(values) > 1 and hint_of(path) is not Hint.QUANTITY, -len(values)
+        words, values = words_of(path) or [""], set(side.findings[path].column.values)
+        is_flag = values <= {0, 1} or words[0] == "is"
+        says_fraud = any(not _FRAUD.isdisjoint(words_of(str(it))) for it in values)
+        is_named = words[-1] in _LABEL_WORDS or (is_flag and not _FRAUD.isdisjoint(words))
+        is_outcome = not is_report and (is_flag or says_fraud or words[-1] in _OUTCOME_WORDS)
+        is_class = len(values) > 1 and hint_of(path) is not Hint.QUANTITY
+        return 2 if is_named else int(is_outcome), is_class, -len(values)
 
     best = max(few_valued(side, joined), key=likelihood, default=None)
     if best is not None and (likelihood(best)[0] or (is_for_most and likelihood(best)[1])):
         return best
-    others = [it for it in side.findings if it not in joined and not is_beside_value(it)]
-    numbers = [it for it in others if side.findings[it].kind is GuessedKind.NUMBER]
+    numbers = [
+        path
+        for path, finding in side.findings.items()
+        if finding.kind is GuessedKind.NUMBER and path not in joined and not side.is_time(path)
+    ]
     named_numbers = [it for it in numbers if not _LABEL_WORDS.isdisjoint(words_of(it))]
-    numbers = named_numbers or [it for it in numbers if is_for_most and not side.is_time(it)]
+    numbers = named_numbers or (numbers if is_for_most else [])
     return numbers[0] if len(numbers) == 1 else None
 
 

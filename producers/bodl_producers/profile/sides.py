@@ -75,13 +75,41 @@ class Side:
                 )
             return None
         if self.is_told:
-            return self._told_link()
-        later = (it for it in self._links if it.following is None or it.following >= _NEARLY_ALL)
-        # Few entities reach an outcome, and those seldom do so twice.
-        able = [it for it in later if it.names_one_event or self._is_an_entitys_outcome(it)]
-        return max(able, key=lambda it: it.names_one_event, default=None)
+            link = self._told_link()
+        else:
+            later = (
+                it for it in self._links if (it.following or 0) >= _NEARLY_ALL or not self._clocks
+            )
+            able = [it for it in later if it.names_one_event or self._is_an_entitys_outcome(it)]
+            link = max(able, key=lambda it: it.names_one_event, default=None)
+        is_settled = link and (link.names_one_event or self._told.keys() & {"join", "id-field"})
+        if not is_settled and (self.is_told or self.tells_of_outcomes):
+            # A customer recurs, so that link shows in samples that have no event in common.
+            link = self._missed_link(2 if link else 1) or link
+        if link and self.sample.records and not link.common:
+            self.doubts["join-unconfirmed"] = (
+                f"No sampled record of {self.title} names a sampled event, which happens on a busy "
+                f"topic. Check that these ids are alike: {_examples(link)}. Set --label-timeout-s "
+                "to the labels' longest delay."
+            )
+        if self.is_told and not link:
+            self.why_unused = self._about_no_link()
+        return link
+
+    @property
+    def _may_have_missed(self) -> bool:
+        is_whole = self.sample.is_whole and self._events.is_whole
+        return len(self.sample) < _FEWEST_RECORDS or not is_whole
+
+    def _missed_link(self, least_likeness: int) -> Link | None:
+        """By the names and the look of the ids, where the samples may have missed each other."""
+        guess = likeliest_unmatched(self.sample, self._events) if self._may_have_missed else None
+        if not guess or guess.common or not guess.names_one_event:
+            return None
+        return guess if guess.likeness >= least_likeness and look_alike(guess) else None
 
     def _is_an_entitys_outcome(self, link: Link) -> bool:
+        """Few entities reach an outcome, and those seldom do so twice."""
         is_rare = len(link.own) >= 0.7 * len(self.sample) and link.coverage < 0.8
         # A part of a large table has few of the events' entities too.
         return is_rare and (
@@ -100,25 +128,14 @@ class Side:
         links = [it for it in links if theirs in (None, it.event_path)]
         if links:
             return max(links, key=lambda it: (it.event_path == event_id, it.names_one_event))
-        # With no match, it is enough that the samples might have missed each other.
-        guess = likeliest_unmatched(sample, events)
         event_id = theirs or event_id or events.spelling("id")
-        if event_id and (own or (len(sample) < _FEWEST_RECORDS and not guess)):
-            guess = Link(sample, own or event_id, events, event_id, None)
-        is_partial = len(sample) < _FEWEST_RECORDS or not (sample.is_whole and events.is_whole)
-        if guess and is_partial and not guess.common:
-            is_likely = guess.likeness and guess.names_one_event and look_alike(guess)
-            if is_likely or ((own or not sample.records) and not sample.why_unread):
-                if sample.records:
-                    self.doubts["join-unconfirmed"] = (
-                        f"No sampled record of {self.title} names a sampled event, which happens "
-                        f"on a busy topic. Check that these ids are alike: {_examples(guess)}."
-                    )
-                return guess
-        self.why_unused = self._about_no_link(guess)
-        return None
+        is_open = not sample.why_unread and self._may_have_missed and (own or not sample.records)
+        return (
+            Link(sample, own or event_id, events, event_id, None) if event_id and is_open else None
+        )
 
-    def _about_no_link(self, guess: Link | None) -> str:
+    def _about_no_link(self) -> str:
+        guess = likeliest_unmatched(self.sample, self._events)
         if not self.sample.records:
             cause = self.sample.why_unread or "It is empty."
             return f"No record of {self.title} shows how it joins the events. {cause}"
@@ -184,16 +201,24 @@ class Side:
             )
         is_by_id = self.label_link.names_one_event or not self.label_link.common
         self.names_events = is_by_id and not self._told.get("join")
-        if self.label_field is not None:
-            return
-        taken = {it.own_path for it in self._links} | set(self.where or ())
-        if self.value is None and (few := side_classes.few_valued(self.sample, taken)):
-            self.doubts["label-value"] = (
-                f"Every record of {self.title} is taken to mean {quoted(value)}. If its class is "
-                f"in {listed(few)}, name that with --label-field."
+        if self.label_field is None:
+            self.value = self.value or value
+            self.labels = [self.value] * len(self.sample)
+        if self._told.keys().isdisjoint(("value", "label-field")) and (note := self._about_class()):
+            self.doubts["label-meaning"] = note
+
+    def _about_class(self) -> str | None:
+        if self.label_field in ("", "label"):
+            return None
+        if self.label_field:
+            meaning = f"The model is to predict {quoted(self.label_field)} of {self.title}."
+        else:
+            meaning = (
+                f"Every record of {self.title} is taken for the label {quoted(self.value or '')}."
             )
-        self.value = self.value or value
-        self.labels = [self.value] * len(self.sample)
+        taken = {self.label_field or "", *(it.own_path for it in self._links), *(self.where or ())}
+        few = side_classes.few_valued(self.sample, taken)
+        return meaning + f" If the class is in {listed(few)}, give --label-field." * bool(few)
 
     def join_as_table_or_context(self) -> None:
         links = sorted(self._links, key=lambda it: -it.matched_records)
@@ -219,7 +244,7 @@ class Side:
                 "time on both sides nothing says which came first, so it is left out."
             )
         else:
-            self.why_unused = self._about_no_link(likeliest_unmatched(self.sample, self._events))
+            self.why_unused = self._about_no_link()
 
     def _could_key_a_table(self, link: Link) -> bool:
         sample, rows = self.sample, len(self.sample)

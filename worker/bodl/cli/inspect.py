@@ -88,7 +88,7 @@ def inspect(
         raise SettingsError(f"{write_config} exists. Give --write-config a new name, or remove it.")
     with checking_settings():
         parse_delay(label_delay or "0")
-    from bodl.inspection.app import Asked, inspect_files, inspect_topics
+    from bodl.inspection.app import Asked
     from bodl.inspection.observation import DEFAULT_ROWS
 
     asked = Asked(
@@ -108,12 +108,15 @@ def inspect(
         models=models,
     )
     if sources:
+        from bodl.inspection.file import inspect_files
+
         # A file's label and id are guessed, unless they are named.
         id_field = asked.id_field and reading.id_field
         reading = replace(reading, label_field=asked.label_field, id_field=id_field)
         with Bars() as bars:
             app = inspect_files(sources, reading, asked, bars.open_source)
     else:
+        from bodl.inspection.topic import inspect_topics
         from bodl.kafka.client.registry import Registry
 
         kinds.check_against(fields)

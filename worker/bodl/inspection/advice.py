@@ -63,7 +63,12 @@ class Advice:
         }
         self._composite: list[str] = []
         self._shared: list[list[str]] = []
-        open_fields = [it for it in findings if it.name and not self._given[it.name]]
+        self._nameable = observation.nameable or self._given.keys()
+        open_fields = [
+            it
+            for it in findings
+            if it.name and not self._given[it.name] and it.name in self._nameable
+        ]
         # The option that should name it.
         self.by_field = {it.name: option for it in open_fields if (option := _by_itself(it))}
         self._advise_roles(open_fields)
@@ -116,7 +121,7 @@ class Advice:
             if self._given[name]
             or (name not in self._joined and self.by_field.get(name) == "--ignore")
             or self.by_field.get(name) in ("--id-field", "--time-field")
-            or not (name and name.isprintable())
+            or not (name and name.isprintable() and name in self._nameable)
             or {",", "+"} & set(name)  # --entity has no way to spell these.
         }
         rows = self._observation.sample.rows

@@ -31,6 +31,7 @@ class Observation:
         self.ids: list[str] = []  # These two have an entry for each row of the sample.
         self.keys: list[bytes | None] = []
         self.records = 0
+        self.nameable: set[str] | None = None  # The only fields that options may name.
         self.has_labels_in_events = False
         self.rejections: Counter[str] = Counter()  # By reason.
         self.first_rejection: str | None = None
