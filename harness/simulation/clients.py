@@ -72,7 +72,7 @@ class _Client:
             raise _error(KafkaError._TIMED_OUT)
 
     def list_topics(self, topic, timeout=None):
-        partitions = dict.fromkeys(range(self.cluster.partition_counts[topic]))
+        partitions = dict.fromkeys(range(self.cluster.partition_counts.get(topic, 0)))
         return SimpleNamespace(topics={topic: SimpleNamespace(error=None, partitions=partitions)})
 
 

@@ -1,8 +1,9 @@
-"""What `bodl state` does to a task that no worker is running."""
+"""What `bodl state` and `bodl forget` do to a task, between its batches."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
+from bodl.core.erasure import Erasure
 from bodl.core.join import handover
 from bodl.core.waiting import translate
 from bodl.learner.learner import Learner
@@ -42,6 +43,11 @@ def adopt_model(
         core.join.forget_events()
     core.join.change_model()
     task.accounts.scoreboard.forget_recent()
+
+
+def erase(task: ModelTask, erasure: Erasure) -> None:
+    erasure.finish()
+    task.accounts.last_rejection = ""  # It may quote a value.
 
 
 def take_history(task: ModelTask, other: ModelTask) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bodl.core.core import Core
-from bodl.core.erasure import namesakes
+from bodl.core.erasure import Erasure, namesakes
 from bodl.core.join.fingerprints import fingerprints_of
 from bodl.core.processed import Processed
 from bodl.core.reasons import Explainer
@@ -308,7 +308,7 @@ class BODL(_Classifier):
                 raise BodlError(
                     f"{field!r:.60} is not among the model's `entities`. Give one that is."
                 )
-            self._core.erase({field: ids})
+            Erasure(self._core, {field: ids}).finish()
             self._latest_held = None
 
     def to_torch(self) -> "torch.nn.Module":

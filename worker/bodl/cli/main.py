@@ -23,6 +23,7 @@ from bodl.cli.compare import compare
 from bodl.cli.datasets import datasets
 from bodl.cli.demo import demo
 from bodl.cli.evaluate import evaluate
+from bodl.cli.forget import forget
 from bodl.cli.inspect import inspect
 from bodl.cli.prepare import prepare
 from bodl.cli.remembered import recalling, remembering
@@ -47,6 +48,7 @@ COMMANDS = (
     alerts,
     status,
     compare,
+    forget,
     datasets,
     broker,
     prepare,
@@ -64,6 +66,7 @@ _CALLERS: dict[Callable[..., Any], Caller] = {
     run: remembering,
     serve: _serve,
     status: recalling,
+    forget: recalling,
     tail: partial(recalling, optional=True),
     alerts: partial(recalling, optional=True),
 }

@@ -72,7 +72,7 @@ class Editing(NamedTuple):
         from bodl.kafka.runtime.task_factory import TaskFactory
 
         refuse_if_running(self.connection, self.names.app)
-        _confirm(question, self.yes)
+        confirm(question, self.yes)
         with ExitStack() as stack:
             schemas = Registry(self.registry, self.names) if self.registry else None
             if schemas:
@@ -170,7 +170,7 @@ def export_snapshot(
         model = _only(_chosen(_stored(connection, topics), None, partitions))
     ref, data = fetch_snapshot(connection, topics, model, snapshot)
     if file.exists():
-        _confirm(f"Overwrite {file}?", yes)
+        confirm(f"Overwrite {file}?", yes)
     write_snapshot(connection, topics, model, ref, data, file)
     print(printable(f"Wrote {_describe(model, ref)} to {file}."))
 
@@ -348,7 +348,7 @@ def _only(models: list[int]) -> int:
     return models[0]
 
 
-def _confirm(question: str, yes: bool) -> None:
+def confirm(question: str, yes: bool) -> None:
     if not yes:
         lines = "\n".join(map(printable, question.splitlines()))
         print(f"{lines} [y/N] ", end="", file=sys.stderr, flush=True)

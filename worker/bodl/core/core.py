@@ -15,7 +15,6 @@ import numpy as np
 
 from bodl.core.decide.batch import BatchDecisions
 from bodl.core.decide.decider import Decider
-from bodl.core.erasure import Entities, erase_events, history_keys
 from bodl.core.features.deriver import DERIVE_SECTION, Deriver
 from bodl.core.features.history import HistoryLog
 from bodl.core.join.answers import FirstAnswers
@@ -30,7 +29,6 @@ from bodl.core.side.joiner import SideJoiner, extended
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
 from bodl.drift import Alert
 from bodl.learner.decision import decided
-from bodl.learner.erasure import erase_records
 from bodl.learner.learner import Learner
 from bodl.learner.steps import NONE, Results, Steps
 from bodl.read.batch import Features
@@ -74,7 +72,7 @@ class Core:
         self.blocks, self.model_number = blocks, model_number
         self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
         self.learner_seconds, self.habits = 0.0, Habits()
-        self._waiting, self._history_log = WaitingEvents(self.join), HistoryLog(blocks)
+        self._waiting, self.history_log = WaitingEvents(self.join), HistoryLog(blocks)
         self.side_joiner, self.typical = SideJoiner(blocks, model_number), TypicalEvents()
         self.use_model(learner)
         self.configure(stream)
@@ -183,7 +181,7 @@ class Core:
         event_times_ms = self._waiting.event_times(plan, clock_ms)
         most = min(_SPARE_SLOTS + _SLOTS_PER_EVENT * join.pending, _MOST_SLOTS)
         if self.stores_every_batch or join.slots > most:
-            self._store()
+            self.store_waiting()
         rejected = dict(sorted(plan.rejected.items()))
         made = results, alerts, plan.positions, rejected, decisions.reasons if decisions else {}
         return Processed(
@@ -240,7 +238,7 @@ class Core:
             return decisions.finish(results), alerts
         return decided(results, learner.classes, learner.settings), alerts
 
-    def _store(self) -> None:
+    def store_waiting(self) -> None:
         if self.join.slots:
             self._waiting.store(self.learner, self.deriver)
             if self.join.log.dropped_blocks >= _BLOCKS_FREED_AT_ONCE:
@@ -262,25 +260,12 @@ class Core:
         results = decided(results, learner.classes, learner.settings, thresholds)
         return Peeked(features, results, self.join.first_answers(self._by_join_ids(inputs)))
 
-    def erase(self, entities: Entities) -> None:
-        """Take out all that is kept about them. No later snapshot needs a block that had any."""
-        self._store()
-        kinds, stream = self.learner.settings.kinds, self.stream
-        keys = history_keys(entities, kinds, stream.readings.added_to(stream.fields))
-        if (history := self.deriver.history) and len(keys):
-            erased = erase_events(self.join, history, keys)
-            history.erase(keys, erased.companions)
-            self._history_log.clear()
-        erase_records(self.learner, keys)
-        self.typical.erase(keys)
-        self.free_blocks()
-
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
         """It stands alone or, `by_change`, refers to `block_names` and costs what has changed."""
-        self._store()
+        self.store_waiting()
         sections = self.learner.state(self.blocks if by_change else None) | {
             "join": save_join(self.join, by_change=by_change),
-            DERIVE_SECTION: self.deriver.state(self._history_log if by_change else None),
+            DERIVE_SECTION: self.deriver.state(self.history_log if by_change else None),
             "decide": self.decider.state(),
             HABITS_SECTION: self.habits.state(),
             TYPICAL_SECTION: self.typical.state(),
@@ -298,7 +283,7 @@ class Core:
         with_embedded(self.blocks, sections)
         load_join(self.join, sections["join"])
         self._waiting.key_book = KeyBook(sections["join"].arrays.get(_KEY_BOOK))
-        self.deriver.restore(sections[DERIVE_SECTION], self._history_log)
+        self.deriver.restore(sections[DERIVE_SECTION], self.history_log)
         self.decider.restore(sections["decide"])
         self.side_joiner.restore(sections)
         self.typical.restore(sections[TYPICAL_SECTION])
@@ -309,7 +294,7 @@ class Core:
         is_foreign = BLOCKS_SECTION in sections
         blocks = with_embedded(BlockStore(), sections) if is_foreign else self.blocks
         self.deriver.restore(sections[DERIVE_SECTION], HistoryLog(blocks), with_waiting=False)
-        self._history_log.clear()
+        self.history_log.clear()
         self.typical.restore(sections[TYPICAL_SECTION])
 
     @property
@@ -318,7 +303,7 @@ class Core:
 
     @property
     def block_names(self) -> list[str]:
-        parts = self.join, self._history_log, self.side_joiner, self.learner.refits
+        parts = self.join, self.history_log, self.side_joiner, self.learner.refits
         return [name for part in parts for name in part.block_names]
 
     def free_blocks(self) -> None:

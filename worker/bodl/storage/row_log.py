@@ -6,13 +6,14 @@ dropped. So a save costs what changed, and the log stays within about twice the 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
 from bodl.errors import SnapshotError
-from bodl.native.arrays import Arrays, Int64s
+from bodl.native.arrays import Arrays, Flags, Int64s
 from bodl.native.byte_rows import bytes_of, copy_rows
 from bodl.native.resizing import allow_resizing_in_place
 from bodl.storage.blocks import BLOCK_BYTES, BlockStore
@@ -76,6 +77,23 @@ class RowLog:
                 copy_rows(*spans, bytes_of(block[name]), np.arange(len(some)) * width)
             names.append(self._blocks.put(safetensors.numpy.save(block)))
         self._saves.append((self._sweep, names))
+
+    def drop_copies(self, choose: Callable[[Arrays], Flags], count: int) -> None:
+        """Write the blocks again without the chosen copies of rows, or any from row `count` on.
+
+        `choose` gets a block's arrays as rows of bytes. A row whose latest copy goes must be among
+        the changed ones of the next save.
+        """
+
+        def cleaned(name: str) -> str:
+            block = safetensors.numpy.load(self._blocks.get(name))
+            if (is_kept := ~choose(block) & (block["row numbers"] < count)).all():
+                return name
+            rest = {part: array[is_kept] for part, array in block.items()}
+            return self._blocks.put(safetensors.numpy.save(rest))
+
+        self._blocks.prefetch(self.block_names)
+        self._saves = [(sweep, list(map(cleaned, names))) for sweep, names in self._saves]
 
     def load(self, facts: dict[str, Any], table: Arrays) -> None:
         """Fill arrays of zeros that have the stored number of rows, and go on from there."""

@@ -306,7 +306,7 @@ class AnswerLog:
         start, end, base, count, _ = state.item()
         places = np.empty(count, np.int64)
         _find_places(self.answers, places)
-        firsts, ends = places - base, np.append(places[1:], end) - base
+        firsts, ends = places - base, np.append(places, end)[1:] - base
         is_erased = owned_by(words[firsts[:, None] + np.arange(_OWNERS, _HEADER_WORDS)], entities)
         for first, last in np.column_stack([firsts, ends])[is_erased].tolist():
             kept = words[first + _NUMBER], quarters[4 * first + _CLASSES]

@@ -9,7 +9,7 @@ to the block store. A block goes when none of its events is left. When most of t
 events of the emptiest blocks are appended again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +127,14 @@ class EventLog:
     def block_names(self) -> list[str]:
         return list(self._names.values())
 
+    @property
+    def sealed(self) -> Mapping[int, str]:
+        return self._names
+
+    @property
+    def open_block(self) -> int:
+        return self._open
+
     def append(self, events: KeyedTable, rows: Int64s, parts: Sequence[ByteRows]) -> None:
         sealed = self._place(events, rows, *_encoded(events.rows["key"][rows], parts))
         if sealed:
@@ -206,12 +214,15 @@ class EventLog:
         self._append_again(events, self._open, _words(tail))
 
     def search(
-        self, events: KeyedTable, parts: int, choose: Callable[[list[ByteRows], Flags], Flags]
+        self,
+        events: KeyedTable,
+        among: Sequence[int],
+        parts: int,
+        choose: Callable[[list[ByteRows], Flags], Flags],
     ) -> Search:
-        """Read every record, even a dead one. `choose` gets their parts, and which are live."""
+        """Read these blocks. `choose` gets the parts of all their records, and which are live."""
         blocks, keys, found = [], [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
-        self._store.prefetch(self.block_names)
-        for block in np.flatnonzero(self._blocks["records"]).tolist():
+        for block in among:
             words = _words(
                 self._tail if block == self._open else self._store.get(self._names[block])
             )

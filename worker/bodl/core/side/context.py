@@ -1,6 +1,6 @@
 """Context: how lately and how often each kind of record has named an entity, and what it said."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bodl.core.features.history.fading import exp_of_minus, signed_log
@@ -8,7 +8,7 @@ from bodl.core.settings import StreamSettings
 from bodl.core.side.ages import DAY_MS, DISTANCE, HOUR_MS, MINUTE_MS, age_in_words, distance
 from bodl.core.side.comparison import mark_of
 from bodl.core.side.keeper import Keeper, SideEvent
-from bodl.core.side.kinds import COUNT, DATE, NEW_PAIR, NUMBER, Kinds
+from bodl.core.side.kinds import ANY, COUNT, DATE, NEW_PAIR, NUMBER, Kinds
 from bodl.core.side.store import key_of
 from bodl.read.batch import NO_TIME
 from bodl.read.side_inputs import SideInput
@@ -31,7 +31,8 @@ class ContextKeeper(Keeper):
     """A subject is each path of the join and, if there are several, all of them together.
 
     Its value is the time of its first record, a tally by kind, and by field the marks of its
-    recent texts, each with the second at which it last came.
+    recent texts, each with the second at which it last came. That of several paths ends in the keys
+    of its parts, by which it is erased.
     """
 
     def configure(self, side: SideInput, stream: StreamSettings) -> None:
@@ -61,14 +62,24 @@ class ContextKeeper(Keeper):
         named = list(self._named(record.key))
         is_new_pair = len(named) > len(record.key) and self.store.get(named[-1][1]) is None
         for place, (_, key) in enumerate(named):
-            first_ms, tallies, recent = self.store.get(key) or (time_ms, dict[int, Any](), {})
+            first_ms, tallies, recent, *_ = self.store.get(key) or (time_ms, dict[int, Any](), {})
             news = self._remember(recent, texts, time_ms)
             news += [NEW_PAIR] * (is_new_pair and place < len(record.key))
             for kind, amount in [*amounts, *((it, 1.0) for it in news)]:
                 tallies[kind] = _with_one_more(tallies.get(kind), kinds[kind][1], time_ms, amount)
             live = {kind: it for kind, it in tallies.items() if kinds[kind]}
-            self.store.put(key, [min(first_ms, time_ms), live, recent])
+            parts = [it for _, it in named[:-1]] if place == len(record.key) else ()
+            self.store.put(key, [min(first_ms, time_ms), live, recent, *parts])
         return []
+
+    def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
+        """A partner that has had only the records of their pair goes too."""
+        store = self.store
+        keys = [key_of(*next(iter(it.items()))) for it in entities if len(it) == 1]
+        keys += [key_of("", *key) for key in self.whole_keys(entities) if len(key) > 1]
+        for _, tallies, _, *parts in filter(None, map(store.get, store.about(keys))):
+            keys += [it for it in parts if (own := store.get(it)) and own[1][ANY] == tallies[ANY]]
+        store.erase(keys)
 
     def _remember(self, recent: dict[int, Any], texts: dict[int, str], time_ms: int) -> list[int]:
         """Gives the kinds of the values that are new, where others have come before."""
@@ -85,7 +96,7 @@ class ContextKeeper(Keeper):
     def describe(self, event: SideEvent) -> bool:
         count, now_ms = len(event.derived), event.time_ms
         for subject, key in self._named(event.key) if now_ms != NO_TIME else ():
-            first_ms, tallies, recent = self.store.get(key) or (0, {}, {})
+            first_ms, tallies, recent, *_ = self.store.get(key) or (0, {}, {})
             if not tallies or first_ms > now_ms + _SKEW_MS:
                 continue
             of = f"of {subject}{self._tag}"

@@ -1,11 +1,13 @@
 """Labels by entity: a record labels every event of its entity that lies within the timeout."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 from bodl.core.settings import StreamSettings
 from bodl.core.side.keeper import Keeper, SideEvent
 from bodl.core.side.store import key_of
+from bodl.native.arrays import Flags
 from bodl.read.batch import NO_TIME
 from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord
@@ -69,6 +71,32 @@ class EntityLabelKeeper(Keeper):
                 ids.append(identifier)
         self.totals["matches"] += len(ids)
         return list(dict.fromkeys(ids))
+
+    def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
+        keys = []
+        for key in (key_of(*it) for it in self.whole_keys(entities)):
+            end = (self.store.get(key) or (0, 0))[1]
+            keys += [key, *(_page_key(key, number) for number in range(end))]
+        self.store.erase(keys)
+
+    def erase_events(self, are_erased: Callable[[list[str]], Flags]) -> None:
+        """They are also among the events of their other entities, such as a device."""
+        store, keys, changed = self.store, self.store.keys().tolist(), []
+        for start in range(0, len(keys), 4096):
+            store.fetch(some := keys[start : start + 4096])
+            values = {key: it for key in some if (it := store.get(key))}
+            pages = {
+                key: it["page"] if isinstance(it, dict) else it[2] for key, it in values.items()
+            }
+            ids = [id for page in pages.values() for _, id in page]
+            erased = set(compress(ids, are_erased(ids)))
+            for key, page in pages.items() if erased else ():
+                if len(kept := [it for it in page if it[1] not in erased]) < len(page):
+                    page[:] = kept
+                    store.put(key, None if values[key] == [0, 0, []] else values[key])
+                    changed.append(key)
+            store.settle()
+        store.drop_older_copies(changed)
 
     def absorb(self, other: Keeper) -> None:
         assert isinstance(other, EntityLabelKeeper)

@@ -1,11 +1,12 @@
 """The seam: what is kept of one side input. Each role is one subclass, in a file of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bodl.core.settings import StreamSettings
 from bodl.core.side.comparison import Comparison, Known
 from bodl.core.side.store import KeyValueStore
+from bodl.native.arrays import Flags
 from bodl.read.batch import FeatureValue
 from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord
@@ -53,6 +54,17 @@ class Keeper:
 
     def note(self, event: SideEvent) -> None:
         """The event is no mere request."""
+
+    def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
+        """Each gives its ids for some or all of the paths of the join."""
+
+    def erase_events(self, are_erased: Callable[[list[str]], Flags]) -> None:
+        """If it keeps events by their ids."""
+
+    def whole_keys(self, entities: Sequence[Mapping[str, str]]) -> list[Key]:
+        """Of those that give every path."""
+        paths = self.side.event_paths
+        return [tuple(it[path] for path in paths) for it in entities if len(it) == len(paths)]
 
     def absorb(self, other: "Keeper") -> None:
         """Add what another model has kept about its own events."""

@@ -13,7 +13,7 @@ import xxhash
 
 from bodl.core.join import tables
 from bodl.core.join.tables import KeyedTable, delete, insert, oldest, row_of
-from bodl.native.arrays import Arrays, Bytes, Int64s, Keys, Structs
+from bodl.native.arrays import Arrays, Bytes, Flags, Int64s, Keys, Structs
 from bodl.native.index import NO_ROW
 from bodl.native.jit import kernel, subroutine
 from bodl.storage.blocks import BlockStore
@@ -21,6 +21,7 @@ from bodl.storage.row_log import RowLog
 
 _HEAD = np.dtype([("key", np.uint64), ("number", np.int64), ("length", np.int32)])
 _LEAST_WIDTH, _MOST_ROWS = 16, 2**30
+_UINT64 = 0xCF  # What MessagePack writes before a key.
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
@@ -58,6 +59,31 @@ def _add(index: KeyedTable, heads: Structs, rows: Int64s) -> None:
     for at in range(len(heads)):
         rows[at] = insert(index, heads[at]["key"], heads[at]["number"])
         index.rows[rows[at]]["length"] = heads[at]["length"]
+
+
+@kernel
+def _find_marked(data: Bytes, marks: Keys, found: Flags) -> None:
+    for row in range(len(data)):
+        for at in range(data.shape[1] - 8):
+            if data[row, at] == _UINT64:
+                number, low, high = np.uint64(0), 0, len(marks)
+                for byte in range(1, 9):
+                    number = number << np.uint64(8) | np.uint64(data[row, at + byte])
+                while low < high:
+                    middle = (low + high) // 2
+                    found[row] |= marks[middle] == number
+                    low, high = (middle + 1, high) if marks[middle] < number else (low, middle)
+
+
+def _is_about(heads: Structs, data: Bytes, keys: Keys) -> Flags:
+    """Whether a row has one of these keys, which are sorted, or its value holds one."""
+    found = np.isin(heads["key"], keys)
+    _find_marked(np.require(data, requirements="W"), keys, found)
+    return found
+
+
+def _sorted(keys: Iterable[int]) -> Keys:
+    return np.unique(np.fromiter(keys, np.uint64))
 
 
 class _Shelf:
@@ -167,6 +193,29 @@ class KeyValueStore:
                 self._shelves[width] = _Shelf(width, 0, self._blocks)
             self._shelves[width].add(entries)
         self._open, self._put = {}, {}
+
+    def about(self, keys: Iterable[int]) -> list[int]:
+        """Those of these keys that it has, and the keys of the values that hold one of them."""
+        wanted, shelves = _sorted(keys), self._shelves.values()
+        found = (it.index.rows["key"][_is_about(it.index.rows, it.data, wanted)] for it in shelves)
+        return sorted(key for some in found for key in some.tolist())
+
+    def erase(self, keys: Iterable[int]) -> None:
+        """Delete all that is `about` these keys, and its older copies."""
+        keys = list(keys)
+        for key in self.about(keys):
+            self.put(key, None)
+        self.drop_older_copies(keys)
+
+    def drop_older_copies(self, keys: Iterable[int]) -> None:
+        """Of all that is `about` these keys. What it still has of that must just have been put."""
+        wanted = _sorted(keys)
+        self.settle()
+        for shelf in self._shelves.values() if len(wanted) else ():
+            shelf.log.drop_copies(
+                lambda block: _is_about(block["heads"].view(_HEAD)[:, 0], block["data"], wanted),
+                _MOST_ROWS,
+            )
 
     def state(self, prefix: str, *, by_change: bool) -> tuple[dict[str, Any], Arrays]:
         shelves, arrays = [], dict[str, Any]()

@@ -1,6 +1,6 @@
 """A table: the latest row for each key, whose fields join those of the events."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bodl.core.settings import StreamSettings
@@ -16,6 +16,7 @@ from bodl.read.side_reader import Key, SideRecord, date_ms
 # A name may end in one of these, or in DISTANCE for a date. Its value is then a time.
 _CHANGED, _ADDED = ":changed", "row:added"
 _MOST_NAMES = 20_000
+_PART = -1  # As a field's number: the value is a hash of one part of the key, to erase the row by.
 
 
 def _alias_of(message_key: str) -> int:
@@ -67,7 +68,9 @@ class TableKeeper(Keeper):
             values = _stored(record.fields)
             if self.memory["has_events"] and record.time_ms != NO_TIME:
                 values |= _times(None if is_new else self._values(before), values, record.time_ms)
-            store.put(key, [owner, *self._row_of(values)])
+            parts = zip(self.side.event_paths, record.key, strict=True) if record.key[1:] else ()
+            marks = (it for part in parts for it in (_PART, key_of(*part)))
+            store.put(key, [owner, *self._row_of(values), *marks])
             if owner:
                 store.put(owner, key)
         return []
@@ -93,7 +96,15 @@ class TableKeeper(Keeper):
         return row
 
     def _values(self, row: list[Any]) -> dict[str, Any]:
-        return {self._names[it]: value for it, value in zip(row[::2], row[1::2], strict=True)}
+        fields = zip(row[::2], row[1::2], strict=True)
+        return {self._names[it]: value for it, value in fields if it != _PART}
+
+    def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
+        keys = [key_of(*key) for key in self.whole_keys(entities)]
+        keys += [key_of(*next(iter(it.items()))) for it in entities if len(it) == 1]
+        rows = [it for it in self.store.about(keys) if isinstance(self.store.get(it), list)]
+        self.memory["rows"] -= len(rows)
+        self.store.erase([*keys, *rows])  # Its owner holds a row's key, and so goes with it.
 
     def describe(self, event: SideEvent) -> bool:
         if not all(event.key) or (row := self.store.get(key_of(*event.key))) is None:

@@ -1,4 +1,4 @@
-"""Rewriting the state by hand: import, rollback, reset and rescale.
+"""Rewriting the state by hand: import, rollback, reset, rescale and erasure.
 
 The editor refuses to start beside a running worker. It then joins the group, owns every model
 as a worker would, and commits as one does, so a worker that starts meanwhile cannot interleave.
@@ -14,7 +14,8 @@ import structlog
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
-from bodl.administration import adopt_model, take_waiting
+from bodl.administration import adopt_model, erase, take_waiting
+from bodl.core.erasure import Erasure
 from bodl.errors import BodlError, NewerFormatError, SnapshotError
 from bodl.kafka.admin.positions import chosen_sides, position_after, readable_journal
 from bodl.kafka.admin.rescale import predecessors, successor
@@ -34,11 +35,12 @@ from bodl.kafka.runtime.task_factory import TaskFactory
 from bodl.kafka.settings import ResetInput, ResetTarget, WorkerSettings
 from bodl.kafka.state.app_settings import AppSettings, changed, merged, shape_options, values_of
 from bodl.kafka.state.block_cache import BlockUnavailable
-from bodl.kafka.state.progress import EDITOR, Position, Progress
+from bodl.kafka.state.commands import due, entities_of, mark_after, read_commands, undone
+from bodl.kafka.state.progress import EDITOR, NO_COMMANDS, Position, Progress
 from bodl.kafka.state.recall import StoredApp
 from bodl.kafka.state.snapshots import original
 from bodl.kafka.state.state_topic import unreadable
-from bodl.kafka.state.sweep import stored_keys
+from bodl.kafka.state.sweep import stored_keys, sweep
 from bodl.kafka.topics.layout import Layout, model_fields
 from bodl.kafka.topics.manager import TopicManager
 from bodl.kafka.topics.names import TopicNames
@@ -191,6 +193,37 @@ class Editor:
             )
         return self._commit(checkpoints)
 
+    def erase(self) -> list[Progress]:
+        """Carry out every command. One stays undone if there is unread input from before it."""
+        reader, retry, checkpoints = self._recovery.reader, self._recovery.retry, []
+        commands = list(read_commands(reader, self._names, retry))
+        for found in self._offsets(None):
+            state = found.state_log(reader, self._names)
+            if progress := self._progress(found):
+                checks.check_same_topics(progress, self._layout, None)
+                checks.check_offsets(progress, found)
+            else:
+                checks.check_no_history(found, self._names)
+            done = progress.erased_to if progress else NO_COMMANDS
+            if not (own := undone(commands, done)):
+                continue
+            position = position_after(self._recovery, found, progress)
+            offsets = dict(zip(found.starts, position, strict=True))
+            done = mark_after(done, due(own, offsets, self._layout.inputs))
+            if progress and progress.snapshot:
+                journaled = self._load(found, progress)
+                erase(journaled.task, Erasure(journaled.task.core, entities_of(own)))
+                journaled.erased(done)
+                journaled.reclaim(sweep(state, progress, retry, lambda: None))
+                checkpoints.append(self._checkpoint(journaled, position))
+            else:
+                blank = self._blank(found, progress, position)
+                blank = replace(blank, older_snapshots=(), erased_to=done)
+                checkpoints.append(
+                    Checkpoint(blank, unused=stored_keys(state, state.start, retry)[0])
+                )
+        return self._commit(checkpoints) if checkpoints else []
+
     def rescale(self, model_count: int) -> list[Progress]:
         """From `model_count` models to the layout's. Every partition keeps its position."""
         before = dataclasses.replace(self._layout, models=model_count)
@@ -198,7 +231,7 @@ class Editor:
         settings = dataclasses.replace(settings, state_dir=Path(str(settings.state_dir), "former"))
         recovery = dataclasses.replace(self._recovery, layout=before, settings=settings)
         former = Editor(recovery, self._transactions, self._group_metadata, self._remembered)
-        tasks, retired = {}, []
+        tasks, retired, marks = {}, [], []
         offsets: dict[int, dict[InputPartition, int]] = {}
         for found in former._offsets(None):
             try:
@@ -212,6 +245,7 @@ class Editor:
             else:
                 checks.check_same_topics(progress, before, None)
                 checks.check_offsets(progress, found)
+                marks.append(progress.erased_to)
                 if progress.snapshot:
                     tasks[found.model] = former._load(found, progress).task
                 if found.model >= self._layout.model_count:
@@ -231,6 +265,10 @@ class Editor:
                 checkpoints.append(self._checkpoint(journaled, position))
             else:
                 checkpoints.append(Checkpoint(self._blank(found, stored, position)))
+        done = min(marks, default=NO_COMMANDS)  # Each may have taken over from any other.
+        checkpoints = [
+            it._replace(progress=replace(it.progress, erased_to=done)) for it in checkpoints
+        ]
         return self._commit(checkpoints, retired)
 
     def _rescaled_position(
@@ -360,6 +398,7 @@ class Editor:
             digest=0,
             snapshot=None,
             older_snapshots=before.snapshots if before else (),
+            erased_to=before.erased_to if before else NO_COMMANDS,
             model_step=0,
             accuracy=None,
             last_alert=None,

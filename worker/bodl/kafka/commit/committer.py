@@ -15,7 +15,7 @@ from bodl.kafka.commit.schedule import SnapshotSchedule
 from bodl.kafka.commit.transactions import Checkpoint, Transactions
 from bodl.kafka.runtime.counters import WorkerCounters
 from bodl.kafka.settings import WorkerSettings
-from bodl.kafka.state.progress import Progress
+from bodl.kafka.state.progress import NO_COMMANDS, Progress
 
 _FULL_BYTES = 8 << 20  # Of held outputs, and again of snapshots in one transaction.
 _FINAL_SNAPSHOTS_S = 5.0
@@ -73,6 +73,8 @@ class Committer:
             self._renewed_at = self.clock.now()
             for journaled in tasks:
                 journaled.changed |= not self.transactions.layout.is_one_per_partition
+                # Only a write ends the segment that holds what was erased.
+                journaled.changed |= journaled.erased_to != NO_COMMANDS
         if tasks and (full or self.clock.now() >= self.due_at):
             due = [it for it in tasks if full or not it.is_loading_table]
             self._begin(due, self._schedule.choose(due, self.clock.now()), group_metadata)

@@ -11,6 +11,8 @@ from bodl.kafka.state.block_cache import CachedBlocks
 from bodl.kafka.state.block_catalog import CATALOG_SECTION, BlockChanges
 from bodl.kafka.state.progress import (
     EDITOR,
+    NO_COMMANDS,
+    CommandMark,
     JoinStatus,
     Journal,
     LastAlert,
@@ -68,6 +70,8 @@ class JournaledTask:
         self._snapshot_required = stored is None or stored.snapshot is None
         self._saved_fits = task.core.finished_fits
         self._sweep: Sweep | None = None  # Until a commit takes it.
+        self.erased_to = stored.erased_to if stored else NO_COMMANDS
+        self._has_erased = False  # Since the last checkpoint.
 
     @property
     def position(self) -> Position:
@@ -120,6 +124,11 @@ class JournaledTask:
         self._journal = [position or self.position]
         self._snapshot_required = self.changed = True
 
+    def erased(self, mark: CommandMark) -> None:
+        """The next commit takes a snapshot, and drops all the older ones, which hold the erased."""
+        self.require_snapshot()
+        self.erased_to, self._has_erased = mark, True
+
     def reclaim(self, sweep: Sweep) -> None:
         """Have the next commit delete what the sweep has found."""
         self._sweep = sweep
@@ -132,6 +141,7 @@ class JournaledTask:
             self.replay_s, self.snapshot_at = 0.0, self._clock.now()
             self._saved_fits = self.task.core.finished_fits
         self.stored, self._journal = progress, list(progress.journal)
+        self.erased_to = progress.erased_to
         self._table_records = TableRecords(progress.table_records if self.ahead_of_snapshot else ())
 
     def _journal_to_snapshot(self) -> Journal:
@@ -165,6 +175,8 @@ class JournaledTask:
             key_set, kept, dropped = apply_retention(
                 snapshots, now_ms, settings, protected=protected
             )
+            if self._has_erased:
+                kept, dropped, self._has_erased = (), snapshots, False
             chunks, blocks = self._take_snapshot(sequence, [ref.number for ref in kept])
             size = sum(map(len, chunks))
             new = SnapshotRef(
@@ -189,6 +201,7 @@ class JournaledTask:
             older_snapshots=snapshots[1:],
             # An edit may replace an unreadable snapshot, whose blocks could lie anywhere.
             swept_to=0 if owner == EDITOR else swept_to,
+            erased_to=self.erased_to,
             model_step=model_step,
             accuracy=accuracy,
             quality=self.task.accounts.live_quality(),

@@ -15,6 +15,8 @@ from bodl.kafka.commit.transactions import Transactions
 from bodl.kafka.follow.standby import Standby
 from bodl.kafka.recovery.restore import Recovered, Recovery
 from bodl.kafka.runtime.heap import Heap
+from bodl.kafka.state import stale_folders
+from bodl.kafka.state.commands import Command, CommandWatch
 from bodl.kafka.state.progress import Progress
 from bodl.kafka.state.state_topic import StateLog
 from bodl.kafka.state.sweep import Sweep, sweep
@@ -25,6 +27,8 @@ _TOPIC_CHECK_S = 3.0
 _END_CHECK_S = 0.1
 _REST_PER_SWEEP, _LONGEST_REST_S = 4, 0.5  # A sweep leaves most of the time to serving.
 
+Result = Recovered | Sweep | list[Command]
+
 log = structlog.get_logger()
 
 
@@ -33,7 +37,8 @@ class _Job:
 
     def __init__(self, retry: Retry) -> None:
         self.retry = retry
-        self.results: queue.SimpleQueue[Recovered | Sweep | Exception] = queue.SimpleQueue()
+        self.results: queue.SimpleQueue[Result | Exception] = queue.SimpleQueue()
+        self.journaled: list[JournaledTask] = []
         self.all_restored = threading.Event()
         self.unswept: list[tuple[StateLog, Progress | None]] = []
         self.check_topics_at = retry.clock.now() + _TOPIC_CHECK_S
@@ -55,6 +60,8 @@ class BackgroundRestorer:
         self._clock = recovery.retry.clock
         self._thread = self._clock.executor("bodl-restore")
         self._heap = Heap()
+        self._commands = CommandWatch(recovery.reader, recovery.layout.names)
+        self._tend_folders_at = self._clock.now() + stale_folders.TEND_EVERY_S
         self._job = _Job(Retry(clock=self._clock))
 
     def begin(self, models: Sequence[int], suspended: Mapping[int, JournaledTask]) -> None:
@@ -68,8 +75,8 @@ class BackgroundRestorer:
         self._job.retry.cancel()
         self._job = _Job(Retry(clock=self._clock))
 
-    def restored(self) -> Iterator[Recovered | Sweep]:
-        """The models that are ready, then their sweeps. Raises what went wrong on the thread."""
+    def restored(self) -> Iterator[Result]:
+        """The models that are ready, their sweeps, then commands. Raises the thread's failure."""
         results = self._job.results
         while not results.empty():
             if isinstance(result := results.get(), Exception):
@@ -113,6 +120,7 @@ class BackgroundRestorer:
                 checked = True
             if recovered.state:
                 job.unswept.append((recovered.state, recovered.journaled.stored))
+            job.journaled.append(recovered.journaled)
             job.results.put(recovered)
         job.all_restored.set()
         if self._standby:
@@ -147,10 +155,21 @@ class BackgroundRestorer:
     def _watch(self, job: _Job, ours: Sequence[int]) -> None:
         stop_at_end = self._recovery.settings.stop_at_end
         while True:
+            marks = (it.erased_to for it in job.journaled)
+            if commands := self._commands.undone(marks, job.retry):
+                job.results.put(commands)
+            self._tend_folders(ours)
             if stop_at_end and self._all_committed(ours, job.retry):
                 job.others_done = True
             job.retry.sleep(_END_CHECK_S if stop_at_end else _TOPIC_CHECK_S)
             self._check_topics_if_due(job)
+
+    def _tend_folders(self, ours: Sequence[int]) -> None:
+        settings, state = self._recovery.settings, self._recovery.layout.names.state
+        stale_folders.mark_in_use(settings, state, ours)
+        if self._clock.now() >= self._tend_folders_at:
+            self._tend_folders_at = self._clock.now() + stale_folders.TEND_EVERY_S
+            stale_folders.remove_stale(settings, state)
 
     def _check_topics_if_due(self, job: _Job) -> None:
         if self._clock.now() >= job.check_topics_at:

@@ -11,6 +11,7 @@ from bodl.kafka.recovery.loader import REGISTRY_RETRY_S
 from bodl.kafka.recovery.restore import Recovered
 from bodl.kafka.runtime.batch_limits import BATCH_S
 from bodl.kafka.runtime.batch_thread import BatchThread
+from bodl.kafka.runtime.erasing import Erasing
 from bodl.kafka.runtime.intake import Intake, TaskInput
 from bodl.kafka.runtime.membership import Member
 from bodl.kafka.runtime.stats import ModelReport
@@ -42,6 +43,7 @@ class ActiveTask:
         self.intake = Intake(member, journaled.position, recovered.ends, merge_wait_s, clock)
         self.intake.peers, self.intake.merge_times = peers, journaled.task.merge_times
         self._partitions = tuple(it.partition for it in recovered.ends if it.side == 0)
+        self.erasing = Erasing(journaled, clock)
         self.stalled: TaskInput | None = None  # The call that waits for the schema registry.
         self._next: TaskInput | None = None  # Released while the one before it was learned.
         self.has_backlog = False  # Whether its last turn left records that it could have used.
@@ -106,7 +108,8 @@ class ActiveTask:
 
     @property
     def finished(self) -> bool:
-        return self.stalled is None and self._next is None and self.intake.exhausted
+        is_idle = self.stalled is None and self._next is None and not self.erasing.is_under_way
+        return is_idle and self.intake.exhausted
 
     def warn(self, layout: Layout) -> None:
         task, model_count = self.journaled.task, layout.model_count

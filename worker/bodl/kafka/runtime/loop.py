@@ -121,6 +121,8 @@ class Loop:
         try:
             if self.committer.step(self._tasks(), self.member.group_metadata):
                 self._receive()
+            for active in self._active.values():
+                active.erasing.step(self.layout)
         except CommitFailed as failure:
             self._discard(failure)
             self._restore()
@@ -252,6 +254,10 @@ class Loop:
         for recovered in self.restorer.restored():
             if isinstance(recovered, Sweep):
                 self._active[recovered.model].journaled.reclaim(recovered)
+                continue
+            if isinstance(recovered, list):
+                for active in self._active.values():
+                    active.erasing.take(recovered)
                 continue
             journaled, seconds = recovered.journaled, self.clock.now() - self._assigned_at
             model = journaled.model

@@ -24,6 +24,11 @@ Position = tuple[int, ...]
 """The next offset to read from each of a model's sources."""
 
 Journal = tuple[Position, ...]
+
+CommandMark = tuple[int, int]
+"""The next offset in the topic of commands, and the latest timestamp before it."""
+
+NO_COMMANDS = 0, 0
 _Value = TypeVar("_Value")
 
 
@@ -150,6 +155,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     quality: Quality = Quality()
     waiting: JoinStatus | None = None
     swept_to: int = 0  # No unused block or chunk is left before this offset of the state topic.
+    erased_to: CommandMark = NO_COMMANDS
     settings: dict[str, Choice] | None = None  # The app's. None if only its snapshots tell them.
 
     @property

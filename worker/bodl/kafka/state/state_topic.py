@@ -45,6 +45,11 @@ def answer_key(app: str, model: int, instance_id: str) -> bytes:
     return f"{app}/{model}/alive/{instance_id}".encode()
 
 
+def roll_key(app: str, model: int) -> bytes:
+    """Of a record that is written only to end a segment of the log."""
+    return f"{app}/{model}/roll".encode()
+
+
 def split_chunks(snapshot: bytes) -> list[bytes]:
     return [snapshot[at : at + CHUNK_BYTES] for at in range(0, len(snapshot), CHUNK_BYTES)]
 

@@ -15,7 +15,7 @@ from bodl.core.features.history.budget import MOST_LANES, Budget, next_review
 from bodl.core.features.history.census import FIELD, Census, Reading, find_newcomer, read_fields
 from bodl.core.features.history.clock import CLOCK_FIELDS
 from bodl.core.features.history.combine import add_classes, combined
-from bodl.core.features.history.erasure import sign_steps, without
+from bodl.core.features.history.erasure import sign_steps, with_dependants, without
 from bodl.core.features.history.evidence import try_and_emit
 from bodl.core.features.history.names import CLASS_FEATURES, RUN, Names, joined
 from bodl.core.features.history.plan import Plan
@@ -370,9 +370,11 @@ class EntityHistory:
         keys: Keys = waiting.notes["key"][slots]
         return keys
 
-    def erase(self, keys: Keys, companions: Keys) -> None:
-        """Rows move, so the log of them must be cleared."""
-        self._entities, self._links = without(self._entities, self._links, keys, companions)
+    def erase(self, keys: Keys, companions: Keys, log: HistoryLog) -> None:
+        """These entities, their pairs, and whatever has come with them alone."""
+        keys = with_dependants(self._entities, self._links, keys, companions)
+        self._entities = without(self._entities, keys, log.entities)
+        self._links = without(self._links, keys, log.links)
 
     def translated(self, other: "EntityHistory", events: ByteRows) -> ByteRows:
         """What the other has exported, made to fit this history, which has absorbed the other."""

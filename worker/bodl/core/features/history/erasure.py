@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bodl.core.features.history.table import CHANGED, Rows, by_name, rows_of
+from bodl.core.features.history.table import CHANGED, LINK, Rows, by_name, rows_of
 from bodl.core.features.history.waiting import Waiting
-from bodl.native.arrays import Flags, Int64s, Keys
+from bodl.native.arrays import Flags, Int64s, Keys, Structs
 from bodl.native.jit import kernel
 from bodl.native.signatures import add_key
+from bodl.storage.row_log import RowLog
 
 
 @kernel
@@ -32,15 +33,14 @@ def _only_met_with(rows: Rows, own_keys: Keys, partners: Keys, meetings: Int64s)
     return only
 
 
-def without(entities: Rows, links: Rows, keys: Keys, companions: Keys) -> tuple[Rows, Rows]:
-    """Without these entities and their pairs.
+def with_dependants(entities: Rows, links: Rows, keys: Keys, companions: Keys) -> Keys:
+    """A device or a code that has come with nobody else has their history over again.
 
-    A device or a code that has come with nobody else goes too, as its history is theirs again.
     `companions` has every key of each of their events that the join still holds.
     """
     heads = links.heads[: links.count]
-    owners, is_erased = heads["owners"], np.isin(heads["owners"], keys)
-    is_partner = is_erased[:, ::-1]
+    owners = heads["owners"]
+    is_partner = np.isin(owners, keys)[:, ::-1]
     paired = owners[is_partner]
     partners = np.union1d(paired, companions)
     pair_events = np.broadcast_to(heads["events"][:, None], owners.shape)[is_partner]
@@ -48,22 +48,28 @@ def without(entities: Rows, links: Rows, keys: Keys, companions: Keys) -> tuple[
         np.bincount(partners.searchsorted(paired), pair_events, len(partners)),
         np.bincount(partners.searchsorted(companions), minlength=len(partners)),
     )
-    entity_keys = entities.heads["key"][: entities.count]
     code_keys = np.where(owners[:, 1], np.uint64(0), owners[:, 0])
-    gone = np.concatenate(
-        [
-            keys,
-            _only_met_with(entities, entity_keys, partners, meetings),
-            _only_met_with(links, code_keys, partners, meetings),
-        ]
-    )
-    gone = gone[gone != 0]
-    is_linked = np.asarray(np.isin(owners, gone).any(axis=1))
-    return _dropped(entities, np.isin(entity_keys, gone)), _dropped(links, is_linked)
+    tables = (entities, entities.heads["key"][: entities.count]), (links, code_keys)
+    found = np.concatenate([keys, *(_only_met_with(*it, partners, meetings) for it in tables)])
+    return found[found != 0]
 
 
-def _dropped(rows: Rows, is_gone: Flags) -> Rows:
-    kept = np.flatnonzero(~is_gone)
-    rows = rows_of(rows.limit, rows.sizes, *(it.take(kept, 0) for it in by_name(rows).values()))
-    rows.changed[:] = CHANGED
+def without(rows: Rows, keys: Keys, log: RowLog) -> Rows:
+    """The last rows move into the gaps, so the next save has little to write."""
+
+    def are_theirs(heads: Structs) -> Flags:
+        if heads.dtype == LINK:
+            return np.asarray(np.isin(heads["owners"], keys).any(axis=1))
+        return np.isin(heads["key"], keys)
+
+    is_gone = are_theirs(rows.heads[: rows.count])
+    count = rows.count - np.count_nonzero(is_gone)
+    gaps, moved = np.flatnonzero(is_gone[:count]), count + np.flatnonzero(~is_gone[count:])
+    arrays, changed = by_name(rows).values(), rows.changed
+    for array in arrays:
+        array[gaps] = array[moved]
+        array.resize((count, *array.shape[1:]), refcheck=False)
+    rows, changed[gaps] = rows_of(rows.limit, rows.sizes, *arrays), CHANGED
+    rows.changed[:] = changed[:count]
+    log.drop_copies(lambda block: are_theirs(block["entities"].view(rows.heads.dtype)[:, 0]), count)
     return rows
