@@ -95,7 +95,8 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
             def knows_her():
                 path = "/predict?partition={}&explain=10"
                 found = (client.post(path.format(it), json=asked).json() for it in (0, 1))
-                return [len({json.dumps(it | {"id": 0}) for it in each}) > 1 for each in found]
+                texts = ([json.dumps(it | {"id": 0}) for it in each] for each in found)
+                return [len({it.replace("nobody", HER) for it in each}) > 1 for each in texts]
 
             eventually(lambda: client.get("/readyz").status_code == 200, "the models", 280)
             assert all(knows_her())
@@ -115,7 +116,7 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
                 assert outcome.code == 0, outcome.err
                 assert "within 1 seconds" in outcome.out and HER not in outcome.out + outcome.err
             rig.await_end()
-            eventually(lambda: not any(knows_her()), "the server to follow")
+            eventually(lambda: not any(knows_her()), "the server to follow", 60, 0.3)
             restarted.result().await_log("serving", 2)
             restarted.result().stop()
             assert worker.wait() == -SIGKILL

@@ -84,6 +84,7 @@ class Erasure:
             events, companions = self._erase_events()
             history.erase(self._keys, companions, core.history_log)
         erase_records(core.learner, self._keys)
+        core.typical.erase(self._keys)
         self._erase_side_inputs(events)
         core.free_blocks()
 
