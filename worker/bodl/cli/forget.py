@@ -123,7 +123,7 @@ def _parsed(pairs: list[str], fields: list[str], app: str) -> dict[str, list[str
         )
     if not 1 <= len(pairs) <= _MOST_IDS:
         raise SettingsError(
-            f"There are {len(pairs):,} entities. Give from 1 to {_MOST_IDS:,}, such as {fields[0]}=42."
+            f"There are {len(pairs):,} entities. Give 1 to {_MOST_IDS:,}, as in {fields[0]}=42."
         )
     known = {folded(it): it for it in reversed(fields)}
     found: dict[str, dict[str, None]] = {}

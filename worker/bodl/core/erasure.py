@@ -40,7 +40,7 @@ def _spellings(field: str, ids: Iterable[object], mapping: FieldMapping) -> Iter
     reader, paths = KindReader(FieldKinds(entities=(field,)), mapping), key_parts(field)
     for id in ids:
         parts = dict(zip(paths, _parts(field, id), strict=False))
-        opened = {}
+        opened: dict[str, object] = {}
         for path, part in parts.items():
             members = [it.partition("=") for it in str(part).split(",")]
             is_object = all(sign for _, sign, _ in members)

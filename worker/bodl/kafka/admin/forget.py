@@ -88,7 +88,7 @@ class Forgetting:
         """Gives the bound that the state topic then has, in seconds, if that is known."""
         lag_ms, wanted_ms = None, round(within_s * 1000)
         with _warning(f"Set {_LAG}={wanted_ms} on {self._names.state}, or erased records may stay"):
-            lag_ms = int(self._state_config()[_LAG].value)
+            lag_ms = int(self._state_config()[_LAG].value or 0)
             if lag_ms > wanted_ms:
                 self._configure_state(_LAG, str(wanted_ms))
                 lag_ms = wanted_ms

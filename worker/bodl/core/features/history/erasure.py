@@ -51,7 +51,8 @@ def with_dependants(entities: Rows, links: Rows, keys: Keys, companions: Keys) -
     code_keys = np.where(owners[:, 1], np.uint64(0), owners[:, 0])
     tables = (entities, entities.heads["key"][: entities.count]), (links, code_keys)
     found = np.concatenate([keys, *(_only_met_with(*it, partners, meetings) for it in tables)])
-    return found[found != 0]
+    known: Keys = found[found != 0]
+    return known
 
 
 def without(rows: Rows, keys: Keys, log: RowLog) -> Rows:
@@ -63,7 +64,7 @@ def without(rows: Rows, keys: Keys, log: RowLog) -> Rows:
         return np.isin(heads["key"], keys)
 
     is_gone = are_theirs(rows.heads[: rows.count])
-    count = rows.count - np.count_nonzero(is_gone)
+    count = rows.count - int(np.count_nonzero(is_gone))
     gaps, moved = np.flatnonzero(is_gone[:count]), count + np.flatnonzero(~is_gone[count:])
     arrays, changed = by_name(rows).values(), rows.changed
     for array in arrays:
