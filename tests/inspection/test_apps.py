@@ -296,3 +296,9 @@ def test_a_labels_topic_without_times(events, labels, is_whole, wanted):
         assert (found.id_field, found.sides[0].keys()["id-field"], found.not_found) == (*wanted, [])
     else:
         assert "'pay_000100' in its 'payment_id', and 'pay_000000' in" in found.not_found[0]
+
+
+@pytest.mark.parametrize("told", [{"label-field": "verdict"}, {"id-field": "payment"}])
+def test_a_field_that_the_labels_lack_is_not_believed(told):
+    found = propose(sample("a", EVENTS, False), [sample("b", OWN_IDS)], Given(labels={"b": told}))
+    assert found.not_found and not found.in_role("labels")

@@ -89,7 +89,9 @@ def test_a_label_that_is_no_class_is_flagged_with_the_fields_that_could_be(table
     path = table(
         lambda rng, _: {"x": rng.random(), "sold": rng.choice("yn"), "label": rng.random()}
     )
-    sentence = problems(inspected(path))["label-not-a-class"]
+    summary = inspected(path)
+    sentence = problems(summary)["label-not-a-class"]
+    assert summary["command"] is None
     assert "a quantity" in sentence and "Fields with few values: 'sold'" in sentence
 
 

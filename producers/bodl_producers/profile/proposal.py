@@ -27,6 +27,8 @@ class Given(NamedTuple):
     label_field: str | None = None
     time_field: str | None = None
     where: tuple[str, ...] = ()
+    label_id_field: str | None = None
+    label_value: str | None = None
     labels: Mapping[str, Mapping[str, Any]] = {}  # Inputs that hold labels, with their known keys.
 
 
@@ -66,10 +68,9 @@ def propose(events: InputSample, others: Sequence[InputSample], given: Given) ->
     proposal.sides = [
         Side(it, events, given.time_field, given.labels.get(it.name)) for it in others
     ]
-    if not given.labels or given.label_field:
-        own_label = own_label and events.spelling(own_label)
-    else:  # Beside a labels topic, `target` may well be a feature.
-        own_label = events.spelling("label")
+    if given.labels and not given.label_field:
+        own_label = "label"  # Beside a labels topic, `target` may well be a feature.
+    own_label = events.spelling(own_label)
     proposal.label_field = None if given.label_field else own_label
     _choose_labels(proposal, left_out, given, has_own=bool(own_label))
     for side in proposal.sides:
@@ -137,7 +138,7 @@ def _without_other_types(
 def _choose_labels(proposal: Proposal, types: list[Side], given: Given, has_own: bool) -> None:
     """An app answers one question, so further inputs of labels must speak of the same classes."""
     linked = [it for it in proposal.sides if it.label_link]
-    if not (linked or given.labels or has_own):
+    if not (linked or given.labels or has_own or given.label_id_field):
         linked = [it for it in types if it.label_link and it.tells_of_outcomes]
     for side in linked:
         side.find_label_field(given.label_field)
@@ -152,7 +153,7 @@ def _choose_labels(proposal: Proposal, types: list[Side], given: Given, has_own:
         meant = (
             class_meant_by(side.title, it.label_field or "", it.classes) for it in with_classes
         )
-        side.join_as_labels(next(filter(None, meant), _POSITIVE))
+        side.join_as_labels(given.label_value or next(filter(None, meant), _POSITIVE))
         if side not in proposal.sides:
             proposal.sides.append(side)
     for side in able:

@@ -129,7 +129,11 @@ class Side:
         if links:
             return max(links, key=lambda it: (it.event_path == event_id, it.names_one_event))
         event_id = theirs or event_id or events.spelling("id")
-        is_open = not sample.why_unread and self._may_have_missed and (own or not sample.records)
+        is_open = (
+            not sample.why_unread
+            and self._may_have_missed
+            and (own in sample.filled or not sample.records)
+        )
         return (
             Link(sample, own or event_id, events, event_id, None) if event_id and is_open else None
         )
@@ -172,16 +176,18 @@ class Side:
             self.labels = side_classes.classes_in(sample, self.label_field)
         if self.is_told and not self.can_label:
             self.why_unused = (
-                f"Nearly every event has a record in {self.title}, but no field of it seems to "
-                f"hold a class. Name one of {listed(sample.filled)} with --label-field."
+                f"Nothing in {self.title} tells one class from another. Name one of "
+                f"{listed(sample.filled)} with --label-field."
             )
 
     @property
     def can_label(self) -> bool:
         """If every event has a record, only a field could tell them apart."""
         link = self.label_link
-        if link is None or self.label_field is not None or self.value:
+        if link is None or self.value:
             return link is not None
+        if self.label_field is not None:
+            return any(self.labels) or not self.sample.records
         return link.coverage < _NEARLY_ALL or len(link.common) < _FEWEST_ENTITIES
 
     @property

@@ -8,6 +8,7 @@ from bodl.core.settings import JoinSettings
 from bodl.inspection.report import Report
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl.read.side_inputs import SideInput
+from bodl_producers.profile.labels import Misfit
 from bodl_producers.profile.proposal import Given, Proposal
 from bodl_producers.profile.sides import Side
 
@@ -50,7 +51,8 @@ class Asked(NamedTuple):
             name: {key: it for key, it in keys.items() if it} | {"event-id-field": self.id_field}
             for name, keys in told.items()
         }
-        return Given(self.id_field, self.label_field, self.kinds.time_field, self.where, told)
+        fields = self.id_field, self.label_field, self.kinds.time_field
+        return Given(*fields, self.where, self.label_id_field, self.label_value, told)
 
 
 @dataclass
@@ -79,6 +81,8 @@ class App:
         if proposal.id_field not in (None, FieldMapping.id_field):
             first += "--id-field", str(proposal.id_field)
         self.options[:0] = first
+        if self.report.label_misfit in (Misfit.ID, Misfit.CONTINUOUS):
+            self.not_found.append("The label is no class. Name the class with --label-field.")
         if asked.timeout_label is None:
             self.report.add_timeout_label()
         else:

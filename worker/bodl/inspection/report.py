@@ -120,6 +120,12 @@ class Report:
             "date is, name it with --numeric."
         )
 
+    @property
+    def label_misfit(self) -> labels.Misfit | None:
+        classes = self._observation.sample.classes
+        is_told = self.warnings.get("label-not-a-class")
+        return labels.misfit_of(classes, classes.total()) if is_told else None
+
     def _class_never_labelled(self) -> str | None:
         sample = self._observation.sample
         is_sparse = self.warnings.get("one-class") and sample.labelled_rows < sample.rows / 2
