@@ -79,9 +79,8 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
     options = *KINDS.as_options(), "--tables", json.dumps(table)
     events = list(payments(600, hers_until=500))
     ids = [it["id"] for it in events]
-    worker = send(rig, events[:400]).spawn(*options, "--snapshot-interval-s", 0.5)
-    rig.await_end()
-    eventually(lambda: all(len(it.journal) == 1 for it in rig.progress().values()), "snapshots")
+    send(rig, events[:400]).run(*options)
+    worker = rig.spawn()
     for place in (exports, state_topic, disks):
         assert {"key", "latitude", "event"} <= traces(place(rig), ids), place
 
@@ -98,7 +97,7 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
                 texts = ([json.dumps(it | {"id": 0}) for it in each] for each in found)
                 return [len({it.replace("nobody", HER) for it in each}) > 1 for each in texts]
 
-            eventually(lambda: client.get("/readyz").status_code == 200, "the models", 280)
+            eventually(lambda: client.get("/readyz").status_code == 200, "the models", 280, 0.3)
             assert all(knows_her())
             send(rig, events[400:])
             with (
@@ -115,7 +114,7 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
                 outcome = forget(rig, f"customer={HER}")
                 assert outcome.code == 0, outcome.err
                 assert "within 1 seconds" in outcome.out and HER not in outcome.out + outcome.err
-            rig.await_end()
+            rig.await_end(every_s=0.2)
             eventually(lambda: not any(knows_her()), "the server to follow", 60, 0.3)
             restarted.result().await_log("serving", 2)
             restarted.result().stop()
