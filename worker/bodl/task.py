@@ -3,11 +3,13 @@
 read → core → encode
 """
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
+from bodl import compiling
 from bodl.core import key_book
 from bodl.core.core import Core
 from bodl.core.features import history, text
@@ -48,6 +50,12 @@ _SETTINGS = {
     "decide": ("answers",),
     "encode": ("output_format",),
 }
+# The learner takes about as long to compile as all the rest.
+_HELPER = """
+import json, sys
+from bodl.task import ModelSettings, _warm_up_the_rest
+_warm_up_the_rest(ModelSettings.from_facts(json.loads(sys.argv[1])))
+"""
 
 
 class ModelTask:
@@ -297,7 +305,12 @@ def _reader(
 
 def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
     """Compile or load every kernel that `process` can reach."""
-    learning.warm_up(model, engine)
+    with compiling.shared_with(_HELPER, json.dumps(asdict(model))):
+        learning.warm_up(model, engine)
+        _warm_up_the_rest(model, engine)
+
+
+def _warm_up_the_rest(model: ModelSettings, engine: str = "compiled") -> None:
     tables.warm_up()
     if model.kinds:
         history.warm_up()

@@ -1,6 +1,5 @@
 """`bodl prepare`."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -20,11 +19,11 @@ log = structlog.get_logger()
 
 
 def models_to_compile(preset: str) -> list[ModelSettings]:
-    """One for a table, and one with every kind of field that the preset takes."""
+    """One with every kind of field that the preset takes, and one for a table."""
     plain = ModelSettings(preset=preset)
     text = ("text",) if RECIPES[preset].sparse_linear else ()
     kinds = FieldKinds(time_field="time", entities=("entity",), text=text)
-    return [plain, replace(plain, kinds=kinds)]
+    return [replace(plain, kinds=kinds), plain]
 
 
 def prepare(
@@ -40,7 +39,6 @@ def prepare(
 
     models = [it for name in ([preset] if preset else PRESETS) for it in models_to_compile(name)]
     began = time.monotonic()
-    log.info("Compiling kernels; a minute or two unless cached", cache=os.fspath(cache_dir()))
     with ThreadPoolExecutor() as pool:
         fetching = pool.submit(find_kafka) if jars else None
         for model in models:
