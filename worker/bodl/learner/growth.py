@@ -44,7 +44,10 @@ def trimmed(model: ModelState) -> ModelState:
 def grown_for_batch(model: ModelState, classes: int, slots: Int64s) -> ModelState:
     if classes > (capacity := len(model.memory.classes)):
         model = reshaped(model, _ample(classes, capacity), len(model.vocabulary.columns))
-    count, capacity = int(slots.max(initial=-1)) + 1, len(model.pending.predictions)
+    count, capacity = (
+        int(slots[slots.argmax()]) + 1 if len(slots) else 0,
+        len(model.pending.predictions),
+    )
     if count > capacity:
         model = model._replace(pending=with_slots(model.pending, _ample(count, capacity)))
     return model

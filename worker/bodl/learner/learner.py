@@ -37,7 +37,7 @@ from bodl.learner.storage import load_state, save_state
 from bodl.learner.trees import refits
 from bodl.learner.trees.refits import TREES_SECTION, Refits
 from bodl.learner.weighting import checked_weights
-from bodl.native.arrays import Flags, Floats, Int32s, Structs
+from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Structs
 from bodl.native.binding import Bound
 from bodl.native.jit import python_or_compiled
 from bodl.read.batch import Features, features_from_rows
@@ -125,7 +125,7 @@ class Learner:
         if not frozen:
             self.refits.resume(self.model)
         results, drifted = self._take(steps, frozen, pauses)
-        if watched is not None:
+        if watched is not None and watched is not steps.features:
             steps = steps._replace(features=watched)
         return results, self._monitor.observe(steps, results, self.classes, drifted, times_ms)
 
@@ -137,11 +137,14 @@ class Learner:
         """`predict` for features of one row. The next call for one row overwrites the results."""
         return self._take_one(features, NONE).results.value
 
-    def learn_one(self, features: Features, label: str | None) -> list[Alert]:
+    def learn_one(
+        self, features: Features, label: str | None, weights: Doubles | None = None
+    ) -> list[Alert]:
         """`process` for features of one row."""
         if (index := self._indexes.get(label)) is None:
-            return self.process(Steps.in_order(features, [label]))[1]
-        one = self._take_one(features, index)
+            return self.process(Steps.in_order(features, [label], weights))[1]
+        weight = math.nan if weights is None else checked_weights(weights, 1).item()
+        one = self._take_one(features, index, weight)
         steps = Steps(features, one.rows, [label], one.slots)
         return self._monitor.observe(steps, one.results.value, self.classes, one.drifted)
 
@@ -174,14 +177,14 @@ class Learner:
         self._run(Bound(arrays), Bound(results), drifted, pauses)
         return results, drifted
 
-    def _take_one(self, features: Features, label: int) -> OneRecord:
+    def _take_one(self, features: Features, label: int, weight: float = math.nan) -> OneRecord:
         one, classes = self._one, len(self.classes)
         # Both are put back at the end, so that an interrupted call leaves nothing half done.
         predicted_by, self._predicted_by, self._one = self._predicted_by, None, None
         if one is None or one.classes != classes:
             one, predicted_by = OneRecord(classes), None
             self.model = grown_for_batch(self.model, classes, one.slots)
-        is_predicted = one.fill(features, label) and predicted_by is self.model
+        is_predicted = one.fill(features, label, weight) and predicted_by is self.model
         self._run(one.arrays, one.results, one.drifted, None, is_predicted)
         self._one = one
         if label == NONE and self._engine is None:
@@ -359,7 +362,7 @@ def warm_up(settings: ModelSettings = _DEFAULTS, engine: str = "compiled") -> No
     """Compile or load every kernel, so that no later call waits for the compiler."""
     learner = Learner(settings, engine=engine)
     features = features_from_rows([{"number": row, "category": "a"} for row in range(2)])
-    results, _ = learner.process(Steps.in_order(features, ["a", "b"]))
+    results, _ = learner.process(Steps.in_order(features, ["a", "b"], np.ones(2)))
     decided(results, learner.classes, settings, {"a": 0.5})
     bilevel.adapt(learner._engine, learner.model, 2)
     learner.state()

@@ -15,11 +15,12 @@ class OneRecord:
         self.results = Bound(Results.blank(np.full(1, NONE, np.int32), classes))
         self.drifted = np.zeros(1, np.bool_)
         self.rows, self.slots = np.zeros(1, np.int64), np.full(1, NONE)
+        self._weights = np.empty(1, np.float32)
         self.arrays = self._arrays_for(0)
         self._given_keys = self._given_values = b""
         self._order = np.zeros(0, np.intp)
 
-    def fill(self, features: Features, label: int) -> bool:
+    def fill(self, features: Features, label: int, weight: float) -> bool:
         """Take one row, and a class's index or NONE. Says whether the row is the last one again."""
         keys, values = features.keys.tobytes(), features.values.tobytes()
         is_same = values == self._given_values and keys == self._given_keys
@@ -29,7 +30,7 @@ class OneRecord:
             self.arrays.value.values[:] = features.values[self._order]
             self._given_keys, self._given_values = keys, values
         results = self.results.value
-        results.labels[0] = label
+        results.labels[0], self._weights[0] = label, weight
         results.adapted[0] = self.drifted[0] = False
         return is_same
 
@@ -42,5 +43,4 @@ class OneRecord:
 
     def _arrays_for(self, width: int) -> Bound[StepArrays]:
         entries = np.array([0, width], np.int64), np.empty(width, np.uint64), np.empty(width)
-        no_weight = np.full(1, np.nan, np.float32)
-        return Bound(StepArrays(*entries, self.rows, self.slots, no_weight))
+        return Bound(StepArrays(*entries, self.rows, self.slots, self._weights))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bodl.errors import BodlError
-from bodl.native.arrays import Doubles, Floats, Struct
-from bodl.native.jit import inlined
+from bodl.native.arrays import Doubles, Floats, Struct, filled
+from bodl.native.jit import inlined, kernel
 from bodl.native.simd import LANES, splat, total
 from bodl.native.vector_math import exp, log
 
@@ -14,18 +14,28 @@ _FARTHEST_RATIO = 1e12
 _HORIZON = 10_000
 
 
+@kernel
+def _narrow(weights: Doubles, narrow: Floats) -> int:
+    """Gives how many it took before the first that cannot be used."""
+    for at, weight in enumerate(weights):
+        if weight < 0 or weight == np.inf:
+            return at
+        narrow[at] = min(max(weight, _SMALLEST), _LARGEST) if weight > 0 else weight + 0.0
+    return len(weights)
+
+
 def checked_weights(weights: Doubles | None, count: int) -> Floats:
     """One for each step, with NaN where none was given."""
     if weights is None:
-        return np.full(count, np.nan, np.float32)
-    weights = np.asarray(weights, np.float64)
+        return filled(count, np.nan, np.float32)
+    weights, narrow = np.array(weights, np.float64), np.empty(count, np.float32)
     if weights.shape != (count,):
         raise ValueError("Steps need as many weights as rows.")
-    if (unusable := (weights < 0) | np.isinf(weights)).any():
+    if (taken := _narrow(weights, narrow)) < count:
         raise BodlError(
-            f"A record has the weight {weights[unusable][0]}. Give a finite one of 0 or more."
+            f"A record has the weight {weights[taken]}. Give a finite one of 0 or more."
         )
-    return np.where(weights == 0, 0, weights.clip(_SMALLEST, _LARGEST)).astype(np.float32)
+    return narrow
 
 
 @inlined

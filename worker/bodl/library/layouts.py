@@ -1,5 +1,7 @@
 """Records that differ only in their numbers share the rest of their features, worked out once."""
 
+import operator
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ MOST_BYTES = 2**20
 _BYTES_PER_FIELD, _BYTES_PER_LAYOUT = 100, 1000  # Roughly, with Python's own objects.
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _FLAT = _NUMBERS | {str, type(None)}
+_UNCHANGING = _FLAT | {datetime, date}
 
 Signature = tuple[Any, ...]
 
@@ -34,6 +37,12 @@ def signature_of(record: dict[Any, Any]) -> Signature:
     """The names, the texts and the types. A name of a subclass of str may be spelled apart."""
     values = [it if type(it) is str else type(it) for it in record.values()]
     return (*record, *map(type, record), *values)
+
+
+def are_the_same(items: list[Any], others: list[Any]) -> bool:
+    """Whether they are the very same objects, of types that cannot have changed."""
+    is_each_same = len(items) == len(others) and all(map(operator.is_, items, others))
+    return is_each_same and _UNCHANGING.issuperset(map(type, items))
 
 
 class Layouts:

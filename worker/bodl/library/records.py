@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bodl.errors import BodlError
-from bodl.library.layouts import Layouts, signature_of
+from bodl.library.layouts import Layouts, are_the_same, signature_of
 from bodl.library.values import is_null, is_sequence, plain, warn_caller
 from bodl.read.batch import FeatureRow, Features, features_from_matrix
 from bodl.read.extractor import Extracted, Extractor, gather
@@ -48,6 +48,7 @@ class ValueReader:
         # The shortcuts take every number as it is.
         changes_numbers = any(map(numbers_changed_below, extractor.readings.values()))
         self._has_shortcuts, self._layouts = not (kinds or changes_numbers), Layouts()
+        self._latest: tuple[list[Any], Inputs] | None = None
 
     def is_no_label(self, label: Any) -> bool:
         if isinstance(label, str):
@@ -67,8 +68,10 @@ class ValueReader:
 
     def read_one(self, x: FeatureRow) -> Inputs:
         """`read([x])`, which is quicker for a flat record that is laid out like an earlier one."""
-        if type(x) is not dict or not self._has_shortcuts:
+        if type(x) is not dict:
             return self.read([x])
+        if not self._has_shortcuts:
+            return self._read_again(x)
         if layout := self._layouts.get(signature_of(x)):
             try:
                 features = layout.features(x)
@@ -81,13 +84,22 @@ class ValueReader:
         self._layouts.add(x, extracted.features or {}, inputs.features)
         return inputs
 
+    def _read_again(self, x: dict[str, Any]) -> Inputs:
+        """A record is mostly learned just after it is predicted, and need not be read twice."""
+        items = [*x, *x.values()]
+        if self._latest and are_the_same(items, self._latest[0]):
+            self.by_position = False
+            return self._latest[1]
+        self._latest = items, (inputs := self.read([x]))
+        return inputs
+
     def read_after(self, blanks: int, *x: FeatureRow) -> Inputs:
         """Blank rows for so many labels, and then any one record."""
         if self._extractor.kind_reader or not x:
             rows = [_NO_FEATURES] * blanks + [*map(self._extract, x)]
             return gather(rows, self._extractor.kind_reader)
         starts, *entries = self.read_one(*x).features
-        return _events(Features._make((np.array([0] * blanks + starts.tolist()), *entries)))
+        return _events(Features(np.array([0] * blanks + starts.tolist()), *entries))
 
     def _extract(self, x: Any) -> Extracted:
         self.by_position = not hasattr(x, "items")  # A pandas row has names.
@@ -139,9 +151,8 @@ class ValueReader:
 
 
 def _events(features: Features) -> Inputs:
-    return Inputs(
-        features, [True] * features.rows, [""] * features.rows, [None] * features.rows, {}
-    )
+    rows = features.rows
+    return Inputs(features, [True] * rows, [""] * rows, [None] * rows, {})
 
 
 def _is_matrix(X: Any) -> bool:

@@ -19,7 +19,7 @@ def read_weights(given: Any, records: int) -> Doubles:
     if len(weights) != records:
         raise BodlError(f"There are {records} records but {len(weights)} weights. Give one each.")
     for weight in weights:
-        is_number = isinstance(weight, Real | np.bool_)
+        is_number = type(weight) in (float, int) or isinstance(weight, Real | np.bool_)
         if not (weight is None or (is_number and not (weight < 0 or weight > sys.float_info.max))):
             raise BodlError(f"A weight is {weight!r:.60}. Give a finite number of 0 or more.")
     return np.array(weights, np.float64)

@@ -22,6 +22,7 @@ from bodl.core.join.fingerprints import mixed
 from bodl.core.join.tables import KeyedTable, delete, insert, oldest, row_of
 from bodl.learner.steps import NONE, Results
 from bodl.native.arrays import Arrays, Floats, Int64s, Keys, Struct, Structs
+from bodl.native.binding import Bound, contents
 from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import inlined, kernel, subroutine
 from bodl.native.signatures import WORDS, copy_halved, owned_by
@@ -174,8 +175,9 @@ def _renumber(answers: Answers, words: Keys, old: Int64s, new: Int64s) -> None:
 
 
 @kernel
-def _write(answers: Answers, places: Int64s, results: Results, owners: Keys) -> None:
-    """`places` and `owners` are by step."""
+def _write(bound: Bound[Answers], places: Int64s, results: Results, owners: Keys) -> int:
+    """`places` and `owners` are by step. Gives the log's end."""
+    answers = contents(bound)
     for step, place in enumerate(places):
         if place != NONE:
             at, first = place - answers.state[0]["base"], 2 * _HEADER_WORDS
@@ -186,6 +188,7 @@ def _write(answers: Answers, places: Int64s, results: Results, owners: Keys) -> 
                 is_known = label < results.known_classes[step]
                 chance = results.probabilities[step, label] if is_known else np.float32(np.nan)
                 answers.halves[2 * at + first + label] = chance
+    return int(answers.state[0]["end"])
 
 
 @kernel
@@ -229,6 +232,7 @@ class AnswerLog:
         self.answers = _with_words(
             np.zeros(1, _STATE), tables.new_table(_ROW), np.zeros(0, np.uint64)
         )
+        self._bound: Bound[Answers] | None = None
         self._filled = 0  # Answers from this place on belong to a batch that is under way.
         # For each model, the place of its first answer and its classes.
         self._firsts: list[int] = [0]
@@ -251,8 +255,8 @@ class AnswerLog:
         return self._with_space(records, records * _length(classes), MOST_ANSWERS)
 
     def _with_space(self, records: int, needed: int, most: int) -> Answers:
-        state, index, words, *_ = self.answers
-        start, end, base, *_ = state.item()
+        state, index, words, _, _ = self.answers
+        start, end, base, _, _ = state.item()
         if end - base + needed > len(words):
             words = np.zeros((end - start) * 5 // 4 + 2 * needed, np.uint64)
             words[: end - start] = self._between(start, end)
@@ -266,8 +270,10 @@ class AnswerLog:
         self, places: Int64s, results: Results, classes: Sequence[str], owners: Keys | None = None
     ) -> None:
         """Write the batch's answers. `places` is by step, and NONE where there is none to keep."""
-        _write(self.answers, places, results, _NO_OWNERS if owners is None else owners)
-        self._filled = int(self.answers.state[0]["end"])
+        if self._bound is None or self._bound.value is not self.answers:
+            self._bound = Bound(self.answers)
+        owners = _NO_OWNERS if owners is None else owners
+        self._filled = _write(self._bound, places, results, owners)
         if len(classes) != len(self._classes[-1]):
             self._classes[-1] = list(classes)
 

@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from bodl.core.join.answers import (
-    latest_under,
-)
 from bodl.core.join.clock import observe
 from bodl.core.join.cohorts import (
     begin_tick,
@@ -16,15 +13,11 @@ from bodl.core.join.cohorts import (
 from bodl.core.join.coverage import DROP, WAIT, verdict_on
 from bodl.core.join.layout import Arrivals, Join, Rules, Work
 from bodl.core.join.ledger import forget_event, labels_of, learn_event, orphan_oldest
-from bodl.core.join.same_id import (
-    first_answer,
-)
 from bodl.core.join.tables import (
     LABELLED,
     LEARNED,
     oldest,
 )
-from bodl.learner.steps import NONE
 from bodl.native.index import NO_ROW, next_older
 from bodl.native.jit import kernel, subroutine
 from bodl.read.batch import NO_TIME
@@ -48,11 +41,6 @@ def tally_from(join: Join, first_number: int, change: int) -> None:
 @subroutine
 def pass_time(join: Join, rules: Rules, batch: Arrivals, position: int) -> None:
     totals, cohorts, time_ms = join.totals[0], join.cohorts, batch.times_ms[position]
-    if time_ms < join.clock.state[0]["now_ms"]:  # A topic that is sent again is not a new past.
-        fingerprint = batch.fingerprints[position]
-        latest = latest_under(join.answers, fingerprint["id"])
-        if first_answer(join.answers, fingerprint, latest) != NONE:
-            return
     since = observe(join.clock, time_ms, totals["arrivals"])
     now_ms = join.clock.state[0]["now_ms"]
     if not ends_tick(cohorts, now_ms, rules.timeout_ms):

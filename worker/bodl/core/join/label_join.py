@@ -4,7 +4,9 @@ Memory holds only an index of the waiting events. What the core keeps for each i
 A batch recalls the events that it needs into slots. `store` logs those that still wait.
 """
 
+import functools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -14,11 +16,11 @@ import numpy as np
 
 from bodl.core.join import clock, cohorts, coverage, tables
 from bodl.core.join.answers import AnswerLog, FirstAnswers
-from bodl.core.join.clock import FARTHEST_MS
+from bodl.core.join.arrivals import arrivals_of
 from bodl.core.join.closing import BURST_BYTES, CLOSED_PER_RECORD, tally_from
 from bodl.core.join.event_log import EventLog
 from bodl.core.join.fingerprints import fingerprints_of
-from bodl.core.join.label_texts import LabelTexts, lengths_of
+from bodl.core.join.label_texts import LabelTexts
 from bodl.core.join.layout import (
     COUNTERS,
     ENTRY_BYTES,
@@ -26,25 +28,24 @@ from bodl.core.join.layout import (
     SLOT,
     STEP,
     TOTALS,
-    Arrivals,
+    Job,
     Join,
     Rules,
     Work,
 )
 from bodl.core.join.plan import Plan, Recalled
 from bodl.core.join.same_id import find_first_answers
-from bodl.core.join.sampling import id_keys
+from bodl.core.join.sampling import id_key
 from bodl.core.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
 from bodl.core.join.walk import walk
 from bodl.core.join.windows import Windows, windows_of
 from bodl.core.settings import JoinSettings
 from bodl.learner.steps import NONE, OpenWindows, Results, Steps
-from bodl.native.arrays import Flags, Floats, Int64s, Keys, Structs, grown
-from bodl.native.binding import Bound
+from bodl.native.arrays import Flags, Floats, Int64s, Keys, Structs, filled, grown
+from bodl.native.binding import Bound, contents
 from bodl.native.byte_rows import ByteRows, from_structs, to_structs
 from bodl.native.index import NO_ROW
 from bodl.native.jit import kernel
-from bodl.read.batch import NO_TIME
 from bodl.read.inputs import Inputs, Rejection, RejectionCause
 from bodl.storage.blocks import BlockStore
 from bodl.storage.row_log import RowLog
@@ -60,7 +61,6 @@ NO_LOCK = nullcontext()
 _FOR_EVER_S = 1e12
 _MOST_CLASSES = 60_000  # A row holds a class in 16 bits.
 _SPARE_TEXTS = 4096
-_HISTORY_BYTES, _BYTES_PER_CHARACTER = 300, 16  # Reckoned for each entity, and for free text.
 
 
 def _milliseconds(seconds: float) -> int:
@@ -92,8 +92,10 @@ class LabelJoin:
             block_events=self.log.live,
             answers=self.answer_log.answers,
         )
-        self._work = _new_work(np.zeros(0, STEP), np.zeros(0, SLOT), 0)
-        self._origins = np.zeros(0, ORIGIN)  # By slot.
+        self._work = _new_work(np.zeros(0, STEP), np.zeros(0, SLOT), np.zeros(0, ORIGIN), 0)
+        # As the kernels last had them. Binding them anew would be most of a small batch's cost.
+        self._join_as_bound: Bound[Join] | None = None
+        self._job: Bound[Job] | None = None
         self._known_classes = 0  # How many of the learner's are among the join's.
 
     @property
@@ -126,9 +128,7 @@ class LabelJoin:
 
     def holds(self, identifier: str) -> bool:
         """Whether a label with this id would find its event."""
-        rows = np.empty(1, np.int64)
-        tables.find_rows(self.join.events, id_keys([identifier]), rows)
-        return bool(rows[0] != NO_ROW)
+        return _holds(self._bound_join(), np.uint64(id_key(identifier)))
 
     @property
     def windows(self) -> Windows:
@@ -159,39 +159,55 @@ class LabelJoin:
         if len(classes) > self._known_classes:
             self.add_classes(classes[self._known_classes :])
             self._known_classes = len(classes)
+        count, first_slot, rules = len(inputs.ids), self.slots, self._rules(max_classes)
         if partitions is None:
-            partitions = _filled(len(inputs.ids), self.model_number)
-        rules, first_slot = self._rules(max_classes), self.slots
-        batch = self._arrivals(inputs, times_ms, timestamps_ms, partitions, rules)
-        work = self._make_space(len(inputs.ids), rules)
+            partitions = filled(count, self.model_number)
+        knows_ids = self.join.events.sizes.item()[0] or self.join.settled.sizes.item()[0]
+        batch = arrivals_of(
+            inputs,
+            self.texts.keys(inputs.labels),
+            times_ms,
+            timestamps_ms if self.has_time_field else None,
+            partitions,
+            bool(rules.timeout_class or rules.corrections or knows_ids),
+        )
+        job = self._make_space(count, rules)
         with lock:
             most_classes = min(len(self.texts), len(self.join.classes))
-            answers = self.answer_log.make_space(len(inputs.ids), most_classes)
+            answers = self.answer_log.make_space(count, most_classes)
             if answers is not self.join.answers:
                 self.join = self.join._replace(answers=answers)
-            walk(Bound(self.join), rules, batch, work)
+            step_count, slot_count = walk(self._bound_join(), job, batch)
 
-        steps, recalled = work.steps[: self.join.totals[0]["steps"]], None
-        if (end := self.slots) > first_slot:
-            recalled = self._recall(slice(first_slot, end), partitions)
-        rejected = inputs.rejected | {
-            position: _too_many_classes(inputs.labels[position] or "", rules.max_classes)
-            for position in work.refused.nonzero()[0].tolist()
-        }
-        noted = learned = self._steps(inputs, steps, "noted")
-        if rules.timeout_class or steps["noted"].tobytes() != steps["learned"].tobytes():
+        work, recalled, rejected = self._work, None, inputs.rejected
+        is_recalling, is_refusing, is_withholding = _after_walk(
+            job, step_count, first_slot, slot_count, partitions, self.model
+        )
+        if is_recalling:
+            recalled = self._recall(slice(first_slot, slot_count))
+        if is_refusing:
+            rejected = rejected | {
+                position: _too_many_classes(inputs.labels[position] or "", rules.max_classes)
+                for position in work.refused[:count].nonzero()[0].tolist()
+            }
+        steps = work.steps[:step_count]
+        noted, positions, places, scored = self._steps(inputs, steps, "noted")
+        learned = noted
+        if rules.timeout_class or is_withholding:
             is_kept = (steps["row"] != NONE) | (steps["learned"] != 0)
             windows = self._open_windows(steps, noted, is_kept)
-            steps = steps[is_kept]
-            learned = self._steps(inputs, steps, "learned")._replace(open_windows=windows)
-        scored, positions = ~steps["is_repeat"], steps["position"].copy()
+            learned, positions, places, scored = self._steps(inputs, steps[is_kept], "learned")
+            learned = learned._replace(open_windows=windows)
         if recalled and recalled.other_model.any():
-            scored &= ~np.isin(steps["slot"], recalled.slots[recalled.other_model])
+            scored &= ~np.isin(learned.slots, recalled.slots[recalled.other_model])
         self._forget_texts()
-        places = work.new_answers[positions]
-        places[learned.rows == NONE] = NONE
-        answers_plan = work.now_ms, places, work.first_answers
+        answers_plan = work.now_ms[:count], places, work.first_answers[:count]
         return Plan(learned, positions, scored, noted, rejected, recalled, *answers_plan)
+
+    def _bound_join(self) -> Bound[Join]:
+        if self._join_as_bound is None or self._join_as_bound.value is not self.join:
+            self._join_as_bound = Bound(self.join)
+        return self._join_as_bound
 
     def answer(
         self, plan: Plan, results: Results, classes: Sequence[str], owners: Keys | None = None
@@ -216,7 +232,7 @@ class LabelJoin:
     def store(self, parts: Mapping[str, ByteRows]) -> None:
         """Log what the core keeps for the `waiting_slots`. Then no slot is in use."""
         chosen = self.waiting_slots()
-        slots, origins = self._work.slots[chosen], self._origins[chosen]
+        slots, origins = self._work.slots[chosen], self._work.origins[chosen]
         origins["weight"] = np.where(np.isnan(slots["weight"]), origins["weight"], slots["weight"])
         origins["history"], self.join.totals["slots"] = self.history, 0
         self.append(np.ascontiguousarray(slots["row"]), origins, parts)
@@ -245,17 +261,10 @@ class LabelJoin:
         settings, timeout_class = self.settings, 0
         if settings.timeout_label is not None:
             [timeout_class] = self.add_classes([settings.timeout_label])
-        return Rules(
-            max_events=min(settings.max_pending, 2**30),
-            max_bytes=min(settings.max_pending_bytes, 2**60),
-            max_early=min(settings.max_pending, MOST_EARLY_LABELS),
-            max_classes=min(max_classes, _MOST_CLASSES),
-            timeout_ms=_milliseconds(settings.label_timeout_s),
-            kept_ms=_milliseconds(settings.label_timeout_s + settings.grace_s),
-            timeout_class=timeout_class,
-            corrections=settings.corrections,
-            has_history=bool(self.lasting_parts),
-        )
+        limits = settings.max_pending, settings.max_pending_bytes, max_classes
+        times_s = settings.label_timeout_s, settings.grace_s
+        switches = settings.corrections, bool(self.lasting_parts)
+        return _rules_for(*limits, *times_s, timeout_class, *switches)
 
     def add_classes(self, names: Sequence[str]) -> list[int]:
         """The place of each, from 1."""
@@ -273,83 +282,53 @@ class LabelJoin:
         self.join.totals["class_end"] = len(keys)
         self.join.totals["classes"] = np.count_nonzero(keys)
 
-    def _arrivals(
-        self,
-        inputs: Inputs,
-        times_ms: Sequence[int],
-        timestamps_ms: Sequence[int],
-        partitions: Int64s,
-        rules: Rules,
-    ) -> Arrivals:
-        count, labels = len(inputs.ids), self.texts.keys(inputs.labels)
-        is_event, nothing = np.array(inputs.has_features, np.bool_), np.zeros(count, np.int64)
-        knows_ids = self.join.events.sizes[0]["count"] or self.join.settled.sizes[0]["count"]
-        holds = rules.timeout_class or rules.corrections or knows_ids
-        needs_ids = holds or not all(inputs.has_features) or None in inputs.labels
-        derived_bytes, starts = nothing, inputs.features.starts
-        if kinds := inputs.kinds:
-            characters = np.append(0, np.cumsum(kinds.texts.spans[:, 3] - kinds.texts.spans[:, 2]))
-            derived_bytes = np.diff(characters[kinds.texts.starts]) * _BYTES_PER_CHARACTER
-            derived_bytes += np.count_nonzero(kinds.entity_keys, axis=1) * _HISTORY_BYTES
-        weights = _filled(count, np.nan, np.float32) if inputs.weights is None else inputs.weights
-        return Arrivals(
-            keys=id_keys(inputs.ids) if needs_ids else nothing.view(np.uint64),
-            labels=labels,
-            is_event=is_event,
-            widths=starts[1:] - starts[:-1],
-            id_lengths=lengths_of(inputs.ids) if needs_ids else nothing,
-            label_lengths=lengths_of(inputs.labels) if needs_ids else nothing,
-            derived_bytes=derived_bytes,
-            times_ms=_within_reach(np.array(times_ms, np.int64)),
-            timestamps_ms=_within_reach(
-                np.array(timestamps_ms if self.has_time_field else (), np.int64)
-            ),
-            weights=weights.astype(np.float32, copy=False),
-            partitions=partitions,
-            fingerprints=fingerprints_of(inputs, self.has_time_field),
-        )
-
-    def _make_space(self, records: int, rules: Rules) -> Work:
+    def _make_space(self, records: int, rules: Rules) -> Bound[Job]:
         join, classes = self.join, self.join.classes
         if len(classes) < rules.max_classes:
             classes = grown(classes, rules.max_classes)
-        self.join = Join(
-            *join[:4],
+        roomy = (
             tables.with_space(join.events, records, rules.max_events),
             tables.with_space(join.early, records, rules.max_early),
             tables.with_space(join.settled, SETTLED_IDS, SETTLED_IDS),
             classes,
             self.log.live,
-            join.answers,
         )
+        if not all(map(operator.is_, roomy, join[4:])):
+            self.join = Join(*join[:4], *roomy, join.answers)
         # A refill is less than twice an event's least size.
         closing = 2 * CLOSED_PER_RECORD * records + BURST_BYTES // ENTRY_BYTES
-        most = 2 * records + min(closing, self.pending + records)
-        steps, slots = self._work[:2]
-        if most > len(steps):
-            steps = np.zeros(2 * most, STEP)
-        if (most := most + self.slots) > len(slots):
-            slots, self._origins = grown(slots, 2 * most), grown(self._origins, 2 * most)
-        self._work = _new_work(steps, slots, records)
-        return self._work
+        most_steps = 2 * records + min(closing, self.pending + records)
+        most_slots, (steps, slots, origins, now_ms, *_) = most_steps + self.slots, self._work
+        if most_steps > len(steps) or most_slots > len(slots) or records > len(now_ms):
+            if most_steps > len(steps):
+                steps = np.zeros(2 * most_steps, STEP)
+            if most_slots > len(slots):
+                slots, origins = grown(slots, 2 * most_slots), grown(origins, 2 * most_slots)
+            self._work = _new_work(steps, slots, origins, max(2 * records, len(now_ms)))
+        job = self._job
+        if job is None or job.value.work is not self._work or job.value.rules != rules:
+            job = self._job = Bound(Job(rules, self._work))
+        return job
 
-    def _recall(self, new: slice, partitions: Int64s) -> Recalled | None:
-        slots, origins = self._work.slots[new], self._origins[new]
-        origins["partition"], origins["model"] = partitions[slots["position"]], self.model
-        origins["weight"] = np.nan
-        if not len(chosen := slots["block"].nonzero()[0]):
-            return None
+    def _recall(self, new: slice) -> Recalled:
+        slots, origins = self._work.slots[new], self._work.origins[new]
+        chosen = slots["block"].nonzero()[0]
         parts = self.read(*(slots[name][chosen] for name in ("key", "block", "word")))
         stored = origins[chosen] = self.origins_in(parts)
         others = stored["model"] != self.model, stored["history"] != self.history
         return Recalled(new.start + chosen, parts, *others)
 
-    def _steps(self, inputs: Inputs, steps: Structs, label: str) -> Steps:
-        rows, slots, weights = steps["row"].copy(), steps["slot"].copy(), steps["weight"].copy()
-        has_weights = _carry_weights(rows, slots, weights, self._origins)
-        labels = self.texts.texts(steps[label])
-        given = weights if has_weights else None
-        return Steps(inputs.features, rows, labels, slots, given, keeps_slots=True)
+    def _steps(
+        self, inputs: Inputs, steps: Structs, label: str
+    ) -> tuple[Steps, Int64s, Int64s, Flags]:
+        """With their `Plan.positions`, `new_answers` and `scored`."""
+        count, work = len(steps), self._work
+        columns, weights = np.empty((4, count), np.int64), np.empty(count, np.float32)
+        scored = np.empty(count, np.bool_)
+        has_weights = _fill_columns(steps, work.origins, work.new_answers, columns, weights, scored)
+        labels, given = self.texts.texts(steps[label]), weights if has_weights else None
+        taken = Steps(inputs.features, columns[0], labels, columns[1], given, keeps_slots=True)
+        return taken, columns[2], columns[3], scored
 
     def _open_windows(self, steps: Structs, noted: Steps, is_kept: Flags) -> OpenWindows | None:
         if (timeout_label := self.settings.timeout_label) is None:
@@ -407,41 +386,85 @@ class LabelJoin:
         self.join.totals["early_bytes"] = rows["size"].sum()
 
 
+@functools.lru_cache(maxsize=64)
+def _rules_for(
+    max_pending: int,
+    max_bytes: int,
+    max_classes: int,
+    timeout_s: float,
+    grace_s: float,
+    timeout_class: int,
+    corrections: bool,
+    has_history: bool,
+) -> Rules:
+    return Rules(
+        max_events=min(max_pending, 2**30),
+        max_bytes=min(max_bytes, 2**60),
+        max_early=min(max_pending, MOST_EARLY_LABELS),
+        max_classes=min(max_classes, _MOST_CLASSES),
+        timeout_ms=_milliseconds(timeout_s),
+        kept_ms=_milliseconds(timeout_s + grace_s),
+        timeout_class=timeout_class,
+        corrections=corrections,
+        has_history=has_history,
+    )
+
+
 @kernel
-def _carry_weights(rows: Int64s, slots: Int64s, weights: Floats, origins: Structs) -> bool:
+def _holds(join: Bound[Join], key: np.uint64) -> bool:
+    return tables.row_of(contents(join).events, key) != NO_ROW
+
+
+@kernel
+def _after_walk(
+    job: Bound[Job], steps: int, first_slot: int, slots: int, partitions: Int64s, model: int
+) -> tuple[bool, bool, bool]:
+    """Note the new slots' origins.
+
+    Says whether an event is to be recalled, a label is refused, and one is withheld from a stage.
+    """
+    work, is_recalling, is_refusing, is_withholding = contents(job).work, False, False, False
+    for at in range(first_slot, slots):
+        slot, origin = work.slots[at], work.origins[at]
+        origin["partition"], origin["model"] = partitions[slot["position"]], model
+        origin["weight"] = np.nan
+        is_recalling |= slot["block"] != 0
+    for position in range(len(partitions)):
+        is_refusing |= work.refused[position]
+    for at in range(steps):
+        is_withholding |= work.steps[at]["noted"] != work.steps[at]["learned"]
+    return is_recalling, is_refusing, is_withholding
+
+
+@kernel
+def _fill_columns(
+    steps: Structs,
+    origins: Structs,
+    answers: Int64s,
+    columns: Int64s,
+    weights: Floats,
+    scored: Flags,
+) -> bool:
     """A label with no weight gets its event's. Says whether any step has one."""
     has_weights = False
-    for step, slot in enumerate(slots):
-        if slot != NONE and rows[step] != NONE:
-            origins[slot]["weight"] = weights[step]
-        elif slot != NONE and math.isnan(weights[step]):
-            weights[step] = origins[slot]["weight"]
-        has_weights |= not math.isnan(weights[step])
+    for at in range(len(steps)):
+        step = steps[at]
+        row, slot, position, weight = step["row"], step["slot"], step["position"], step["weight"]
+        if slot != NONE and row != NONE:
+            origins[slot]["weight"] = weight
+        elif slot != NONE and math.isnan(weight):
+            weight = origins[slot]["weight"]
+        has_weights |= not math.isnan(weight)
+        columns[0, at], columns[1, at], columns[2, at] = row, slot, position
+        columns[3, at] = NONE if row == NONE else answers[position]
+        weights[at], scored[at] = weight, not step["is_repeat"]
     return has_weights
 
 
-@kernel
-def _bring_within_reach(times_ms: Int64s) -> None:
-    for at, time_ms in enumerate(times_ms):
-        if time_ms != NO_TIME:
-            times_ms[at] = min(max(time_ms, -FARTHEST_MS), FARTHEST_MS)
-
-
-def _within_reach(times_ms: Int64s) -> Int64s:
-    _bring_within_reach(times_ms)
-    return times_ms
-
-
-def _filled(count: int, value: float, kind: Any = np.int64) -> Any:
-    """Half the cost of `np.full`, which counts in a batch of one."""
-    array = np.empty(count, kind)
-    array.fill(value)
-    return array
-
-
-def _new_work(steps: Structs, slots: Structs, records: int) -> Work:
-    places = _filled(records, NONE), _filled(records, NONE)
-    return Work(steps, slots, np.empty(records, np.int64), np.zeros(records, np.bool_), *places)
+def _new_work(steps: Structs, slots: Structs, origins: Structs, records: int) -> Work:
+    now_ms, new_answers, first_answers = np.empty((3, records), np.int64)
+    refused = np.empty(records, np.bool_)
+    return Work(steps, slots, origins, now_ms, refused, new_answers, first_answers)
 
 
 def _parts_or_empty(count: int, parts: dict[str, ByteRows]) -> dict[str, Any]:

@@ -130,9 +130,17 @@ class Arrivals(NamedTuple):
 
 
 class Work(NamedTuple):
+    """Each batch uses the beginning of these arrays again."""
+
     steps: Structs
     slots: Structs
+    origins: Structs  # By slot.
     now_ms: Int64s  # By record: the clock, as the record found it.
     refused: Flags  # By record: its label would be one class too many.
     new_answers: Int64s  # By record: the place for its answer, or NONE.
     first_answers: Int64s  # By record: the place of the answer that it repeats, or NONE.
+
+
+class Job(NamedTuple):
+    rules: Rules
+    work: Work

@@ -19,7 +19,10 @@ class Recalled(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Slots count from 0 after each `store`, and each serves one event."""
+    """Slots count from 0 after each `store`, and each serves one event.
+
+    `now_ms` and `first_answers` last only until the next plan.
+    """
 
     steps: Steps  # The learner's.
     positions: Int64s  # Of the record behind each of those.

@@ -80,7 +80,7 @@ def _chain(sizes: Structs, links: Any, unused: Int64s) -> None:
 
 def with_space(table: KeyedTable, newcomers: int, most: int) -> KeyedTable:
     """Use only the table that is returned: the old one's arrays have been resized under it."""
-    count, used = int(table.sizes[0]["count"]), int(table.sizes[0]["used"])
+    count, used, _ = table.sizes.item()
     most = max(most, count) + 1
     if min(count + newcomers, most) <= len(table.rows):
         return table

@@ -33,6 +33,7 @@ from bodl.core.join.layout import (
     ENTRY_BYTES,
     FEATURE_BYTES,
     Arrivals,
+    Job,
     Join,
     Rules,
     Work,
@@ -272,12 +273,11 @@ def _take_repeats_label(
 
 @subroutine
 def _take_named_event(
-    join: Join, rules: Rules, batch: Arrivals, work: Work, position: int, row: int
+    join: Join, rules: Rules, batch: Arrivals, work: Work, position: int, row: int, latest: int
 ) -> None:
     """A record with an id is a repeat, an update of an event that is held, or a new event."""
     totals, answers, fingerprint = join.totals[0], join.answers, batch.fingerprints[position]
     key, has_label = batch.keys[position], batch.labels[position] != 0
-    latest = latest_under(answers, fingerprint["id"])
     shared, reuses = is_shared(answers, latest), reuses_of(answers, latest)
     work.first_answers[position] = first_answer(answers, fingerprint, latest)
     if work.first_answers[position] != NONE:
@@ -313,33 +313,43 @@ def _take_named_event(
 
 
 @kernel
-def walk(bound: Bound[Join], rules: Rules, batch: Arrivals, work: Work) -> None:
-    """The caller has made room in every table, and in `work`."""
-    join = contents(bound)
+def walk(bound: Bound[Join], job: Bound[Job], batch: Arrivals) -> tuple[int, int]:
+    """Gives the counts of steps and slots. The caller has made room in every table and array."""
+    join, rules, work = contents(bound), contents(job).rules, contents(job).work
     totals = join.totals[0]
     totals["steps"] = 0
     for position in range(len(batch.keys)):
         key, label = batch.keys[position], batch.labels[position]
         work.now_ms[position] = join.clock.state[0]["now_ms"]
+        work.new_answers[position] = work.first_answers[position] = NONE
+        work.refused[position] = False
         if not (label or batch.is_event[position]):
             continue
         if label and not has_room_for(join, rules, label):
             work.refused[position] = True
             continue
         totals["arrivals"] += 1
-        if batch.times_ms[position] != NO_TIME:
+        fingerprint, time_ms = batch.fingerprints[position], batch.times_ms[position]
+        is_behind, latest = time_ms != NO_TIME and time_ms < work.now_ms[position], NONE
+        if is_behind or batch.is_event[position]:
+            latest = latest_under(join.answers, fingerprint["id"])
+        # A topic that is sent again is not a new past.
+        is_resent = is_behind and first_answer(join.answers, fingerprint, latest) != NONE
+        if time_ms != NO_TIME and not is_resent:
             pass_time(join, rules, batch, position)
         close_windows(join, rules, work, position)
         first_kept = join.cohorts.state[0]["first_kept"]
         forget_answers(join.answers, first_kept, join.events.sizes[0]["count"])
+        if latest < join.answers.state[0]["start"]:
+            latest = NONE
 
         row = row_of(join.events, key)
         # Where one flat schema serves both kinds, a label's features are there but all null.
         is_blank = batch.widths[position] == 0 and batch.derived_bytes[position] == 0
         is_expected = row != NO_ROW or draw_of(key) >= totals["share"]
         if not label or (batch.is_event[position] and not (is_blank and is_expected)):
-            if batch.fingerprints[position]["id"]:
-                _take_named_event(join, rules, batch, work, position, row)
+            if fingerprint["id"]:
+                _take_named_event(join, rules, batch, work, position, row, latest)
             else:
                 _take_event(join, rules, batch, work, position, row)
         elif row == NO_ROW:
@@ -347,3 +357,4 @@ def walk(bound: Bound[Join], rules: Rules, batch: Arrivals, work: Work) -> None:
         else:
             row = row_to_label(join.totals, join.events, key, row, totals["arrivals"])
             _label_in_chain(join, rules, batch, work, position, row)
+    return totals["steps"], totals["slots"]
