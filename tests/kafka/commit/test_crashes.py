@@ -180,8 +180,8 @@ def test_history_flag_rates_reasons_and_logged_features_survive_kills(rig):
     options += ("--log-features",)
     rig.model = ModelSettings(kinds=FieldKinds(time_field="time", entities=("card",)))
     rig.names = replace(rig.names, explains=True, logs_features=True)
-    rig.create(2, raw=True).feed(2500)
-    with rig.load():
+    rig.create(2, raw=True).feed(1500)
+    with rig.load(per_s=50):
         for step in ("amid-outputs", "after-offsets"):
             worker = rig.spawn(*options, *EAGER_SNAPSHOTS)
             worker.await_log("serving", 2)

@@ -18,6 +18,7 @@ WINDOW = 1000  # Labels for accuracy and log loss; inputs for the share of dead 
 _LEAST_PROBABILITY = 1e-7  # Given to a class that the model did not know, to keep the loss finite.
 _TOTALS = ("scored", "correct", "scored_by_this_model", "digest")
 _SCORED, _CORRECT, _SCORED_BY_THIS_MODEL, _DIGEST = range(len(_TOTALS))
+_NOT_CACHED = 0, Quality(), Quality()
 
 
 class _Latest(NamedTuple):
@@ -70,7 +71,7 @@ class Scoreboard:
         self._latest = _Latest._make(
             np.zeros(WINDOW, it) for it in (np.bool_, np.float32, np.int64)
         )
-        self.live = LiveQuality()
+        self.live, self._cached = LiveQuality(), _NOT_CACHED
         self._inputs = 0
         self._rejections: deque[int] = deque(maxlen=WINDOW)  # Which of the inputs, by number.
 
@@ -105,12 +106,17 @@ class Scoreboard:
     def forget_recent(self) -> None:
         """Start the rolling figures afresh, for another model."""
         self._totals[_SCORED_BY_THIS_MODEL] = 0
-        self.live = LiveQuality()
+        self.live, self._cached = LiveQuality(), _NOT_CACHED
 
     def with_latest(self, quality: Quality) -> Quality:
         """With the accuracy and the log loss of the latest labels, once there is one."""
         if not (count := int(self._totals[_SCORED_BY_THIS_MODEL])):
             return quality
+        if self._cached[:2] != (count, quality):  # A commit asks several times.
+            self._cached = count, quality, self._with_rings(quality, count)
+        return self._cached[2]
+
+    def _with_rings(self, quality: Quality, count: int) -> Quality:
         order = np.arange(max(count - WINDOW, 0), count) % WINDOW
         hits, likelihoods, times_ms = _Latest._make(ring[order] for ring in self._latest)
         losses = -np.log(np.maximum(likelihoods, _LEAST_PROBABILITY, dtype=np.float64))

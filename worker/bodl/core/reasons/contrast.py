@@ -10,9 +10,9 @@ import numpy as np
 
 from bodl.core.features import lists
 from bodl.core.features.derived import SEPARATOR
-from bodl.core.reasons.event import SIDE, Entry, entries_of
+from bodl.core.reasons.event import SIDE, Entry, Origin, entries_of
 from bodl.core.reasons.typical import KeptEvent, TypicalEvents, stacked, without_text
-from bodl.native.arrays import Doubles, Int64s, Keys
+from bodl.native.arrays import Doubles, Flags, Int64s, Keys
 from bodl.read.batch import Features, features_from_rows
 from bodl.read.settings import FieldKinds
 
@@ -37,10 +37,15 @@ def field_of(name: str) -> str:
 
 
 def aspect_of(entry: Entry) -> Aspect:
-    family, operand, template, _ = entry.origin
+    return _aspect(*entry[:3])
+
+
+@lru_cache(maxsize=4096)
+def _aspect(field: str, detail: str, origin: Origin) -> Aspect:
+    family, operand, template, _ = origin
     is_shared = family == "pairs" or template in _OF_OPERAND
-    operand = entry.detail if family == SIDE else operand  # Each stands alone.
-    return Aspect(field_of(entry.field), family, operand, field_of(operand) if is_shared else "")
+    operand = detail if family == SIDE else operand  # Each stands alone.
+    return Aspect(field_of(field), family, operand, field_of(operand) if is_shared else "")
 
 
 class _Typical(NamedTuple):
@@ -79,6 +84,22 @@ def _prepared(typical: TypicalEvents, kinds: FieldKinds) -> _Typical:
     return known
 
 
+class _Pairs(NamedTuple):
+    """For each typical event, a row with the event's entries and then its own."""
+
+    entries: Int64s
+    is_real: Flags  # The rest is padding.
+    is_start: Flags  # Whether it is of the event in which the swap is made.
+
+    @classmethod
+    def of(cls, starts: Int64s) -> "_Pairs":
+        size, firsts, ends = starts[1], starts[1:-1, None], starts[2:, None]
+        places = np.arange(size + (ends - firsts).max())
+        entries = np.where(places < size, places, places - size + firsts)
+        is_odd = np.arange(len(firsts))[:, None] % 2 == 1
+        return cls(entries * (entries < ends), entries < ends, (places < size) ^ is_odd)
+
+
 class Contrast:
     """Its entries are the event's, and then those of each typical event."""
 
@@ -96,6 +117,7 @@ class Contrast:
             [without_text(features, np.arange(part.start, part.stop)), known.features]
         )
         self.typical_events = known.features.rows
+        self._pairs = _Pairs.of(self._pool.starts)
         aspects = known.aspects.copy()
         own = [aspects.setdefault(aspect_of(it), len(aspects)) for it in self.entries]
         self.aspects = list(aspects)
@@ -143,18 +165,13 @@ class Contrast:
         of the typical events, and in the typical event for the others. The first way alone would
         miss two fields that say the same, and the second two that only count together.
         """
-        pool, size = self._pool, len(self.entries)
-        chosen, widths = [], []
-        for number in typical:
-            entries = np.concatenate(
-                (np.arange(size), np.arange(*pool.starts[number + 1 : number + 3]))
-            )
-            # The last row swaps nothing.
-            is_swapped = (groups[:, None, entries] == np.arange(count + 1)[:, None]).any(axis=0)
-            is_kept = is_swapped ^ ((entries < size) ^ bool(number % 2))
-            chosen.append(entries[is_kept.nonzero()[1]])
-            widths.append(is_kept.sum(axis=1))
-        starts, taken = np.concatenate([[0], *widths]).cumsum(), np.concatenate(chosen)
+        pool, rows = self._pool, slice(typical.start, typical.stop)
+        entries, is_real, is_start = (table[rows, None] for table in self._pairs)
+        # The last variant swaps nothing.
+        is_swapped = (groups[:, entries] == np.arange(count + 1)[:, None]).any(axis=0)
+        is_kept = (is_swapped ^ is_start) & is_real  # [typical event, variant, entry]
+        taken = np.broadcast_to(entries, is_kept.shape)[is_kept]
+        starts = np.append(0, np.count_nonzero(is_kept, axis=2).cumsum())
         columns = pool.keys[taken], pool.values[taken], pool.spans.take(taken, axis=0)
         scores = score(Features(starts, *columns, pool.text)).reshape(len(typical), -1)
         signs = np.array([[1.0 if number % 2 else -1.0] for number in typical])
