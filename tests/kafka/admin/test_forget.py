@@ -113,7 +113,7 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
                 restarted = thread.submit(kill_and_restart)
                 outcome = forget(rig, f"customer={HER}")
                 assert outcome.code == 0, outcome.err
-                assert "within 1 seconds" in outcome.out and HER not in outcome.out + outcome.err
+                assert "within 1 s." in outcome.out and HER not in outcome.out + outcome.err
             rig.await_end(every_s=0.2)
             eventually(lambda: not any(knows_her()), "the server to follow", 60, 0.3)
             restarted.result().await_log("serving", 2)

@@ -211,6 +211,21 @@ def test_status_names_the_acl_that_it_lacks_and_runs_with_its_own(secured, app, 
     assert (code, len(out.splitlines())) == (0, 2), err
 
 
+def test_forget_says_what_it_is_refused_and_runs_with_its_own_acls(secured, app, login):
+    acls = {*documented_acls("run"), *documented_acls("status")}
+    grant(secured, app, acls)
+    send(secured.root, f"{app}.events", events(5))
+    assert bodl("run", "--stop-at-end", "--entity", "user", *login).code == 0
+    assert f"on the topic {app}.state.commands" in last_words(bodl("forget", "user=1", *login))
+    own = documented_acls("forget")
+    some = [it for it in own if it[2] not in ("AlterConfigs", "Delete")]
+    for granted, warnings in ((some, 3), (own, 0)):
+        grant(secured, app, {*acls, *granted})
+        code, out, err = bodl("forget", "user=1", *login)
+        assert (code, len(logged(err, "erasure-lingers"))) == (0, warnings), err
+        assert ("within 24 hours" in out) == (not warnings)
+
+
 def test_replay_names_the_acl_that_it_lacks_and_runs_with_its_own(secured, app, login):
     command = ("replay", "sea", "--limit", 5, "--labels-topic", f"{app}.labels", *login)
     assert "ACL" in last_words(bodl(*command))

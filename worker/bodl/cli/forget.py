@@ -30,7 +30,7 @@ def forget(
     context: Context,
     entities: Annotated[
         list[str] | None,
-        Argument(metavar="FIELD=VALUE...", help="An entity field, and an id.", show_default=False),
+        Argument(metavar="FIELD=VALUE", help="An entity field, and an id.", show_default=False),
     ] = None,
     *,
     from_file: Annotated[
@@ -144,4 +144,4 @@ def _parsed(pairs: list[str], fields: list[str], app: str) -> dict[str, list[str
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:g} hours" if seconds >= 7200 else f"{seconds:g} seconds"
+    return f"{seconds / 3600:g} hours" if seconds >= 7200 else f"{seconds:g} s"
