@@ -37,7 +37,11 @@ ManageTopicsOption = Annotated[
 
 def snapshot_options(
     snapshot_interval_s: Annotated[
-        float, Option(help="The longest that a change goes without a snapshot.")
+        float | None,
+        Option(
+            help="The longest that a change goes without a snapshot.",
+            show_default="60, or up to 6 hours for a small change",
+        ),
     ] = SnapshotSettings.interval_s,
     snapshots_kept: Annotated[
         int, Option(help="Snapshots kept for each model.")

@@ -18,12 +18,12 @@ OutputTimestamp = Literal["auto", "input", "now"]
 
 @dataclass(frozen=True, kw_only=True)
 class SnapshotSettings:
-    interval_s: float = 60.0  # The longest that a change goes without a snapshot.
+    interval_s: float | None = None  # The longest that any change goes without a snapshot.
     kept: int = 8
     spacing_s: float = 1800.0  # Older snapshots are thinned until they lie this far apart.
 
     def __post_init__(self) -> None:
-        if not self.interval_s > 0:
+        if self.interval_s is not None and not self.interval_s > 0:
             raise SettingsError(f"The snapshot interval is {self.interval_s} s. Give more than 0.")
         if not 2 <= self.kept <= 64:
             raise SettingsError(f"{self.kept} snapshots cannot be kept. Give from 2 to 64.")

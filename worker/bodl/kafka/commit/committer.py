@@ -52,7 +52,8 @@ class Committer:
     clock: Clock
 
     def __post_init__(self) -> None:
-        self._schedule = SnapshotSchedule(self.settings.snapshots.interval_s, self.clock.now())
+        interval_s, layout = self.settings.snapshots.interval_s, self.transactions.layout
+        self._schedule = SnapshotSchedule(interval_s, layout.input_retention_s, self.clock.now())
         self._thread = self.clock.executor("bodl-commit")
         self._pending: _PendingCommit | None = None
         self.due_at = 0.0

@@ -1,5 +1,6 @@
 """A model's task, and what it has done since its last commit and snapshot."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence, Set
 
 from bodl.kafka.clock import Clock
@@ -65,6 +66,7 @@ class JournaledTask:
         # With any other store, a snapshot holds the blocks itself.
         self._blocks = task.core.blocks if isinstance(task.core.blocks, CachedBlocks) else None
         self._journal = journal
+        self._oldest_ms = 0.0 if len(journal) > 1 else math.inf  # Of the journal's input.
         self._outputs: list[Outputs] = []
         self._table_records, self._holds_only_rows = TableRecords(), True
         self._snapshot_required = stored is None or stored.snapshot is None
@@ -97,6 +99,21 @@ class JournaledTask:
         return len(self._journal) > 1
 
     @property
+    def snapshot_bytes_per_record(self) -> float:
+        """What a snapshot would cost for each record that it takes out of the journal.
+
+        It is 0 if the journal holds a table's records, which every progress record repeats.
+        """
+        if not self.stored or not self.stored.snapshot or self.stored.table_records:
+            return 0.0
+        return self.stored.snapshot.size_bytes / max(sum(self.position) - sum(self._journal[0]), 1)
+
+    @property
+    def journal_age_s(self) -> float:
+        """By the timestamps of its input, as retention counts. It is vast after a replay."""
+        return (self._clock.unix_ms() - self._oldest_ms) / 1000
+
+    @property
     def has_unsaved_fit(self) -> bool:
         """Whether a recovery would have to repeat a fit of the trees that has finished."""
         return self.task.core.finished_fits > self._saved_fits
@@ -117,6 +134,8 @@ class JournaledTask:
             )
         if position != self.position:
             extend_journal(self._journal, position)
+            oldest_ms = min(batch.records.timestamps, default=math.inf)
+            self._oldest_ms = min(self._oldest_ms, oldest_ms, self._clock.unix_ms())
             self.changed = True
 
     def require_snapshot(self, position: Position | None = None) -> None:
@@ -141,6 +160,7 @@ class JournaledTask:
             self.replay_s, self.snapshot_at = 0.0, self._clock.now()
             self._saved_fits = self.task.core.finished_fits
         self.stored, self._journal = progress, list(progress.journal)
+        self._oldest_ms = 0.0 if self.ahead_of_snapshot else math.inf
         self.erased_to = progress.erased_to
         self._table_records = TableRecords(progress.table_records if self.ahead_of_snapshot else ())
 
@@ -249,6 +269,6 @@ class JournaledTask:
         self.snapshot_cost_s = self._clock.cpu_s() - began + len(snapshot) / _SENDING_BYTES_PER_S
         self.snapshot_at = self._clock.now()
         self._snapshot_required, self._merged_bytes = False, 0
-        self._journal = [self.position]
+        self._journal, self._oldest_ms = [self.position], math.inf
         self.replay_s = 0.0
         return split_chunks(snapshot), blocks

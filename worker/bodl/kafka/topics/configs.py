@@ -12,6 +12,7 @@ STATE_CONFIG = {
     "segment.bytes": str(64 << 20),
     "max.message.bytes": str(MESSAGE_BYTES),
 }
+_AMPLE_BYTES = 1 << 30
 _UNLIMITED = str(2**63 - 1)
 _AHEAD = "message.timestamp.after.max.ms"
 _AGE_LIMITS = ("message.timestamp.before.max.ms", "message.timestamp.difference.max.ms")
@@ -48,6 +49,14 @@ def retention_ms(config: Mapping[str, str]) -> float:
     is_restamped = config.get("message.timestamp.type") == "LogAppendTime"
     expires = kept_ms >= 0 and "delete" in config["cleanup.policy"] and not is_restamped
     return kept_ms if expires else math.inf
+
+
+def sure_retention_ms(config: Mapping[str, str]) -> float:
+    """How long after the timestamp that a consumer sees a quiet input still has the record."""
+    if 0 <= int(config.get("retention.bytes") or -1) < _AMPLE_BYTES:
+        return 0
+    kept_ms = int(config.get("retention.ms") or 0)
+    return kept_ms if kept_ms >= 0 else math.inf
 
 
 def without_refused(config: Config, complaint: str) -> Config:

@@ -26,6 +26,7 @@ class Layout:
     models: int | None = None  # As chosen. None follows the partition count.
     # Of the outputs whose settings could be read. Infinite if no timestamp gets a record deleted.
     retention_ms: Mapping[str, float] = field(default_factory=dict)
+    input_retention_s: float = 0.0  # How long all inputs are sure to keep a record.
 
     @property
     def partition_count(self) -> int:

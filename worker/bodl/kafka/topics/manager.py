@@ -109,7 +109,8 @@ class TopicManager:
             self._grow_state(found[names.state].partitions, count, retry)
             found |= self._await([names.state], count, retry)
         retention_ms = self._retention_ms(retry) if outputs else {}
-        layout = Layout(names, {**layout.topics, **found}, layout.models, retention_ms)
+        kept = retention_ms, self._input_retention_s(retry) if outputs else 0.0
+        layout = Layout(names, {**layout.topics, **found}, layout.models, *kept)
         for name in layout.subscription:
             if layout.topics[name].partitions < count:
                 raise TopicError(
@@ -285,6 +286,13 @@ class TopicManager:
             with contextlib.suppress(TopicError):  # The worker needs no such ACL on its outputs.
                 found[name] = configs.retention_ms(self._configs(name, retry))
         return found
+
+    def _input_retention_s(self, retry: Retry) -> float:
+        if not self._settings.manage_topics:
+            return 0.0
+        tables = {it.name for it in self._names.side_inputs if it.role == "tables"}
+        replayed = (name for name in self._names.inputs if name not in tables)
+        return min(configs.sure_retention_ms(self._configs(it, retry)) for it in replayed) / 1000
 
     def _check_configs(self, retry: Retry) -> None:
         tables = [it.name for it in self._names.side_inputs if it.role == "tables"]
