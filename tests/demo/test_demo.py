@@ -126,6 +126,8 @@ def test_the_built_in_demo_flags_explains_and_leaves_a_model(connection, tmp_pat
     assert re.search(r"Predictions +30,000 in", done.out) and "Error alert" in done.out
     assert 300 < int(re.search(r"Flagged +([\d,]+)", done.out)[1].replace(",", "")) < 900
     assert int(re.search(r"Lately +precision (\d+)%, recall \d+%", done.out)[1]) > 30
+    caught, takeovers = map(int, re.search(r"Takeovers +(\d+) of (\d+)", done.out).groups())
+    assert caught > takeovers / 5 and re.search(r"% fraud: .*(reset|failed)", done.out)
     assert demo_topics(connection) == before
 
     record = json.loads(shlex.split(re.search(r"curl .*", done.out)[0])[-1])

@@ -30,6 +30,9 @@ class Board:
     trends: dict[int, tuple[float, ...]] = field(default_factory=dict)
     alerts: tuple[DriftAlert, ...] = ()  # The latest.
     flagged: tuple[Explanation, ...] = ()  # The latest.
+    takeovers: set[str] = field(default_factory=set)  # The ids of the story's.
+    caught_takeovers: int = 0
+    latest_takeover: Explanation | None = None
     last_event: Event | None = None
     model_file: Path | None = None
     alert_counts: Counter[str] = field(default_factory=Counter)
@@ -62,6 +65,11 @@ class Board:
     def take_alert(self, alert: DriftAlert) -> None:
         self.alerts = (*self.alerts[-19:], alert)
         self.alert_counts = self.alert_counts + Counter([alert["kind"]])
+
+    def take_explanation(self, explanation: Explanation) -> None:
+        self.flagged = (*self.flagged[-2:], explanation)
+        if explanation["id"] in self.takeovers:
+            self.caught_takeovers, self.latest_takeover = self.caught_takeovers + 1, explanation
 
     def total(self, counter: str) -> int:
         return sum(one.counters.get(counter, 0) for one in self.report.models)

@@ -15,11 +15,12 @@ from bodl_producers.replay.schedule import Schedule
 from bodl_schemas import Event
 
 FRAUD_SOURCE, FRAUD_PARTITIONS = "payments", 3
-_FLAG_RATE = 0.015
+_FLAG_RATE = 0.02
 _LABEL_DELAY, _LABEL_TIMEOUT = timedelta(hours=12), timedelta(days=1)
 FRAUD_STORY = (
-    "A month of raw card payments. Only frauds are labelled, 12 hours late. "
-    f"The model flags {_FLAG_RATE:.1%} for review. On day 21 a new kind of fraud begins."
+    "A month of raw card payments, and logins on a topic of their own. Only frauds are labelled, "
+    f"12 hours late. The model flags {_FLAG_RATE:.0%} for review. "
+    "On day 21 a new kind of fraud begins."
 )
 
 

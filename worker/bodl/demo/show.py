@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from bodl.broker import open_broker
 from bodl.demo.board import Board
 from bodl.demo.scenario import DemoSettings
+from bodl.demo.takeovers import logins_input, with_takeovers
 from bodl.demo.views import View
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection, explain
@@ -52,6 +53,8 @@ class Show:
         app = f"bodl-demo-{secrets.token_hex(4)}"
         # A source's labels share its topic, which keeps their order however fast its time runs.
         names = TopicNames.of(app, labels=f"{app}.labels" if board.story else None)
+        if board.story:
+            names = names.with_side_inputs([logins_input(f"{app}.logins")])
         self._names = replace(names, explains=bool(settings.stream.answers.explain))
         self._stop = threading.Event()
         self._failure: BaseException | None = None
@@ -171,7 +174,8 @@ class Show:
         simulated = self._board.simulated
         models = None if simulated else self._settings.models
         settings = WorkerSettings(instance_id="demo", models=models, manage_topics=not simulated)
-        factory = TaskFactory(self._settings.model, self._settings.stream)
+        stream = replace(self._settings.stream, side_inputs=self._names.side_inputs)
+        factory = TaskFactory(self._settings.model, stream)
         worker = Worker(connection, self._names, factory, settings)
         working = self._spawn(worker.run)
         stack.callback(working.join, _FAREWELL_S)
@@ -184,7 +188,7 @@ class Show:
         topic = self._names.explanations
         subscription = Subscription(topic=topic, group=topic)
         for received in Subscriber(connection, subscription, decode_explanation, self._stop):
-            self._board.flagged = (*self._board.flagged[-2:], received.record)
+            self._board.take_explanation(received.record)
 
     def _take_alerts(self, connection: Connection) -> None:
         subscription = Subscription(topic=self._names.alerts, group=f"{self._names.app}.alerts")
@@ -198,7 +202,22 @@ class Show:
             topic=names.events, labels_topic=names.labels, schedule=demo.schedule, rate=demo.rate
         )
         config = connection.producer_config(PRODUCER_DEFAULTS)
+        if self._board.story:
+            events = self._with_logins(events, Producer(config))
         self._sent = replay(events, config, settings, self._stop)
+
+    def _with_logins(self, payments: Iterable[Event], producer: Producer) -> Iterator[Event]:
+        """A replay reads a thousand rows ahead, so the logins reach the broker first."""
+        topic = self._names.inputs[-1]
+
+        def send(key: str, value: str, timestamp_ms: int) -> None:
+            producer.produce(topic, value, key, timestamp=timestamp_ms)
+            producer.poll(0)
+
+        try:
+            yield from with_takeovers(payments, self._board.takeovers, send)
+        finally:
+            producer.flush(_FAREWELL_S)
 
     def _paced(self, events: Iterable[Event], worker: "Worker") -> Iterator[Event]:
         """Keep close to the worker, so that it is done soon after the time is up."""
@@ -208,13 +227,17 @@ class Show:
         for row, event in enumerate(events):
             backlog = min(10_000, 100 + _BACKLOG_CELLS // (1 + len(event["features"] or ())))
             while row - committed > backlog and not self._stop.is_set():
-                if row - (committed := worker.report().records) > backlog:
+                if row - (committed := self._committed(worker)) > backlog:
                     time.sleep(0.02)
             if duration_s and time.monotonic() > deadline:
                 self._board.ending = f"stopped after {duration_s:g} s; --duration-s 0 runs it all"
                 return
             self._board.last_event = event
             yield event
+
+    def _committed(self, worker: "Worker") -> int:
+        report = worker.report()  # Its records include the story's logins, for each model.
+        return report.predictions if self._board.story else report.records
 
     def _watch(self, worker: "Worker") -> None:
         board = self._board
@@ -225,6 +248,7 @@ class Show:
             return (
                 self._sent is not None
                 and min(board.report.records, board.total("records")) >= sum(self._sent)
+                and (not board.story or board.report.predictions >= self._sent.events)
                 and board.alert_counts.total() >= board.report.alerts
             )
 

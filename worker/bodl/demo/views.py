@@ -83,6 +83,11 @@ def _incriminating(explanation: Explanation) -> list[Reason]:
     return reasons[:1] + [it for it in reasons[1:] if it["effect"] >= _LEAST_EFFECT]
 
 
+def _on_takeover(one: Explanation) -> str:
+    details = "; ".join(printable(it["detail"]) for it in _incriminating(one))
+    return f"payment {printable(one['id'] or '', 20)}, {one['probability']:.0%} fraud: {details}"
+
+
 def _shares(model: ModelReport) -> list[str]:
     found = (model.quality.get(name) for name in ("precision", "recall"))
     return ["" if share is None else f"{share:.0%}" for share in found]
@@ -151,6 +156,9 @@ class _Screen:
             lines.append(Text.assemble(("flagged ", "bold red"), (title, "bold")))
             details = (f"  {printable(it['detail'])}" for it in _incriminating(one))
             lines += [Text(detail, no_wrap=True, overflow="ellipsis") for detail in details]
+        if one_taken := self._board.latest_takeover:
+            caught = ("takeover ", "bold red"), _on_takeover(one_taken)
+            lines.append(Text.assemble(*caught, no_wrap=True, overflow="ellipsis"))
         return [*lines, ""] if lines else []
 
     def _models(self) -> Table:
@@ -204,6 +212,10 @@ def summary(board: Board) -> RenderableType:
     if board.story:
         table.add_row("Flagged", f"{report.explanations:,} payments, each with its reasons")
         table.add_row("Lately", _on_fraud(board))
+        caught = f"{board.caught_takeovers:,} of {len(board.takeovers):,} flagged"
+        table.add_row("Takeovers", f"{caught}. Only the logins tell them from honest payments")
+        if board.latest_takeover:
+            table.add_row("", Text(_on_takeover(board.latest_takeover)))
     elif board.flatters_history:
         remedy = "with --entity it depends on when labels come: give --label-delay"
         table.add_row("Accuracy", remedy)
