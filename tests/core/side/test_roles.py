@@ -11,6 +11,7 @@ from bodl.errors import SettingsError
 from bodl.read.settings import FieldKinds
 from tests.core.helpers import messages
 from tests.core.side.helpers import START_MS, batch_of, reloaded, seen, side, task_with
+from tests.read.codec.helpers import avro, record
 
 USERS = side("tables", "users", join={"user_id": "user"})
 LOGINS = side("context", "logins", join={"who": "user", "on": "device"})
@@ -82,6 +83,18 @@ def test_context_enters_by_kind_and_ids_are_no_kinds():
     assert found["after"]["type=reset of device:in an hour"] == pytest.approx(math.exp(-1 / 6))
     assert found["after"]["new pair of device:in a month"] == pytest.approx(2, abs=0.01)
     assert found["after"]["first record of device+user"] == "under an hour old"
+
+
+def test_a_date_is_one_in_avro_and_as_a_number():
+    day = {"type": "int", "logicalType": "date"}
+    schema = record("User", user_id="long", since=day, due=day)
+    keys = {"avro_schema": json.dumps(schema), "where": {"due": 5}}
+    users = side("tables", "users", join={"user_id": "user", "due": "due"}, **keys)
+    sent = [("users", 0, avro(schema, {"user_id": 7, "since": 20_370, "due": 5}))]
+    sent += [("logins", 0, {"who": 7, "until": START_MS + 9000}), event("a", 0, 7, due=5)]
+    found = seen(task_with(users, LOGINS), sent)["a"]
+    assert found["user+due.since:time after the event"] == pytest.approx(-math.log(32_001))
+    assert found["until of user:time after the event"] == pytest.approx(math.log(10))
 
 
 def test_context_gives_its_latest_values_and_their_means():

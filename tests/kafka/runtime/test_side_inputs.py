@@ -1,20 +1,30 @@
 """Side inputs through a real broker: kills, compaction, a lost disk, and changes at a restart."""
 
+import contextlib
 import csv
 import json
 import random
 import shutil
+import threading
 from signal import SIGKILL
 
 import pytest
 
+from bodl.kafka.client.reader import LogReader
+from bodl.kafka.client.registry import Registry, RegistrySettings
 from bodl.kafka.runtime.task_factory import exported_task
+from bodl.serve.models import FollowedModels
 from bodl_schemas import decode_prediction
 from harness import side_traffic
 from harness.commands import bodl
 from harness.logs import logged
 from harness.processes import eventually
+from harness.rig import QUICK
+from tests.core.registry_server import RegistryServer
 from tests.kafka.follow.test_follower import caught_up, follower  # noqa: F401
+from tests.read.codec.helpers import avro, compiled, message_class, record
+from tests.serve.helpers import served
+from tests.serve.test_following import await_steps
 
 START_S = 1_760_000_000
 
@@ -92,9 +102,9 @@ def loaded(rig):
     for name, records in takeovers().items():
         if name != "events":
             rig.create_topic(f"{rig.names.app}.{name}", 2)
-        for number, record in enumerate(records):
+        for number, it in enumerate(records):
             partition = 0 if name == "events" else number % 2
-            rig.producer.produce(f"{rig.names.app}.{name}", json.dumps(record), None, partition)
+            rig.producer.produce(f"{rig.names.app}.{name}", json.dumps(it), None, partition)
         with (rig.folder / f"{name}.csv").open("w", newline="") as file:
             writer = csv.DictWriter(file, list(records[0]))
             writer.writeheader()
@@ -136,3 +146,76 @@ def test_inputs_are_remembered_added_dropped_and_read_again_for_a_new_model(load
     rig.run()
     assert used() == {"disputes": 0, "users": 1500}
     assert len(rig.read(rig.names.predictions)) == 1500
+
+
+LOGIN = """
+syntax = "proto3";
+import "google/protobuf/timestamp.proto";
+message Login {
+  enum Type { ok = 0; reset = 1; }
+  string who = 1;
+  google.protobuf.Timestamp t = 2;
+  Type type = 3;
+}
+"""
+STAMP = {"type": "long", "logicalType": "timestamp-micros"}
+SCHEMAS = {
+    "users": record("User", user_id="string", t=STAMP, tier="string"),
+    "disputes": record("Dispute", id="string", payment="string", t=STAMP),
+    "keys": record("Key", user_id="string"),
+}
+
+
+def send_encoded(rig, registry, topics):
+    """Logins are bare Protobuf, and users and disputes are registered Avro, as are their keys."""
+
+    def framed(name, value):
+        number = registry.register(name, {"schema": json.dumps(SCHEMAS[name])})
+        return b"\0" + number.to_bytes(4) + avro(SCHEMAS[name], value)
+
+    login = message_class(LOGIN, "Login")
+    for name, records in topics.items():
+        for number, it in enumerate(records):
+            key, value = framed("keys", it) if name == "users" else None, json.dumps(it)
+            if name == "logins":
+                value = login(**it | {"t": {"seconds": it["t"]}}).SerializeToString()
+            elif name in SCHEMAS:
+                value = framed(name, it | {"t": it["t"] * 10**6}) if len(it) > 2 else None
+            place = {"partition": number % 2, "timestamp": it["t"] * 1000}
+            rig.producer.produce(f"{rig.names.app}.{name}", value, key, **place)
+    assert rig.producer.flush(30) == 0
+
+
+def test_avro_and_protobuf_inputs_are_compared_rescaled_and_served(rig):
+    app, topics, stop = rig.names.app, takeovers(), threading.Event()
+    rig.create(2, models=2, config={"retention.ms": "-1"})
+    for name in ("disputes", "logins", "users"):
+        rig.create_topic(f"{app}.{name}", 2, {"retention.ms": "-1"})
+    (rig.folder / "login.pb").write_bytes(compiled(LOGIN))
+    with contextlib.closing(RegistryServer()) as registry, LogReader(rig.connection, app) as reader:
+        send_encoded(rig, registry, topics)
+        asked = ("--bootstrap", rig.connection.bootstrap, "--registry-url", registry.url)
+        blind = ("--app", f"{app}-blind", "--events-topic", rig.names.events, "--stop-at-end")
+        assert bodl("run", *config(rig.folder, app, "disputes"), *blind, *asked, *QUICK).code == 0
+        options = config(rig.folder, app, "disputes", "users", "logins")
+        with options[1].open("a") as file:
+            file.write(f'protobuf-descriptor = "{rig.folder / "login.pb"}"')
+        rig.run(*options, *asked[2:])
+        assert not any(rig.offsets(rig.names.dead_letters))
+        assert f"{app} is better" in bodl("compare", f"{app}-blind", app, *asked).out
+
+        rig.models, now = 1, topics["events"][-1]["t"] + 600
+        rig.state("rescale", "--models", 1, "--yes", *asked[2:])
+        users = [{"user_id": it, "t": now, "tier": "old"} for it in ("honest", "robbed")]
+        users += [{"user_id": "fresh", "t": now, "tier": "new"}]
+        logins = [{"who": it["user_id"], "t": now, "type": "ok"} for it in users]
+        logins[1]["type"], users = "reset", [*users, {"user_id": "u0", "t": now}]
+        send_encoded(rig, registry, {"users": users, "logins": logins})
+        rig.run(*asked[2:])
+        schemas = Registry(RegistrySettings(url=registry.url), rig.names)
+        with served(models := FollowedModels(reader, rig.names, schemas, stop), stop) as client:
+            await_steps(rig, client)
+            events = [{"t": now + 60, "user": it["who"], "x": 0.5} for it in logins]
+            answers = client.post("/predict", json=events).json()
+            assert [it["prediction"] for it in answers] == ["legit", "fraud", "fraud"]
+            assert models.served().scorers[0].core.side_joiner.figures()[-1].rows == 1502

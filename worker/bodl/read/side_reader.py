@@ -25,7 +25,8 @@ from bodl_schemas.fields import INSIDE, SCALARS, WORDS, FieldRoles, folded, matc
 from bodl_schemas.framing import header
 from bodl_schemas.ids import folded_id
 from bodl_schemas.layout import HEADER_AS_ID, is_beside_value, value_at
-from bodl_schemas.times import epoch_ms, seconds_in
+from bodl_schemas.shapes import Place
+from bodl_schemas.times import Ticks, epoch_ms, seconds_in
 
 Key = tuple[str, ...]
 """A value for each path of a join. One that is missing is empty."""
@@ -69,6 +70,14 @@ def date_ms(value: Any) -> int | None:
     return epoch_ms(value) if is_dated else None
 
 
+class _KeepingUnits(FieldRoles):
+    """A number whose schema says that it is a date stays known as one."""
+
+    def _plain(self, value: Any, place: Place | None) -> Any:
+        is_time = place is not None and place.is_time
+        return value if isinstance(value, Ticks) and not is_time else super()._plain(value, place)
+
+
 class MessageReader:
     """Finds paths in messages of one layout. Its methods raise Rejection or RegistryUnavailable."""
 
@@ -81,7 +90,7 @@ class MessageReader:
         time_field: str | None,
     ) -> None:
         self._wire = WireReader(fields, limits, schemas)
-        self._roles = FieldRoles(
+        self._roles = _KeepingUnits(
             label_field=None,
             id_field=None,
             features=(),
@@ -186,6 +195,8 @@ class _InputReader:
                 continue
             if self._is_code(name):
                 value = _valid(key_part(value)) or None
+            elif isinstance(value, Ticks):
+                value = value.as_text() if value.unit.has_date else int(value)
             elif type(value) is str and self._is_number(name):
                 value = seconds_in(value)
             elif type(value) is str:

@@ -3,8 +3,9 @@
 import bisect
 
 from bodl.core.features.history.fading import signed_log
+from bodl_schemas.times import DAY_MS, HOUR_MS
 
-MINUTE_MS, HOUR_MS, DAY_MS = 60_000, 3_600_000, 86_400_000
+MINUTE_MS = 60_000
 DISTANCE = ":time after the event"  # After a date's name, as for the event's own dates.
 _WITHIN = {"3 minutes": 3 * MINUTE_MS, "an hour": HOUR_MS, "a day": DAY_MS, "a week": 7 * DAY_MS}
 _AGES_MS = list(_WITHIN.values())

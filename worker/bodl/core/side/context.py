@@ -5,7 +5,7 @@ from typing import Any
 
 from bodl.core.features.history.fading import exp_of_minus, signed_log
 from bodl.core.settings import StreamSettings
-from bodl.core.side.ages import DAY_MS, DISTANCE, HOUR_MS, MINUTE_MS, age_in_words, distance
+from bodl.core.side.ages import DISTANCE, MINUTE_MS, age_in_words, distance
 from bodl.core.side.comparison import mark_of
 from bodl.core.side.keeper import Keeper, SideEvent
 from bodl.core.side.kinds import ANY, COUNT, DATE, NEW_PAIR, NUMBER, Kinds
@@ -13,6 +13,7 @@ from bodl.core.side.store import key_of
 from bodl.read.batch import NO_TIME
 from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord
+from bodl_schemas.times import DAY_MS, HOUR_MS
 
 _SPANS = {"an hour": HOUR_MS, "a day": DAY_MS, "a month": 30 * DAY_MS}
 _SKEW_MS = 5 * MINUTE_MS  # Context from further beyond an event's time has come out of its turn.
@@ -56,7 +57,7 @@ class ContextKeeper(Keeper):
 
     def take(self, record: SideRecord) -> list[str]:
         time_ms, kinds = record.time_ms, self._kinds.all
-        amounts, texts = self._kinds.sort(record.fields or {})
+        amounts, texts = self._kinds.sort(record.fields or {}, time_ms)
         if time_ms == NO_TIME:
             return []
         named = list(self._named(record.key))

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 from bodl.read.side_reader import date_ms, key_part
 from bodl_schemas.fields import folded
+from bodl_schemas.times import DAY_MS, epoch_ms
 
 ANY, NEW_PAIR = 0, 1  # The first two kinds.
 COUNT, NUMBER, DATE = "count", "number", "date"
 _MOST_FIELDS, _MOST_VALUES, _MOST_KINDS, _MOST_CHARACTERS = 32, 32, 128, 64
 _RECORDS_PER_VALUE = 8  # A field that has its most values sooner than this holds ids or free text.
 _GIVEN_UP = -1
+_LEAST_DATE, _NEAR_MS = 1e9, 400 * DAY_MS
 
 
 class Kind(NamedTuple):
@@ -30,6 +32,14 @@ class Sorted(NamedTuple):
     texts: dict[int, str]  # By the place of the field.
 
 
+def _date_in(value: Any, now_ms: int) -> int | None:
+    """A number since 1970 is taken for one if it lies near the record's own time."""
+    if type(value) is str or value < _LEAST_DATE:
+        return date_ms(value)
+    time_ms = epoch_ms(value)
+    return time_ms if time_ms is not None and abs(time_ms - now_ms) < _NEAR_MS else None
+
+
 class Kinds:
     def __init__(self, memory: dict[str, Any], kind_field: str | None) -> None:
         first = [list(Kind("record")), list(Kind("new pair"))]
@@ -40,16 +50,16 @@ class Kinds:
         self._places = {field: place for place, field in enumerate(self.fields)}
         self._chosen = kind_field and folded(kind_field)
 
-    def sort(self, fields: Mapping[str, Any]) -> Sorted:
+    def sort(self, fields: Mapping[str, Any], now_ms: int) -> Sorted:
         found = Sorted([(ANY, 1.0)], {})
         for field, value in fields.items():
             is_chosen = self._chosen is not None and folded(field) == self._chosen
             if (place := self._place_of(field, is_chosen)) is None:
                 continue
-            if not is_chosen and type(value) in (int, float):
+            if not is_chosen and (time_ms := _date_in(value, now_ms)) is not None:
+                number, amount = self._admitted(Kind(field, DATE)), float(time_ms)
+            elif not is_chosen and type(value) in (int, float):
                 number, amount = self._admitted(Kind(field, NUMBER)), float(value)
-            elif not is_chosen and (time_ms := date_ms(value)) is not None:
-                number, amount = self._admitted(Kind(field, DATE)), time_ms
             else:
                 if type(value) is str:
                     found.texts[place] = value
