@@ -20,11 +20,12 @@ from bodl.kafka.follow import standby
 from bodl.kafka.recovery import restore as recovery
 from bodl.kafka.runtime import worker  # noqa: F401
 from bodl.learner.settings import ModelSettings
+from bodl.learner.trees import fitting
 from bodl.read.settings import FieldKinds
 from bodl.task import warm_up
 from harness.batch_log import BatchLog
 from harness.small_blocks import shrink_blocks
-from harness.tripwire import COMMIT_STEPS, HANG
+from harness.tripwire import AMID_FIT, HANG, STEPS
 
 if sys.argv[0] == "-c":  # The fork server, rather than a test that only names `launch`.
     warm_up(ModelSettings(kinds=FieldKinds(entities="card", text="note")))
@@ -35,7 +36,7 @@ def wired_producer(tripwire, batch_log):
         sent = 0
 
         def reach(self, step):
-            if tripwire.trips(COMMIT_STEPS.index(step)):
+            if tripwire.trips(STEPS.index(step)):
                 self.flush(5)  # The harm is greatest if what was sent has arrived.
                 if tripwire.signal > 0:  # To this thread, so that it goes no further.
                     signal.raise_signal(tripwire.signal)
@@ -73,6 +74,18 @@ def wired_producer(tripwire, batch_log):
     return WiredProducer
 
 
+def wired_fit(tripwire):
+    real = fitting.fit
+
+    def fit(*arguments):
+        if tripwire.trips(STEPS.index(AMID_FIT)):
+            time.sleep(0.5)  # Commits go on meanwhile, and so hold a refit that is under way.
+            signal.raise_signal(tripwire.signal)
+        return real(*arguments)
+
+    return fit
+
+
 def slowed_replay(seconds):
     """A number slows every replay, and a list the first few."""
     real = recovery.replay
@@ -100,6 +113,7 @@ def launch(group, arguments, log_path, tripwire, slow_restore_s, log_batches, bl
     with (
         batch_log.recording() if batch_log else contextlib.nullcontext(),
         mock.patch.object(connection, "Producer", wired_producer(tripwire, batch_log)),
+        mock.patch.object(fitting, "fit", wired_fit(tripwire)),
         mock.patch.object(recovery, "replay", slowed_replay(slow_restore_s)),
     ):
         sys.exit(execute(arguments))

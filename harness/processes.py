@@ -128,11 +128,12 @@ class WorkerProcess:
         if signal_number == signal.SIGSTOP:
             self.await_freeze()
 
-    def trip_while_owner(self, step, signal_number):
+    def trip_while_owner(self, step, signal_number, timeout_s=120):
         """The same, but False if a rebalance first leaves the worker nothing to commit."""
         before = self.tripwire.count
         self.tripwire.arm(step, signal_number)
-        eventually(lambda: not (self.tripwire.armed and self.models), f"a trip in {self._log_path}")
+        what = f"a trip in {self._log_path}"
+        eventually(lambda: not (self.tripwire.armed and self.models), what, timeout_s)
         self.tripwire.disarm()
         if self.tripwire.count > before and signal_number == signal.SIGSTOP:
             self.await_freeze()

@@ -1,4 +1,4 @@
-"""A signal that a worker process sends itself at a chosen step of a commit."""
+"""A signal that a worker process sends itself at a step of a commit, or in a fit of the trees."""
 
 from multiprocessing.sharedctypes import RawArray
 
@@ -11,6 +11,8 @@ COMMIT_STEPS = (
     "after-offsets",
     "committed",
 )
+AMID_FIT = "amid-fit"
+STEPS = (*COMMIT_STEPS, AMID_FIT)
 HANG = -1  # In place of a signal: only the thread stops, until the tripwire is released.
 _STEP, _SIGNAL, _PASSES, _TRIPS = range(4)
 
@@ -23,7 +25,7 @@ class Tripwire:
 
     def arm(self, step, signal, passes=0):
         self._shared[_SIGNAL], self._shared[_PASSES] = signal, passes
-        self._shared[_STEP] = COMMIT_STEPS.index(step)
+        self._shared[_STEP] = STEPS.index(step)
 
     def disarm(self):
         self._shared[_STEP] = -1

@@ -19,7 +19,8 @@ from benchmarks.support.report import Run, table
 DISK_FAULTS = (Fleet.lose_disk, Fleet.delete_cache, Fleet.damage_cache, Fleet.block_cache)
 FAULTS = {  # For each seed.
     Fleet.kill_in_commit: 42,
-    Fleet.kill_anywhere: 14,
+    Fleet.kill_anywhere: 11,
+    Fleet.kill_in_refit: 3,
     Fleet.kill_in_restore: 6,
     Fleet.kill_for_good: 4,
     Fleet.freeze_until_replaced: 6,

@@ -11,9 +11,10 @@ from signal import SIGCONT, SIGKILL, SIGSTOP
 from bodl.broker import LocalCluster
 from harness.processes import WorkerProcess, eventually
 from harness.rig import Rig
-from harness.tripwire import COMMIT_STEPS
+from harness.tripwire import AMID_FIT, COMMIT_STEPS
 
 _NAMES = "abc"
+_BETWEEN_REFITS_S = 1200
 _OPTIONS = (
     *("-X", "transaction.timeout.ms=3000", "-X", "heartbeat.interval.ms=400"),
     *("-X", "fetch.wait.max.ms=120"),
@@ -42,6 +43,12 @@ class Fleet:
         name = self._victim(rng)
         time.sleep(rng.uniform(0, 0.2))
         self.workers[name].kill()
+        self._start(name)
+
+    def kill_in_refit(self, rng: random.Random) -> None:
+        """SIGKILL while the trees are being refitted"""
+        name = self._trip(rng, AMID_FIT, SIGKILL, _BETWEEN_REFITS_S)
+        self.workers[name].wait()
         self._start(name)
 
     def kill_in_restore(self, rng: random.Random) -> None:
@@ -168,11 +175,11 @@ class Fleet:
     def _owners(self) -> list[str]:
         return sorted(name for name, worker in self.workers.items() if worker.models)
 
-    def _trip(self, rng: random.Random, step: str, signal: int) -> str:
-        """Have a worker send itself the signal at that step of a commit, and say which did."""
+    def _trip(self, rng: random.Random, step: str, signal: int, timeout_s: float = 120) -> str:
+        """Have a worker send itself the signal at that step, and say which did."""
         while True:
             name = self._victim(rng)
-            if self.workers[name].trip_while_owner(step, signal):
+            if self.workers[name].trip_while_owner(step, signal, timeout_s):
                 return name
 
     def _ensure_two(self) -> None:
