@@ -204,6 +204,8 @@ class Core:
         if inputs.kinds is None and inputs.joined is None:
             return steps
         features = _with_rows(inputs)
+        if self.deriver.history:
+            self.deriver.history.timeout_label = self.stream.join.timeout_label
         if inputs.kinds is not None:
             features = self.deriver.enrich(noted._replace(features=features), inputs.kinds)
         features = _with_context(features, inputs)

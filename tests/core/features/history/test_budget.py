@@ -72,6 +72,31 @@ def test_while_labels_are_late_a_feature_is_given_until_it_has_failed():
     assert rates[0] and not rates[1]
 
 
+def reported(events, delay=300):
+    """Only the frauds get a label, and no window has closed yet."""
+    history, steps = new_history(), []
+    history.timeout_label = "0"
+    for at, event in enumerate(events):
+        steps.append(Event(event.ids, event.time, event.values, slot=at))
+        steps += [Label(at - delay, "1")] * (at >= delay and events[at - delay].label == "1")
+    enrich(history, steps)
+    return history
+
+
+def test_where_silence_is_a_label_features_are_judged_before_any_window_closes():
+    names = kept(reported(payments(8000, 30)))
+    assert "card:z distance" in names and len(names) < 20
+
+
+def test_features_that_agree_on_all_but_the_reported_events_are_no_copies():
+    events = payments(6000, 1, None)
+    for at, event in enumerate(events):
+        event.label = "1" if at % 50 == 0 else "0"
+        event.values["twin"] = event.values["n0"]
+        event.values["twin" if at % 100 else "n0"] += 4 * (event.label == "1")
+    assert {"card:n0 change", "card:twin change"} <= set(kept(reported(events)))
+
+
 def test_beyond_the_census_each_number_gets_its_turn(monkeypatch):
     monkeypatch.setattr(census, "MOST_FIELDS", 6)
     history = after(payments(200, 9, None))

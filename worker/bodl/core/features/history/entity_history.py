@@ -16,7 +16,7 @@ from bodl.core.features.history.census import FIELD, Census, Reading, find_newco
 from bodl.core.features.history.clock import CLOCK_FIELDS
 from bodl.core.features.history.combine import add_classes, combined
 from bodl.core.features.history.erasure import sign_steps, with_dependants, without
-from bodl.core.features.history.evidence import try_and_emit
+from bodl.core.features.history.evidence import NO_TIMEOUT_LABEL, try_and_emit
 from bodl.core.features.history.names import CLASS_FEATURES, RUN, Names, joined
 from bodl.core.features.history.plan import Plan
 from bodl.core.features.history.sighting import Arrivals, date_steps, sight
@@ -139,6 +139,7 @@ class EntityHistory:
         self.old_tags: list[int] = []  # Of the entity fields, when waiting events had no tags.
         self._split_ms = 0  # When other models last got a copy of it.
         self.groups: dict[str, str] = {}
+        self.timeout_label: str | None = None  # A setting, and not state.
         self.use_entities(groups)
 
     @property
@@ -322,7 +323,9 @@ class EntityHistory:
                 cells = rows.cells.view(blank.dtype)
             aggregate.take(walk, lanes, cells, blank)
         trial = self._plan.named(self._names, self.classes)[0]
-        try_and_emit(walk, trial, self._waiting.bins, first_code)
+        silent = self._class_indexes.get(self.timeout_label, NO_LABEL)
+        silent = NO_TIMEOUT_LABEL if self.timeout_label is None else silent
+        try_and_emit(walk, trial, self._waiting.bins, first_code, silent)
 
     def _indexes_of(self, labels: Sequence[str | None]) -> Int64s:
         indexes = self._class_indexes

@@ -3,8 +3,13 @@
 An event's features are sorted into bins, which wait with it. Its label is then counted in those
 bins. A feature is worth as much as its bins differ in their labels, beyond chance.
 
+Where silence is a label, an event counts as silent at once, and moves if a real label comes.
+Otherwise nothing could be judged before the timeout, and after it new features would be judged
+mostly on the class that is reported.
+
 Each feature also adds its values to a sketch, at a place and with a sign that are drawn for the
-event. Two features that move together have sketches that point the same way.
+event. Two features that move together have sketches that point the same way. A second
+sketch has only the events whose label broke the silence, since among all they hardly show.
 """
 
 from typing import NamedTuple
@@ -20,11 +25,14 @@ from bodl.native.scalar_math import log
 
 EDGES = (-2.0, -0.7, 0.0, 0.7, 2.0, 4.0)  # Between bins, in mean distances from the mean.
 BINS = len(EDGES) + 2  # The first is for a missing value.
+_BIN_SIZES = (-48, -22, -6, 6, 22, 48, 64)  # What a value in each adds to a sketch.
 CLASS_BINS = 8
 SKETCH = 128
 _MEAN_VALUES = 4096
 _PULL = 8.0
 _LAG_LABELS = 256
+_SILENT_BIN = CLASS_BINS - 1
+NO_TIMEOUT_LABEL = -2  # In place of its class, which is NO_LABEL until that has come.
 
 COLUMN = np.dtype(
     [
@@ -34,6 +42,7 @@ COLUMN = np.dtype(
         ("spread", np.float64),
         ("labels", np.int64),
         ("sketch", np.int32, SKETCH),  # Whole numbers, so that products of them are exact.
+        ("reported_sketch", np.int32, SKETCH),
         ("is_kept", np.bool_),  # Whether the model gets it.
     ]
 )
@@ -74,20 +83,39 @@ def _draw(event: int) -> int:
 
 
 @inlined
-def _count_label(trial: Trial, step: Struct, bins: Bytes) -> None:
+def _class_bin(label: int, silent: int) -> int:
+    if silent == NO_TIMEOUT_LABEL:
+        return NO_LABEL if label == NO_LABEL else label % CLASS_BINS
+    is_silent = (label == NO_LABEL) | (label == silent)
+    return _SILENT_BIN if is_silent else label % _SILENT_BIN
+
+
+@inlined
+def _count_label(trial: Trial, step: Struct, bins: Bytes, silent: int) -> None:
+    label = _class_bin(int(np.int64(step["label"])), silent)
+    former = NO_LABEL if step["row"] >= 0 else _class_bin(int(np.int64(step["former"])), silent)
+    if label == former:
+        return
+    is_reported = silent != NO_TIMEOUT_LABEL and label != _SILENT_BIN
+    draw = _draw(step["event"])
     for column in trial.used:
         if step["event"] > trial.columns[column]["since_event"]:
             counts = trial.counts[column, bins[column]]
-            counts[step["label"] % CLASS_BINS] += 1
-            if step["former"] == NO_LABEL:
+            counts[label] += 1
+            if is_reported and bins[column]:
+                size = _BIN_SIZES[bins[column] - 1]
+                sketch = trial.columns[column]["reported_sketch"]
+                sketch[draw % SKETCH] += size if draw & SKETCH else -size
+            if former == NO_LABEL:
                 trial.columns[column]["labels"] += 1
             else:
-                former = step["former"] % CLASS_BINS
                 counts[former] = max(counts[former] - 1, 0.0)
 
 
 @kernel
-def try_and_emit(bound: Bound[Walk], trial: Trial, bins: Bytes, first_code: int) -> None:
+def try_and_emit(
+    bound: Bound[Walk], trial: Trial, bins: Bytes, first_code: int, silent: int
+) -> None:
     """`bins` is [slot, column]. The kept features' codes count from `first_code`."""
     walk = contents(bound)
     for at in range(len(walk.steps)):
@@ -105,8 +133,9 @@ def try_and_emit(bound: Bound[Walk], trial: Trial, bins: Bytes, first_code: int)
                 if not np.isnan(values[column]):
                     found = _bin_of(trial.columns[column], np.float64(values[column]), draw)
                     bins[step["slot"], column] = found
-        if step["label"] != step["former"] and step["event"] != FOREIGN_EVENT:
-            _count_label(trial, step, bins[step["slot"]])
+        can_be_labelled = step["label"] != NO_LABEL or step["slot"] < len(bins) - 1
+        if can_be_labelled and step["event"] != FOREIGN_EVENT:
+            _count_label(trial, step, bins[step["slot"]], silent)
 
 
 @inlined
@@ -144,8 +173,22 @@ def _strength(counts: Doubles) -> float:
     return 2 * (statistic + _weighted_log(total)) - 2 * (bins - 1) * (classes - 1)
 
 
+@subroutine
+def _entropy(counts: Doubles) -> float:
+    """Of the classes, for each label."""
+    total, statistic = 0.0, 0.0
+    for label in range(CLASS_BINS):
+        in_class = 0.0
+        for its_bin in range(len(counts)):
+            in_class += counts[its_bin, label]
+        total += in_class
+        statistic -= _weighted_log(in_class)
+    return (statistic + _weighted_log(total)) / max(total, 1.0)
+
+
 @kernel
-def weigh(counts: Doubles, strengths: Doubles) -> None:
+def weigh(counts: Doubles, strengths: Doubles, entropies: Doubles) -> None:
     """Being missing is left out: the model sees that without this feature."""
     for column in range(len(strengths)):
         strengths[column] = _strength(counts[column, 1:])
+        entropies[column] = _entropy(counts[column])
