@@ -93,7 +93,7 @@ def test_a_date_is_one_in_avro_and_as_a_number():
     sent = [("users", 0, avro(schema, {"user_id": 7, "since": 20_370, "due": 5}))]
     sent += [("logins", 0, {"who": 7, "until": START_MS + 9000}), event("a", 0, 7, due=5)]
     found = seen(task_with(users, LOGINS), sent)["a"]
-    assert found["user+due.since:time after the event"] == pytest.approx(-math.log(32_001))
+    assert found["due+user.since:time after the event"] == pytest.approx(-math.log(32_001))
     assert found["until of user:time after the event"] == pytest.approx(math.log(10))
 
 

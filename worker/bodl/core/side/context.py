@@ -1,5 +1,6 @@
 """Context: how lately and how often each kind of record has named an entity, and what it said."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _Tally = list[Any]
     number  its fading counts and sums, the latest value, and the one before
     date    the latest
 """
+_BLANK: _Tally = [*[0.0] * (2 * len(_SPANS)), None, None]
 
 
 class ContextKeeper(Keeper):
@@ -121,8 +123,8 @@ class ContextKeeper(Keeper):
                     features[name + DISTANCE] = distance(rest[0], event.own_time_ms)
                 continue
             totals = rest[len(_SPANS) :] if form == NUMBER else rest
-            for (span, span_ms), total in zip(_SPANS.items(), totals, strict=False):
-                features[f"{name}:in {span}"] = total * exp_of_minus(max(age_ms, 0) / span_ms)
+            for span, total, left in zip(_SPANS, totals, _left_after(age_ms), strict=False):
+                features[f"{name}:in {span}"] = total * left
             if form == COUNT:
                 features[name] = age_in_words(age_ms)
                 if field is not None:
@@ -138,20 +140,23 @@ class ContextKeeper(Keeper):
             features[f"{field} {of}:latest"] = own_name[len(field) + 1 :]
 
 
+@functools.lru_cache(64)  # An entity's kinds often have the same age.
+def _left_after(age_ms: int) -> list[float]:
+    """By span, what is left of a count."""
+    return [exp_of_minus(age_ms / it) if age_ms > 0 else 1.0 for it in _SPANS.values()]
+
+
 def _with_one_more(tally: _Tally | None, form: str, time_ms: int, amount: float) -> _Tally:
-    blank: _Tally = [time_ms, *[0.0] * (2 * len(_SPANS)), None, None]
-    last_ms, *rest = tally or blank
+    last_ms, *rest = tally or (time_ms, *_BLANK)
     if last_ms > time_ms + _SPANS["a month"]:  # A wrong time must not hide all that follows.
         last_ms = time_ms
     now_ms, is_latest = max(last_ms, time_ms), time_ms >= last_ms
     if form == DATE:
         return [now_ms, amount if is_latest else rest[0]]
-    terms = [(span, it) for it in (1.0, amount)[: 1 + (form == NUMBER)] for span in _SPANS.values()]
-    totals = [
-        total * exp_of_minus((now_ms - last_ms) / span)
-        + term * exp_of_minus((now_ms - time_ms) / span)
-        for total, (span, term) in zip(rest, terms, strict=False)
-    ]
+    kept, added = _left_after(now_ms - last_ms), _left_after(now_ms - time_ms)
+    counts = [count * left + one for count, left, one in zip(rest, kept, added, strict=False)]
     if form == COUNT:
-        return [now_ms, *totals]
-    return [now_ms, *totals, *((amount, rest[-2]) if is_latest else rest[-2:])]
+        return [now_ms, *counts]
+    by_span = zip(rest[len(_SPANS) :], kept, added, strict=False)
+    sums = [total * left + amount * one for total, left, one in by_span]
+    return [now_ms, *counts, *sums, *((amount, rest[-2]) if is_latest else rest[-2:])]
