@@ -30,6 +30,7 @@ MAY_IMPORT = {
     "bodl.administration": {*BELOW_TASK, "bodl.task"},
     "bodl.library": {"bodl", "bodl.native", "bodl.read", "bodl_producers"},
     "bodl.model": {*BELOW_CORE, "bodl.core", "bodl.library"},
+    "bodl.regressor": {*BELOW_CORE, "bodl.core", "bodl.library", "bodl.model"},
     "bodl.broker": {"bodl"},
     "bodl.kafka": BELOW_KAFKA,
     "bodl.observe": {"bodl", "bodl.kafka"},
@@ -49,7 +50,9 @@ MAY_IMPORT = {
     },
 }
 ENTRY_POINTS = {"bodl.__init__", "bodl.__main__"}
-NO_KAFKA = {"bodl_schemas", "bodl.library", "bodl.model", *BELOW_KAFKA} - {"bodl_producers"}
+NO_KAFKA = {"bodl_schemas", "bodl.library", "bodl.model", "bodl.regressor", *BELOW_KAFKA} - {
+    "bodl_producers"
+}
 
 
 def part(module):
@@ -92,8 +95,8 @@ def test_imports_point_one_way():
 @pytest.mark.parametrize(
     ("folder", "package", "allowed"),
     [
-        ("drift", "bodl.learner.", "bodl.learner.steps."),
-        ("core/join", "bodl.learner.", "bodl.learner.steps."),
+        ("drift", "bodl.learner.", ("bodl.learner.steps.", "bodl.learner.numbers.estimates.")),
+        ("core/join", "bodl.learner.", ("bodl.learner.steps.", "bodl.learner.numbers.estimates.")),
         ("core/join", "bodl.core.", ("bodl.core.join", "bodl.core.settings.")),
     ],
 )

@@ -24,6 +24,7 @@ class SourceOptions:
     label_time_field: str | None = None  # Read likewise, for a replay to take out again.
     weight_field: str | None = None  # Read likewise, for the worker to take out again.
     unlabelled: bool = False  # No column is the label.
+    regression: bool = False  # The label is a number.
     check_labels: bool = True  # Refuse a label that is a quantity or an id.
     encoding: str | None = None  # As Python names it. None tells from the bytes.
     header: bool | None = None  # None tells from the first rows.

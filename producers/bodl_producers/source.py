@@ -96,7 +96,9 @@ class Source:
 
     def _arranged(self, events: Iterator[Event]) -> Iterator[Event]:
         if self._seed is None:
-            events = warn_if_sorted(islice(events, self._options.limit), self._warn)
+            events = islice(events, self._options.limit)
+            if not self._options.regression:
+                events = warn_if_sorted(events, self._warn)
         else:
             events = islice(shuffled(self._counted(events), self._seed), self._options.limit)
         try:

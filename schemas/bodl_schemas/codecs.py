@@ -14,6 +14,8 @@ from bodl_schemas.classes import canonical_class, canonical_id
 from bodl_schemas.contracts import (
     DEAD_LETTER,
     DRIFT_ALERT,
+    ESTIMATE,
+    ESTIMATE_EXPLANATION,
     EVENT,
     EXPLANATION,
     LABEL,
@@ -26,6 +28,8 @@ from bodl_schemas.framing import Headers
 from bodl_schemas.records import (
     DeadLetter,
     DriftAlert,
+    Estimate,
+    EstimateExplanation,
     Event,
     Explanation,
     Label,
@@ -73,6 +77,10 @@ def encode_prediction(record: Prediction, format: Format = "avro") -> bytes:
     return _encode(PREDICTION, record, format)
 
 
+def encode_estimate(record: Estimate, format: Format = "avro") -> bytes:
+    return _encode(ESTIMATE, record, format)
+
+
 def encode_alert(record: DriftAlert, format: Format = "avro") -> bytes:
     return _encode(DRIFT_ALERT, record, format)
 
@@ -103,6 +111,17 @@ def decode_prediction(value: bytes | None, headers: Headers | None = None) -> Pr
     The message's headers are needed only where the worker puts schema ids in them.
     """
     return _decode(PREDICTION, Prediction, value, headers)
+
+
+def decode_estimate(value: bytes | None, headers: Headers | None = None) -> Estimate:
+    """What an app with --regression writes in place of a prediction."""
+    return _decode(ESTIMATE, Estimate, value, headers)
+
+
+def decode_estimate_explanation(
+    value: bytes | None, headers: Headers | None = None
+) -> EstimateExplanation:
+    return _decode(ESTIMATE_EXPLANATION, EstimateExplanation, value, headers)
 
 
 def decode_alert(value: bytes | None, headers: Headers | None = None) -> DriftAlert:

@@ -49,6 +49,27 @@ class LoggedFeatures(TypedDict):
     truncated: bool
 
 
+class Estimate(TypedDict):
+    id: str | None
+    partition: int
+    offset: int
+    value: float | None
+    mean: float | None
+    lower: float | None
+    upper: float | None
+    label: float | None
+    model_step: int
+
+
+class EstimateExplanation(TypedDict):
+    id: str | None
+    partition: int
+    offset: int
+    value: float
+    model_step: int
+    reasons: list[Reason]
+
+
 class FeatureShift(TypedDict):
     name: str
     category: str | None

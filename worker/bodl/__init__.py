@@ -1,4 +1,4 @@
-"""A Kafka worker that learns while it serves. `BODL` is its classifier, as a library."""
+"""A Kafka worker that learns while it serves. `BODL` and `BODLRegressor` are its library."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,8 +6,9 @@ from bodl.errors import BodlError
 
 if TYPE_CHECKING:
     from bodl.model import BODL
+    from bodl.regressor import BODLRegressor
 
-__all__ = ["BODL", "BodlError", "__version__"]
+__all__ = ["BODL", "BODLRegressor", "BodlError", "__version__"]
 __version__ = "0.2.0"
 
 
@@ -17,4 +18,8 @@ def __getattr__(name: str) -> Any:
         from bodl.model import BODL
 
         return BODL
+    if name == "BODLRegressor":
+        from bodl.regressor import BODLRegressor
+
+        return BODLRegressor
     raise AttributeError(f"module 'bodl' has no attribute {name!r}")

@@ -5,8 +5,9 @@ from functools import partial
 
 from bodl.core.erasure import Erasure
 from bodl.core.join import handover
+from bodl.core.target import stored_learner
 from bodl.core.waiting import translate
-from bodl.learner.learner import Learner
+from bodl.errors import SettingsError
 from bodl.sections import Section
 from bodl.task import ModelTask, model_alone
 
@@ -20,10 +21,16 @@ def adopt_model(
     come `with_history`. Neither can stay if the model has another time field.
     """
     core, before, deriver = task.core, task.learner, task.core.deriver
-    learner = Learner.from_state(
+    learner = stored_learner(
         model_alone(sections), engine=before.engine, device=task.device, blocks=core.blocks
     )
-    learner.refits.forget_blocks()
+    if learner.settings.regression != before.settings.regression:
+        old, new = ("numbers", "classes") if before.settings.regression else ("classes", "numbers")
+        raise SettingsError(
+            f"The app learns {old} and this model learns {new}, as --regression differs. Import "
+            "it into a new --app."
+        )
+    learner.fits.forget_blocks()
     core.use_model(learner)
     fits = before.settings.kinds.time_field == learner.settings.kinds.time_field
     ours = deriver.history

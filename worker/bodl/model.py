@@ -5,10 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
+from inspect import signature
 from itertools import accumulate, zip_longest
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from bodl.core.core import Core
 from bodl.core.erasure import Erasure, namesakes
 from bodl.core.join.fingerprints import fingerprints_of
 from bodl.core.processed import Processed
-from bodl.core.reasons import Explainer
 from bodl.core.settings import AnswerSettings, JoinSettings, StreamSettings
+from bodl.core.target import stored_learner, target_of
 from bodl.drift import Alert
 from bodl.errors import BodlError, NewerFormatError, SettingsError, SnapshotError
 from bodl.files import write_whole
@@ -29,7 +30,7 @@ from bodl.library.labels import Label, class_name, listed_labels
 from bodl.library.records import ValueReader, category_columns
 from bodl.library.values import warn_caller
 from bodl.library.weights import read_weights
-from bodl.native.arrays import Floats, Int32s
+from bodl.native.arrays import Floats
 from bodl.read.batch import FeatureRow, Features, features_from_rows
 from bodl.read.input_reader import Arrived
 from bodl.read.inputs import Inputs
@@ -57,17 +58,10 @@ _PLAIN = frozenset({str, bool, int, float, np.str_, np.bool_, np.int64, np.float
 _YEAR_S = 365 * 86_400.0
 
 
-class BODL(_Classifier):
-    """A classifier that learns one record at a time, and is scored before it learns.
+class Model:
+    """What the classifier and the regressor share. A label's name is its text in the core."""
 
-    >>> model = BODL()
-    >>> for amount in range(200):
-    ...     model.learn_one({"amount": amount % 20, "card": "debit"}, amount % 20 > 9)
-    >>> model.predict_one({"card": "debit", "amount": 17})
-    True
-    """
-
-    _multiclass = True
+    _regression, interval = False, ModelSettings.interval
 
     def __init__(
         self,
@@ -109,6 +103,8 @@ class BODL(_Classifier):
             raise SettingsError("max_classes and max_pending must each be at least 1.")
         settings = ModelSettings(
             preset=preset,
+            regression=self._regression,
+            interval=_real("interval", self.interval),
             seed=_whole("seed", seed),
             learning_rate=None if learning_rate is None else _real("learning_rate", learning_rate),
             max_inputs=_whole("max_inputs", max_inputs),
@@ -131,7 +127,7 @@ class BODL(_Classifier):
             answers=AnswerSettings(flag_rates=_by_class("flag_rates", flag_rates)),
             readings=Readings(numeric=tuple(_names("numeric", numeric))),
         )
-        self._start(Learner(settings, engine=engine, device=device), stream)
+        self._start(target_of(settings).learner(settings, engine=engine, device=device), stream)
         self._checked_by_position: bool | None = None
         # The kernels release the GIL, and even a prediction writes to the model's scratch arrays.
         self._lock = threading.RLock()
@@ -167,12 +163,6 @@ class BODL(_Classifier):
             return self._alerts
 
     @property
-    def classes(self) -> list[Label]:
-        """In order of appearance, which is also the order of columns of probabilities."""
-        with self._lock:
-            return [self._labels.get(name, name) for name in self._core.learner.predicted_classes]
-
-    @property
     def model_step(self) -> int:
         """How many labels it has learned."""
         with self._lock:
@@ -182,23 +172,6 @@ class BODL(_Classifier):
     def sampled_share(self) -> float:
         """Of the predictions with an id, the share that waits: below 1 past `max_pending`."""
         return self._behind.join.share
-
-    def predict_one(self, x: FeatureRow, *, id: Hashable | None = None) -> Label:
-        """The predicted class, or None before any is known. An id holds it for `learn_one`."""
-        with self._lock:
-            if (index := self._predict(x, id).predicted.item(-1)) == NONE:
-                return None
-            name = self._core.learner.classes[index]
-            return self._labels.get(name, name)
-
-    def predict_proba_one(self, x: FeatureRow, *, id: Hashable | None = None) -> dict[Label, float]:
-        with self._lock:
-            shares, classes = self._predict(x, id).probabilities[-1].tolist(), self.classes
-        if not (total := sum(shares)):  # It was first answered before any class was known.
-            return {}
-        # River wants a sum that is nearer to 1 than single precision allows.
-        pairs = zip_longest(classes, shares[: len(classes)], fillvalue=0.0)
-        return {label: it / total for label, it in pairs}
 
     def learn_one(
         self, x: FeatureRow, y: Label, w: float | None = None, *, id: Hashable | None = None
@@ -236,12 +209,11 @@ class BODL(_Classifier):
                     "label_timeout_s and max_pending."
                 )
             self._due[id] = name, weight
-            if name not in self._behind.learner.classes:  # It may be refused.
+            if self._is_new_class(name):  # It may be refused.
                 self._catch_up()
         return True
 
-    def explain_one(self, x: FeatureRow, n: int = 3, *, label: Label = None) -> list[Reason]:
-        """The `n` strongest reasons for a class, by default the predicted one. Changes nothing."""
+    def _explain(self, x: FeatureRow, n: int, label: Label) -> list[Reason]:
         if _whole("n", n) < 1:
             raise BodlError(f"n is {n}. Ask for at least 1 reason.")
         with self._lock:
@@ -261,7 +233,7 @@ class BODL(_Classifier):
                 raise BodlError(f"The model has no class {label!r:.60}. See `classes` for its own.")
             if index == NONE:
                 return []
-            return Explainer(
+            return self._core.target.explainer(
                 learner, self._core.typical, features, kinds, features.rows - 1, index
             ).reasons(n)
 
@@ -269,15 +241,7 @@ class BODL(_Classifier):
         """`X` is a 2-D array, a data frame, or a sequence of what `predict_one` takes."""
         with self._lock:
             batches = map(self._core.peek, self._batches(X))
-            return [label for it in batches for label in self._predictions(it.results.predicted)]
-
-    def predict_proba_many(self, X: Any) -> Floats:
-        """A row per record and a column per class."""
-        with self._lock:
-            found = (self._core.peek(it).results.probabilities.copy() for it in self._batches(X))
-            return np.concatenate(
-                [np.zeros((0, len(self._core.learner.classes)), np.float32), *found]
-            )[:, : len(self.classes)]
+            return [label for it in batches for label in self._predictions(it.results)]
 
     def learn_many(self, X: Any, y: Iterable[Label], w: Iterable[float] | None = None) -> None:
         self.test_then_train(X, y, w)
@@ -311,19 +275,6 @@ class BODL(_Classifier):
             Erasure(self._core, {field: ids}).finish()
             self._latest_held = None
 
-    def to_torch(self) -> "torch.nn.Module":
-        """A copy of the network (in `default`, the averaged one): inputs in, probabilities out."""
-        with self._lock:
-            return self._core.learner.torch_module()
-
-    def network_inputs(self, X: Any) -> Floats:
-        """Records scaled and laid out as the module of `to_torch` takes them."""
-        with self._lock:
-            batches = map(self._core.peek, self._batches(X) or [self._reader.read([])])
-            return np.concatenate(
-                [self._core.learner.network_inputs(it.features) for it in batches]
-            )
-
     def save(self, path: str | os.PathLike[str]) -> None:
         with self._lock:
             write_whole(Path(path), self._pack())
@@ -331,7 +282,7 @@ class BODL(_Classifier):
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], *, engine: str = "compiled", device: str = "cpu"
-    ) -> "BODL":
+    ) -> Self:
         """Open a file from `save`, `bodl evaluate --save` or `bodl state export`."""
         try:
             return cls._unpack(read_model(Path(path)), engine, device)
@@ -361,15 +312,21 @@ class BODL(_Classifier):
             return pack(self._core.state() | sections)
 
     @classmethod
-    def _unpack(cls, blob: bytes, engine: str, device: str) -> "BODL":
+    def _unpack(cls, blob: bytes, engine: str, device: str) -> Self:
         sections = unpack(blob)
         own = sections["library"].facts if "library" in sections else None
         sections.pop(PENDING_SECTION, None)
-        learner = Learner.from_state(sections, engine=engine, device=device)
+        learner = stored_learner(sections, engine=engine, device=device)
+        if learner.settings.regression != cls._regression:
+            learns, name = ("classes", "BODL") if cls._regression else ("numbers", "BODLRegressor")
+            raise BodlError(f"This model learns {learns}. Load it with bodl.{name}.load.")
         settings, trained = vars(learner.settings).copy(), StreamSettings.of_model(sections)
         settings |= {name: paths or None for name, paths in vars(settings.pop("kinds")).items()}
         settings["numeric"] = list(trained.readings.numeric) or None
-        model = cls(**settings, engine=engine, device=device, **(own["arguments"] if own else {}))
+        settings |= {"engine": engine, "device": device} | (own["arguments"] if own else {})
+        model = cls(
+            **{name: settings[name] for name in settings.keys() & signature(cls).parameters}
+        )
         model._start(learner, model._core.stream.reading_like(trained))
         if own:
             model._core.restore(sections)
@@ -417,15 +374,14 @@ class BODL(_Classifier):
             raise self._too_many_classes()
         return processed
 
-    def _learn(self, inputs: Inputs) -> Int32s:
-        """Gives the class that was predicted for each new event."""
+    def _learn(self, inputs: Inputs) -> Results:
+        """Gives those of the new events."""
         if any(inputs.ids) or self._core.needs_every_event:
             processed = self._step(inputs)
-            predicted: Int32s = processed.results.predicted[processed.steps.rows != NONE]
-            return predicted
+            return Results._make(it[processed.steps.rows != NONE] for it in processed.results)
         results, alerts = self._core.step_unjoined(self._arrived(inputs))
         self._alerts.extend(alerts)
-        return results.predicted
+        return results
 
     def _as_predicted(self, inputs: Inputs) -> Processed | None:
         """A record that has just been held is in history, and must not be judged against itself."""
@@ -479,9 +435,84 @@ class BODL(_Classifier):
                 "the form that it learned from."
             )
 
-    def _predictions(self, predicted: Int32s) -> list[Label]:
-        classes = [*self.classes, None]
-        return [classes[index] for index in predicted.tolist()]
+    def _predictions(self, results: Results) -> list[Label]:
+        raise NotImplementedError
+
+    def _is_new_class(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def _class_name(self, label: Label) -> str | None:
+        raise NotImplementedError
+
+    def _class_names(self, labels: list[Label]) -> list[str | None]:
+        raise NotImplementedError
+
+    def _too_many_classes(self) -> BodlError:
+        return BodlError(
+            f"These labels would make more than {self.max_classes} classes. "
+            "Check that the label is a class and not a quantity, or raise max_classes."
+        )
+
+
+class BODL(Model, _Classifier):
+    """A classifier that learns one record at a time, and is scored before it learns.
+
+    >>> model = BODL()
+    >>> for amount in range(200):
+    ...     model.learn_one({"amount": amount % 20, "card": "debit"}, amount % 20 > 9)
+    >>> model.predict_one({"card": "debit", "amount": 17})
+    True
+    """
+
+    _multiclass = True
+
+    @property
+    def classes(self) -> list[Label]:
+        """In order of appearance, which is also the order of columns of probabilities."""
+        with self._lock:
+            return [self._labels.get(name, name) for name in self._core.learner.predicted_classes]
+
+    def predict_one(self, x: FeatureRow, *, id: Hashable | None = None) -> Label:
+        """The predicted class, or None before any is known. An id holds it for `learn_one`."""
+        with self._lock:
+            if (index := self._predict(x, id).predicted.item(-1)) == NONE:
+                return None
+            name = self._core.learner.classes[index]
+            return self._labels.get(name, name)
+
+    def predict_proba_one(self, x: FeatureRow, *, id: Hashable | None = None) -> dict[Label, float]:
+        with self._lock:
+            shares, classes = self._predict(x, id).probabilities[-1].tolist(), self.classes
+        if not (total := sum(shares)):  # It was first answered before any class was known.
+            return {}
+        # River wants a sum that is nearer to 1 than single precision allows.
+        pairs = zip_longest(classes, shares[: len(classes)], fillvalue=0.0)
+        return {label: it / total for label, it in pairs}
+
+    def predict_proba_many(self, X: Any) -> Floats:
+        """A row per record and a column per class."""
+        with self._lock:
+            found = (self._core.peek(it).results.probabilities.copy() for it in self._batches(X))
+            return np.concatenate(
+                [np.zeros((0, len(self._core.learner.classes)), np.float32), *found]
+            )[:, : len(self.classes)]
+
+    def explain_one(self, x: FeatureRow, n: int = 3, *, label: Label = None) -> list[Reason]:
+        """The `n` strongest reasons for a class, by default the predicted one. Changes nothing."""
+        return self._explain(x, n, label)
+
+    def to_torch(self) -> "torch.nn.Module":
+        """A copy of the network (in `default`, the averaged one): inputs in, probabilities out."""
+        with self._lock:
+            return self._core.learner.torch_module()
+
+    def network_inputs(self, X: Any) -> Floats:
+        """Records scaled and laid out as the module of `to_torch` takes them."""
+        with self._lock:
+            batches = map(self._core.peek, self._batches(X) or [self._reader.read([])])
+            return np.concatenate(
+                [self._core.learner.network_inputs(it.features) for it in batches]
+            )
 
     def _class_name(self, label: Label) -> str | None:
         key = (type(label), label) if type(label) in _PLAIN else None
@@ -506,11 +537,12 @@ class BODL(_Classifier):
                 self._labels.setdefault(name, label)
         return names
 
-    def _too_many_classes(self) -> BodlError:
-        return BodlError(
-            f"These labels would make more than {self.max_classes} classes. "
-            "Check that the label is a class and not a quantity, or raise max_classes."
-        )
+    def _predictions(self, results: Results) -> list[Label]:
+        classes = [*self.classes, None]
+        return [classes[index] for index in results.predicted.tolist()]
+
+    def _is_new_class(self, name: str) -> bool:
+        return name not in self._behind.learner.classes
 
 
 def _whole(name: str, value: Any) -> int:

@@ -22,6 +22,7 @@ from bodl.core.quality.stream_watch import StreamWatch
 from bodl.core.reasons import TYPICAL_SECTION
 from bodl.core.settings import StreamSettings
 from bodl.core.side.joiner import stored_inputs
+from bodl.core.target import stored_learner, target_of
 from bodl.learner import learner as learning
 from bodl.learner.learner import Learner
 from bodl.learner.settings import ModelSettings
@@ -74,7 +75,7 @@ class ModelTask:
         blocks: BlockStore | None = None,
     ) -> None:
         if not isinstance(model, Learner):
-            model = Learner(model, engine=engine, device=device)
+            model = target_of(model).learner(model, engine=engine, device=device)
         self.device, self._schemas = device, schemas
         self.core = Core(model, stream, blocks or BlockStore(), model_number)
         self.writer = OutputWriter(model_number, topics, schemas)
@@ -90,7 +91,7 @@ class ModelTask:
         self.reader = _reader(self.learner.settings, stream, self._read_facts, self._schemas)
         self._requests: Requests | None = None
         self.core.configure(stream)
-        self.writer.configure(stream)
+        self.writer.configure(stream, self.core.target)
         self._configure_side_inputs(stream)
         self.watch.watch_fields(self.reader, self._read_facts["has_labels_topic"])
 
@@ -172,7 +173,7 @@ class ModelTask:
         processed = self.step(batch)
         if processed.origins is not None:
             batch = batch.taken(processed.origins)
-        return self.writer.encode(batch, processed, self.learner.classes)
+        return self.writer.encode(batch, processed, self.learner.columns)
 
     def step(self, batch: Batch, lock: AbstractContextManager[Any] = NO_LOCK) -> Processed:
         """Predict and learn as `process` does, but encode nothing. `lock` is the core's."""
@@ -239,7 +240,7 @@ class ModelTask:
         With `warm_start`, or from a bare model file, it is a new task with only the model taken.
         """
         is_new = warm_start or not holds_task(sections)
-        learner = Learner.from_state(
+        learner = stored_learner(
             model_alone(sections) if is_new else sections,
             engine=engine,
             device=device,
@@ -248,7 +249,7 @@ class ModelTask:
         options: Any = {"device": device, "topics": topics, "schemas": schemas, "blocks": blocks}
         task = cls(model_number, learner, StreamSettings(), **options)
         if is_new:
-            learner.refits.forget_blocks()
+            learner.fits.forget_blocks()
             task.read_as_trained(sections)
             task.core.replace_history(sections)
             if not warm_start:  # A worker reads its side inputs for itself.
@@ -313,7 +314,7 @@ def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
 def _warm_up_the_rest(model: ModelSettings, engine: str = "compiled") -> None:
     tables.warm_up()
     if model.kinds:
-        history.warm_up()
+        history.warm_up(model.regression)
         key_book.warm_up()
     if model.kinds.text:
         text.warm_up()

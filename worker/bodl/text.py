@@ -21,3 +21,8 @@ def printable(text: str, limit: int | None = None) -> str:
 def printable_json(line: str) -> str:
     """One line of JSON with the same meaning, and nothing in it that a terminal obeys."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def quantity(number: float) -> str:
+    """To four digits or so, whatever its unit."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"

@@ -1,5 +1,6 @@
-"""Reading the label column, and noticing when it is not fit for learning classes."""
+"""Reading the label column, and noticing when it is not fit to be learned."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +24,7 @@ _MOST_REMEMBERED = 10_000
 
 
 class Labels:
-    """Turns cells into canonical classes."""
+    """Turns cells into canonical classes, or the text of numbers."""
 
     def __init__(
         self,
@@ -35,7 +36,7 @@ class Labels:
         *,
         is_declared: bool = False,
     ) -> None:
-        self._mark = mark
+        self._mark, self._are_numbers = mark, options.regression
         na_is_class = options.na_is_class
         self._na_is_guessed = na_is_class is None and not is_declared
         self._na_is_class = (
@@ -46,7 +47,9 @@ class Labels:
         self._classes: dict[str, str | None] = {}
         self._spellings: dict[str, str] = {}
         classes = [label for cell in sample if (label := self._class_of(cell)) is not None]
-        if options.check_labels and not is_declared:
+        if options.check_labels and options.regression:
+            _check_for_numbers(name, classes)
+        elif options.check_labels and not is_declared:
             _check_for_classes(name, classes, warn)
 
     def read(self, cell: str, unit: str, number: int) -> str | None:
@@ -60,7 +63,13 @@ class Labels:
         return label
 
     def _class_of(self, cell: str) -> str | None:
-        return self._booleans.of(self._spelled(cell.strip()))
+        if not self._are_numbers:
+            return self._booleans.of(self._spelled(cell.strip()))
+        number = (numeral := read_numeral(cell.strip())) and (
+            numeral.with_comma if "," in (numeral.mark, self._mark) else numeral.with_point
+        )
+        is_finite = number is not None and math.isfinite(number)
+        return canonical_class(number) if is_finite else self._spelled(cell.strip())
 
     def _spelled(self, cell: str) -> str | None:
         if cell in UNAVAILABLE:
@@ -83,6 +92,8 @@ class Labels:
         elif label is None:
             if cell not in _NO_LABEL:
                 self._warn(f"{place} has the label {quoted(cell)}. Such rows count as unlabelled.")
+        elif self._are_numbers:
+            return
         elif (first := self._spellings.setdefault(folded(label).rstrip("."), label)) != label:
             self._warn(
                 f"{place} has the label {quoted(label)}, and an earlier one has {quoted(first)}. "
@@ -96,6 +107,16 @@ def _are_places(cells: Sequence[str]) -> bool:
     return bool(others) and all(map(_PLACE.fullmatch, others))
 
 
+def _check_for_numbers(name: str, labels: list[str]) -> None:
+    """A few others may stand for an unknown outcome. The model refuses the rest one by one."""
+    if labels and not any(map(read_numeral, labels)):
+        raise SourceError(
+            f"the label column {quoted(name)} holds no numbers "
+            f"({listed(list(dict.fromkeys(labels))[:3])}). Name another with --label-field, or "
+            "leave out --regression."
+        )
+
+
 def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
     distinct = list(dict.fromkeys(labels))
     if not (misfit := misfit_of(distinct, len(labels))):
@@ -103,15 +124,16 @@ def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
     if misfit is Misfit.MANY_NUMBERS:
         warn(
             f"the label column {quoted(name)} holds {len(distinct):,} or more different "
-            "numbers, each of which becomes a class. If it is a quantity, name the class "
-            "column with --label-field."
+            "numbers, each of which becomes a class. If it is a quantity, give --regression, or "
+            "name the class column with --label-field."
         )
         return
     reason = "looks like an id" if misfit is Misfit.ID else "looks continuous"
+    remedy = "" if misfit is Misfit.ID else " To estimate it as a number, give --regression."
     raise SourceError(
         f"the label column {quoted(name)} {reason}: its first {len(labels):,} values include "
-        f"{len(distinct):,} different ones ({listed(distinct[:3])}, ...), and bodl predicts "
-        "classes. Name the class column with --label-field, or group the values into classes."
+        f"{len(distinct):,} different ones ({listed(distinct[:3])}, ...), too many for classes."
+        f"{remedy} If it is the wrong column, name the right one with --label-field."
     )
 
 

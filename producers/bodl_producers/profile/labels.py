@@ -40,11 +40,12 @@ def about_label_values(classes: Collection[str], labels: int) -> str | None:
     if len(classes) <= 10 or not (misfit := misfit_of(classes, labels)):
         return None
     cause = "an id or free text" if misfit is Misfit.ID else "a quantity"
+    remedy = "" if misfit is Misfit.ID else " To estimate it, start a new app with --regression."
     examples = ", ".join(repr(name[:40]) for name in list(classes)[:3])
     return (
         f"The label looks like {cause}: {labels:,} labels have {len(classes):,} different values "
-        f"({examples}, ...), and each becomes a class. bodl predicts classes. Name the class's "
-        "field with --label-field, or group the values into classes before they are sent."
+        f"({examples}, ...), and each becomes a class.{remedy} If it is the wrong field, name the "
+        "right one with --label-field."
     )
 
 

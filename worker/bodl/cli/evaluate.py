@@ -126,7 +126,9 @@ def evaluate(
             key=schedule.key_field,
             partitions=partitions,
             models=models,
-            write_predictions=stack.enter_context(prediction_writer(predictions))
+            write_predictions=stack.enter_context(
+                prediction_writer(predictions, regression=model.regression)
+            )
             if predictions
             else None,
             for_report=report is not None,

@@ -7,7 +7,7 @@ from typer import Option
 
 from bodl.cli.groups import Group
 from bodl.cli.side_options import ContextOption, LabelsOption, TablesOption, side_options
-from bodl.cli.stream_options import KindOptions, ThresholdOption, by_class
+from bodl.cli.stream_options import KindOptions, RegressionOption, ThresholdOption, by_class
 from bodl.errors import SettingsError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.properties import parse_property, read_properties
@@ -91,10 +91,23 @@ def model_options(
     max_entities: Annotated[
         int, Option(help="Entities in history; the least recently seen makes way.")
     ] = ModelSettings.max_entities,
+    regression: RegressionOption = False,
+    interval: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="The share of labels that an estimate's interval should hold.",
+            show_default=str(ModelSettings.interval),
+        ),
+    ] = None,
     *,
     kinds: KindOptions,
 ) -> ModelSettings:
+    if interval is not None and not regression:
+        raise SettingsError("--interval is for a label that is a number. Add --regression.")
     return ModelSettings(
+        regression=regression,
+        interval=ModelSettings.interval if interval is None else interval,
         kinds=kinds,
         max_entities=max_entities,
         preset=preset,

@@ -22,6 +22,7 @@ from bodl.cli.stream_options import (
     KindOptions,
     LabelIdOption,
     LabelValueOption,
+    RegressionOption,
     TimeoutLabelOption,
     WeightFieldOption,
     WhereOption,
@@ -113,6 +114,7 @@ def source_options(
     ] = False,
     label_time_field: LabelTimeOption = None,
     weight_field: WeightFieldOption = None,
+    regression: RegressionOption = False,
     *,
     kinds: KindOptions,
 ) -> SourceOptions:
@@ -134,6 +136,7 @@ def source_options(
             codes=kinds.categorical,
             label_time_field=label_time_field,
             weight_field=weight_field,
+            regression=regression,
             encoding=encoding,
             header=header,
             decimal_mark=decimal_mark,

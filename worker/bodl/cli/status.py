@@ -15,7 +15,7 @@ from bodl.cli.options import ConnectionOptions, TopicOptions
 from bodl.core.quality.figures import Period, Quality
 from bodl.core.quality.label_warnings import time_text
 from bodl.kafka.admin.status import ModelStatus, read_status
-from bodl.text import printable, printable_json
+from bodl.text import printable, printable_json, quantity
 
 _WORDS = ("Partitions", "Owner", "Class", "Last alert", "Figures", "Cover the events from", "To")
 _Figures = dict[str, tuple[str, str]]  # By title: the field of Quality, and its form.
@@ -27,6 +27,11 @@ _OF_CLASS = {
     "Calibration": ("calibration_ratio", ".2f"),
 }
 _OF_ALL = {"Accuracy": ("latest_accuracy", ".1%")}
+_OF_NUMBERS = {
+    "Mean abs. error": ("mean_absolute_error", ""),
+    "In interval": ("interval_coverage", ".1%"),
+    "Width": ("interval_width", ""),
+}
 
 
 def status(
@@ -43,6 +48,8 @@ def status(
         return
     with_class = any(model.quality.is_rare for model in models)
     shown = (_OF_CLASS if with_class else {}) | _OF_ALL
+    if any(model.quality.mean_absolute_error is not None for model in models):
+        shown = _OF_NUMBERS
     rows = [_cells(model, shown, with_class=with_class) for model in models]
     if all(len(model.partitions) <= 1 for model in models):
         for cells in rows:
@@ -154,13 +161,15 @@ def _estimate_of(name: str) -> str:
 
 
 def _figure(quality: Quality, name: str, form: str) -> str:
+    """With no form, it is in the label's units."""
+    written = f"{{:{form}}}".format if form else quantity
     if (value := getattr(quality, name)) is None:
         shown = "-"
     elif name in quality.intervals:
         low, high = quality.intervals[name]
-        shown = f"{value:{form}} ±{max(value - low, high - value):{form}}"
+        shown = f"{written(value)} ±{written(max(value - low, high - value))}"
     else:
-        shown = format(value, form)
+        shown = written(value)
     if getattr(quality, estimate := _estimate_of(name), None) is None:
         return shown
     return f"{shown} (est. {_figure(quality, estimate, form)})"

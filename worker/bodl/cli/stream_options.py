@@ -76,6 +76,9 @@ LabelIdOption = Annotated[
 LabelValueOption = Annotated[
     str | None, Option(metavar="CLASS", help="Every label means this class, whatever it holds.")
 ]
+RegressionOption = Annotated[
+    bool, Option(help="The label is a number. Estimate it, with an interval.")
+]
 WhereOption = Annotated[
     list[str] | None, Option(metavar="PATH=VALUE", help="Score only such records. Repeatable.")
 ]

@@ -1,5 +1,7 @@
 """`bodl tail`."""
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -12,8 +14,11 @@ from bodl.kafka.client.subscriber import Subscriber, Subscription
 from bodl.observe import sentences
 from bodl.text import printable_json
 from bodl_schemas import (
+    DecodeError,
     decode_alert,
     decode_dead_letter,
+    decode_estimate,
+    decode_estimate_explanation,
     decode_explanation,
     decode_features,
     decode_prediction,
@@ -28,6 +33,20 @@ _READERS: dict[str, tuple[Callable[..., Any], Callable[[Any], str]]] = {
     "explanations": (decode_explanation, sentences.describe_explanation),
     "features": (decode_features, sentences.describe_features),
 }
+_OF_NUMBERS: dict[str, tuple[Callable[..., Any], Callable[[Any], str]]] = {
+    "predictions": (decode_estimate, sentences.describe_estimate),
+    "explanations": (decode_estimate_explanation, sentences.describe_estimate_explanation),
+}
+
+
+def _read(output: str, *message: Any) -> tuple[Any, Callable[[Any], str]]:
+    """A record shows whether it is about a number. Reading the app's settings would need an ACL."""
+    if output in _OF_NUMBERS:
+        decode, describe = _OF_NUMBERS[output]
+        with contextlib.suppress(DecodeError):
+            return decode(*message), describe
+    decode, describe = _READERS[output]
+    return decode(*message), describe
 
 
 def tail(
@@ -51,7 +70,7 @@ def tail(
     ] = False,
 ) -> None:
     """Print an output topic's committed records as they come."""
-    decode, describe = _READERS[output]
+    decode = functools.partial(_read, output)
     if (wanted := set(map(folded_id, id or ()))) and output in ("alerts", "dead-letters"):
         raise SettingsError(
             f"The {output} have no id. Drop --id, or tail predictions, explanations or features."
@@ -63,7 +82,7 @@ def tail(
         stop_at_end=stop_at_end,
     )
     with stop_requests() as stop:
-        for record, _, _ in Subscriber(connection, subscription, decode, stop):
+        for (record, describe), _, _ in Subscriber(connection, subscription, decode, stop):
             if wanted and (record["id"] is None or folded_id(record["id"]) not in wanted):
                 continue
             line = printable_json(to_json(record)) if json else describe(record)

@@ -38,7 +38,13 @@ METRICS = {
     "recall": Metric("Recall", _ratio(_CAUGHT, _POSITIVE), needs_positives=True),
     "flagged_share": Metric("Flagged share", _ratio(_FLAGGED, _WEIGHT), 0),
     "accuracy": Metric("Accuracy", _ratio(_RIGHT, _WEIGHT)),
+    # Of estimates, whose sums `numbers.py` makes.
+    "mean_absolute_error": Metric("Mean absolute error", _ratio(1, _WEIGHT), -1),
+    "interval_score": Metric("Interval score", _ratio(2, _WEIGHT), -1),
+    "interval_coverage": Metric("Share in the interval", _ratio(3, _WEIGHT), 0),
+    "interval_width": Metric("Interval width", _ratio(4, _WEIGHT), 0),
 }
+NUMBER_METRICS = ("mean_absolute_error", "interval_score", "interval_coverage", "interval_width")
 
 
 class Totals(NamedTuple):

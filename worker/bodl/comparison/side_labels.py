@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from bodl.comparison.pairs import SeenLabel
 from bodl.core.settings import StreamSettings
+from bodl.core.target import number_in
 from bodl.read.batch import NO_TIME
 from bodl.read.habits import Habits
 from bodl.read.input_reader import Arrived
@@ -16,7 +17,10 @@ from bodl.read.side_reader import Key, SideReader
 class SideLabels:
     """All labels must have been taken before any events are. Those by entity stay in memory."""
 
-    def __init__(self, reader: SideReader, stream: StreamSettings, habits: Habits) -> None:
+    def __init__(
+        self, reader: SideReader, stream: StreamSettings, habits: Habits, regression: bool = False
+    ) -> None:
+        self._regression = regression
         self.reader, self._join, self._habits = reader, stream.join, habits
         placed = zip(reader.sides, reader.inputs, strict=True)
         self.sides = sorted({side for side, it in placed if it.role == "labels"})
@@ -55,6 +59,8 @@ class SideLabels:
 
     def _seen(self, model: int, identifier: str, sent_ms: int, label: str) -> Iterator[SeenLabel]:
         label = self._habits.booleans.of(label) or label
+        if self._regression and label != self._join.unknown_label and number_in(label) is None:
+            return
         if label != self._join.unknown_label:
             yield SeenLabel(model, identifier, sent_ms, label, None)
         elif self._join.timeout_label is not None:

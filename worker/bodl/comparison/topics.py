@@ -4,18 +4,20 @@ import contextlib
 import math
 import sqlite3
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 import xxhash
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from bodl.comparison.numbers import judge_estimates
 from bodl.comparison.pairs import Answered, Pairs, PredictedEvent, SeenLabel
 from bodl.comparison.side_labels import SideLabels
 from bodl.comparison.verdict import Comparison, describe_time, judge
 from bodl.core.placeholders import without_placeholders, without_unknown_outcomes
 from bodl.core.settings import StreamSettings
+from bodl.core.target import target_of
 from bodl.errors import BodlError
 from bodl.kafka.client.connection import Connection
 from bodl.kafka.client.metadata import partitions_of
@@ -26,6 +28,7 @@ from bodl.kafka.state.progress import Progress
 from bodl.kafka.state.snapshots import fetch_snapshot, no_state
 from bodl.kafka.state.state_topic import read_progress
 from bodl.kafka.topics.names import TopicNames
+from bodl.learner.numbers.estimates import FIELDS
 from bodl.learner.settings import ModelSettings
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.read.habits import HABITS_SECTION, Habits
@@ -35,7 +38,7 @@ from bodl.read.records import Records
 from bodl.read.side_reader import SideReader
 from bodl.snapshot import unpack
 from bodl.task import stored_reader, stored_settings
-from bodl_schemas import DecodeError, decode_prediction
+from bodl_schemas import DecodeError, decode_estimate, decode_prediction
 from bodl_schemas.ids import folded_id, folded_ids
 
 log = structlog.get_logger()
@@ -65,6 +68,13 @@ def compare_apps(
             "which is another topic, so their predictions cannot be paired. Run the shadow with "
             f"--events-topic {events[0].topic}."
         )
+    if (regression := apps[0].model.regression) != apps[1].model.regression:
+        raise BodlError(
+            f"Only {names[not regression].app} runs with --regression, and a number cannot be "
+            "compared with a class. Name two apps that learn the same label."
+        )
+    if regression and positive is not None:
+        raise BodlError("--class is about classes, and these apps run with --regression. Drop it.")
     # The first app's labels are the truth, unless only the second is told of any.
     labelled = max(apps, key=_has_late_labels)
     flagged = {
@@ -81,7 +91,8 @@ def compare_apps(
             inputs = [topics.ranges(it.topic) for it in labelled.progress.inputs]
             for index, ranges in enumerate(outputs):
                 for _, records in topics.read(ranges):
-                    pairs.add_answers(index, _answers(records, names[index].predictions))
+                    answers = _answers(records, names[index].predictions, regression)
+                    pairs.add_answers(index, answers)
             if since_ms is not None and not any(inputs[0].values()):
                 raise BodlError(
                     f"{events[0].topic} has no event since {describe_time(since_ms)}. --since goes "
@@ -89,7 +100,10 @@ def compare_apps(
                     "give an earlier time, such as --since 2025-01-08."
                 )
             _add_inputs(pairs, topics, inputs, labelled)
-            return judge((names[0].app, names[1].app), pairs, flagged, positive)
+            both = names[0].app, names[1].app
+            if regression:
+                return judge_estimates(both, pairs, apps[0].model.interval)
+            return judge(both, pairs, flagged, positive)
     except sqlite3.OperationalError as error:
         raise BodlError(
             f"Cannot pair the predictions in a temporary file ({error}). "
@@ -113,7 +127,7 @@ def _open(connection: Connection, names: TopicNames, schemas: SchemaSource | Non
     model, stream = stored_settings(sections)
     first_side, settings = sum(not it.role for it in newest.inputs), (stream.fields, stream.limits)
     reader = SideReader(stream.side_inputs, first_side, model.kinds, *settings, schemas)
-    side_labels = SideLabels(reader, stream, habits)
+    side_labels = SideLabels(reader, stream, habits, model.regression)
     return _App(newest, model, stream, stored_reader(sections, schemas), habits, side_labels)
 
 
@@ -159,15 +173,20 @@ class _Topics:
                     start = earliest  # Retention has overtaken us.
 
 
-def _answers(records: Records, topic: str) -> Iterator[Answered]:
+def _answers(records: Records, topic: str, regression: bool) -> Iterator[Answered]:
+    """An estimate's fields stand in for the probabilities."""
+    decode = decode_estimate if regression else decode_prediction
     for index, value in enumerate(records.values):
         try:
-            it = decode_prediction(value, records.headers_at(index))
+            it: Any = decode(value, records.headers_at(index))
         except DecodeError as error:
             raise BodlError(
                 f"Offset {records.offsets[index]} of {topic} holds no prediction ({error}). "
                 "Check --predictions-topics, or start after it with --since."
             ) from error
+        if regression:
+            it["prediction"] = None if it["value"] is None else FIELDS[0]
+            it["probabilities"] = {name: it[name] or 0.0 for name in FIELDS}
         yield Answered(
             it["partition"],
             it["offset"],
@@ -194,7 +213,8 @@ def _add_inputs(
             read, times_ms, *_ = arrived = app.reader.read(batch)
             if read.kinds and app.model.kinds.time_field and app.habits.time_unit:
                 times_ms = app.habits.with_dates(read.kinds, learns=False).times_ms.tolist()
-            read = without_placeholders(app.habits.with_classes(read), app.stream.join)
+            read = target_of(app.model).with_labels(read, app.habits, app.stream.join.unknown_label)
+            read = without_placeholders(read, app.stream.join)
             read = without_unknown_outcomes(read, app.stream)
             model, events, ids = partition % models, [], folded_ids(read.ids)
             is_timed = bool(app.model.kinds.time_field)

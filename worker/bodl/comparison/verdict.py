@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from bodl.comparison.figures import METRICS, Metric, Totals, totals_of
+from bodl.comparison.figures import METRICS, NUMBER_METRICS, Metric, Totals, totals_of
 from bodl.comparison.jackknife import PERIODS, estimate
 from bodl.comparison.pairs import Pairs
 from bodl.core.quality.figures import choose_positive
 from bodl.errors import BodlError
 from bodl.native.arrays import Doubles
 
-_FEWEST_PAIRS = 10 * PERIODS
+FEWEST_PAIRS = 10 * PERIODS
 _FEWEST_POSITIVES = 30
 _EIGHTHS_WITH_POSITIVES = 4  # One burst is one piece of evidence, however large it is.
 _LATEST = PERIODS // 4
@@ -67,12 +67,16 @@ def judge(
     if final:
         return replace(final, early=early)
     if not early:
-        raise BodlError(
-            f"No labelled event has a prediction from both apps ({describe_counts(counts)}). "
-            "Let both run until labels have come, and check --since."
-        )
+        raise no_pairs(counts)
     summary = "There is no verdict yet, as too few events have passed the label timeout."
     return Comparison(apps=apps, events=counts, metrics=[], summary=summary, early=early)
+
+
+def no_pairs(counts: dict[str, int]) -> BodlError:
+    return BodlError(
+        f"No labelled event has a prediction from both apps ({describe_counts(counts)}). "
+        "Let both run until labels have come, and check --since."
+    )
 
 
 def _positive(
@@ -109,7 +113,18 @@ def _compared(
     names: tuple[str, ...],
 ) -> Comparison:
     totals = totals_of(pairs.in_time_order(), counts["paired"], positive)
-    is_enough = counts["paired"] >= _FEWEST_PAIRS and len(pairs.support()) > 1
+    is_enough = counts["paired"] >= FEWEST_PAIRS and len(pairs.support()) > 1
+    return comparison_of(apps, counts, totals, names, is_enough, positive)
+
+
+def comparison_of(
+    apps: tuple[str, str],
+    counts: dict[str, int],
+    totals: Totals,
+    names: tuple[str, ...],
+    is_enough: bool,
+    positive: str | None = None,
+) -> Comparison:
     rows = [_row(name, apps, totals, is_enough) for name in names]
     return Comparison(
         apps=apps,
@@ -155,7 +170,8 @@ def _summary(apps: tuple[str, str], rows: list[Row], positive: str | None) -> st
     lead, second = rows[:2]
     metric, title = METRICS[lead.metric], METRICS[lead.metric].title.lower()
     if lead.interval is None or lead.p_value is None:
-        needed = f"{_FEWEST_PAIRS} labelled events, of more than one class"
+        needed = f"{FEWEST_PAIRS} labelled events"
+        needed += ", of more than one class" * (lead.metric not in NUMBER_METRICS)
         if positive is not None:
             needed += f", with {_FEWEST_POSITIVES} of class {positive} spread over the time"
         return f"It is too early to say which is better. That takes {needed}."
@@ -196,7 +212,7 @@ def describe_counts(counts: dict[str, int]) -> str:
         "not_answered_by_both": "not answered by both",
         "window_open": "still within the label timeout",
         "unlabelled": "without a label",
-        "untrained": "from before an app knew any class",
+        "untrained": "from before an app could answer",
         "repeated": "that repeat or update an event",
     }
     parts = [f"{counts[name]:,} {text}" for name, text in words.items() if counts[name]]

@@ -26,6 +26,7 @@ from bodl.core.processed import Processed
 from bodl.core.reasons import TYPICAL_SECTION, TypicalEvents
 from bodl.core.settings import StreamSettings
 from bodl.core.side.joiner import SideJoiner, extended
+from bodl.core.target import target_of
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
 from bodl.drift import Alert
 from bodl.learner.decision import decided
@@ -70,7 +71,9 @@ class Core:
         self, learner: Learner, stream: StreamSettings, blocks: BlockStore, model_number: int = 0
     ) -> None:
         self.blocks, self.model_number = blocks, model_number
-        self.join, self.decider = LabelJoin(stream.join, blocks, model_number), Decider()
+        self.target = target = target_of(learner.settings)
+        self.join = LabelJoin(stream.join, blocks, model_number, target.label_texts())
+        self.decider = Decider(target.decisions)
         self.learner_seconds, self.habits = 0.0, Habits()
         self._waiting, self.history_log = WaitingEvents(self.join), HistoryLog(blocks)
         self.side_joiner, self.typical = SideJoiner(blocks, model_number), TypicalEvents()
@@ -79,8 +82,8 @@ class Core:
 
     def use_model(self, learner: Learner) -> None:
         """Its history starts empty."""
-        self.learner = learner
-        self.use_deriver(Deriver(learner.settings.kinds, learner.settings.max_entities))
+        self.learner, settings = learner, learner.settings
+        self.use_deriver(Deriver(settings.kinds, settings.max_entities, settings.regression))
 
     def use_deriver(self, deriver: Deriver) -> None:
         """It takes the learner's field kinds, and keeps the history of the fields that stay."""
@@ -90,6 +93,7 @@ class Core:
         self.join.lasting_parts = {HISTORY_PART} if self.deriver.history else set()
 
     def configure(self, stream: StreamSettings) -> None:
+        self.target.check(stream)
         self.stream, self.join.settings = stream, stream.join
         self.decider.configure(stream.answers)
         self.side_joiner.configure(stream, self.learner.settings.kinds)
@@ -108,7 +112,7 @@ class Core:
     def settled(self, inputs: Inputs, *, learns: bool = False) -> Inputs:
         """With each value in the one spelling that the model knows it by."""
         if learns:
-            inputs = self.habits.with_classes(inputs)
+            inputs = self.target.with_labels(inputs, self.habits, self.stream.join.unknown_label)
         if self.stream.fields.literal or self.stream.readings.verbatim_values:
             return inputs
         features, kinds = self.habits.with_numbers(inputs.features, learns=learns), inputs.kinds
@@ -139,13 +143,13 @@ class Core:
 
     def records_without_waiting(self) -> int:
         """How many records `step` can take now without waiting for a fit of the trees. Maybe 0."""
-        if self.stream.frozen or not self.learner.model.recipe.refitted_trees:
+        if self.stream.frozen:
             return sys.maxsize
-        return self.learner.refits.records_without_waiting(self.learner.model, self.join.pending)
+        return self.learner.fits.records_without_waiting(self.learner.model, self.join.pending)
 
     @property
     def finished_fits(self) -> int:
-        return self.learner.refits.finished_fits(self.learner.model)
+        return self.learner.fits.finished_fits(self.learner.model)
 
     def step(
         self,
@@ -165,7 +169,7 @@ class Core:
         real = without_unknown_outcomes(real, self.stream)
         clock_ms = times_ms or timestamps_ms
         plan = join.plan(
-            real, clock_ms, timestamps_ms, partitions, learner.classes, self._max_classes, lock
+            real, clock_ms, timestamps_ms, partitions, learner.columns, self._max_classes, lock
         )
         with lock:
             if plan.recalled:
@@ -175,7 +179,7 @@ class Core:
             if before_learning:
                 before_learning()
             results, alerts = self._learn(arrived, steps, decisions)
-            repeats = join.answer(plan, results, learner.classes, steps.owners)
+            repeats = join.answer(plan, results, learner.columns, steps.owners)
         if self.decider.flag_rates:
             self._waiting.recall_emitted(steps, results)
         event_times_ms = self._waiting.event_times(plan, clock_ms)
@@ -305,7 +309,7 @@ class Core:
 
     @property
     def block_names(self) -> list[str]:
-        parts = self.join, self.history_log, self.side_joiner, self.learner.refits
+        parts = self.join, self.history_log, self.side_joiner, self.learner.fits
         return [name for part in parts for name in part.block_names]
 
     def free_blocks(self) -> None:

@@ -112,7 +112,9 @@ class Erasure:
         search, companions = self._search([*likely, log.open_block])
         rows, early = join.join.events.rows, tables.in_order(join.join.early)
         rows[search.rows] = 0
-        join.set_events(rows)
+        numbers = join.join.numbers
+        numbers[search.rows[: len(numbers)]] = 0
+        join.set_events(rows, numbers)
         log.rewrite(join.join.events, search.blocks)
         join.set_early_labels(early[~np.isin(early["key"], search.keys)])
         # Nothing says whose these ids were. They only tell a duplicate label from an early one.

@@ -6,7 +6,6 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from bodl.core.core import Core
-from bodl.core.reasons import Explainer
 from bodl.core.unknown_fields import UnknownFields
 from bodl.learner.steps import NONE
 from bodl.read.input_reader import InputReader
@@ -18,11 +17,15 @@ from bodl_schemas import Reason
 
 
 class Answer(TypedDict):
-    """The fields of a Prediction that do not speak of a topic."""
+    """The fields of a Prediction, or of an Estimate, that do not speak of a topic."""
 
     id: str | None
-    prediction: str | None
-    probabilities: dict[str, float]
+    prediction: NotRequired[str | None]
+    probabilities: NotRequired[dict[str, float]]
+    value: NotRequired[float | None]
+    mean: NotRequired[float | None]
+    lower: NotRequired[float | None]
+    upper: NotRequired[float | None]
     model_step: int
     reasons: NotRequired[list[Reason]]
     unknown_fields: NotRequired[list[str]]
@@ -55,7 +58,7 @@ class Requests:
             side_batch = self._side_reader.read(batch, arrived.inputs)
             arrived = self._core.side_joiner.peek(arrived, side_batch)
         inputs = self._core.settled(arrived.inputs)
-        learner, classes = self._core.learner, self._core.learner.classes
+        learner, classes = self._core.learner, self._core.learner.columns
         unknown = self._unknown_fields.find(inputs.features, learner)
         features, results, repeats = self._core.peek(inputs)
         firsts = {
@@ -81,15 +84,14 @@ class Requests:
             prediction = None if (label := given.predicted[step]) == NONE else names[label]
             found: Answer = {
                 "id": inputs.ids[row] or None,
-                "prediction": prediction,
-                "probabilities": dict(zip(names, probabilities, strict=False)),
+                **self._core.target.answer(label, probabilities, names),  # type: ignore[typeddict-item]
                 "model_step": int(given.model_steps[step]),
             }
             if reason_count:
                 found["reasons"] = []
                 if prediction in classes:
                     event = features, inputs.kinds, row, classes.index(prediction)
-                    explainer = Explainer(learner, self._core.typical, *event)
+                    explainer = self._core.target.explainer(learner, self._core.typical, *event)
                     found["reasons"] = explainer.reasons(reason_count)
             if row in unknown:
                 found["unknown_fields"] = unknown[row]

@@ -55,6 +55,9 @@ class WaitingEvents:
         times = parts[_TIME_PART]  # Format version 2 kept none.
         times_ms = to_structs(times, self._times_ms.dtype)
         self._times_ms[slots] = np.where(times.lengths, times_ms, NO_TIME)
+        for owner, is_other in (learner, other_model), (deriver, other_history):
+            for name, table in owner.slot_tables.items():
+                table.load(slots, parts[name], slots[is_other])
         if parts[_EMITTED_PART].lengths.any():
             self._emitted[slots] = (
                 to_structs(parts[_EMITTED_PART], self._emitted.dtype) * ~other_model
@@ -90,6 +93,8 @@ class WaitingEvents:
         if deriver.history:
             parts = self.key_book.packed(parts)
         parts[_TIME_PART] = from_structs(self._times_ms[slots])
+        for name, table in (learner.slot_tables | deriver.slot_tables).items():
+            parts[name] = table.export(slots)
         if self._keeps_emitted:
             parts[_EMITTED_PART] = from_structs(self._emitted[slots])
         self._join.store(parts)

@@ -76,18 +76,20 @@ def _action(alert: Alert) -> str:
     }[alert.action]
 
 
-def summarise(alert: Alert) -> str:
+def summarise(alert: Alert, *, is_of_numbers: bool = False) -> str:
     if alert.kind == "class":
         return f"A new class appeared: {_class_name(alert.classes[0].label)}. {_action(alert)}"
     error = ""
     if alert.error_before is not None and alert.error_after is not None:
-        error = _rate_went(alert.error_before, alert.error_after)
+        went = _number_went if is_of_numbers else _rate_went
+        error = went(alert.error_before, alert.error_after)
     features = _sentence([_feature_clause(shift) for shift in alert.features])
     classes = _sentence([_class_clause(shift) for shift in alert.classes])
     if alert.kind == "error":
         count = alert.records_since_onset
         span = f"over the last {count:,} labelled records" if count > 1 else "at the last label"
-        parts = [f"The error {error or 'rose'} {span}.", features or "No feature stands out."]
+        measure = "mean absolute error" if is_of_numbers else "error"
+        parts = [f"The {measure} {error or 'rose'} {span}.", features or "No feature stands out."]
     else:
         parts = [f"The features shifted about {alert.records_since_onset:,} records ago.", features]
         parts.append(error and f"The error {error}.")

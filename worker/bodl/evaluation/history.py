@@ -14,7 +14,9 @@ class History:
         self.weights: list[tuple[int, list[float]]] = []  # Rows so far, and the hedge by depth.
         self._totals = np.zeros((3, _SPANS))  # By span: scored, right, right by no change.
 
-    def add(self, rows: Int64s, right: Flags, right_by_no_change: Flags) -> None:
+    def add(
+        self, rows: Int64s, right: Flags | Doubles, right_by_no_change: Flags | Doubles
+    ) -> None:
         while len(rows) and rows.max() >= self.span_rows * _SPANS:
             halved = self._totals[:, 0::2] + self._totals[:, 1::2]
             self._totals = np.hstack([halved, np.zeros_like(halved)])

@@ -6,7 +6,6 @@ import numpy as np
 
 from bodl.core.core import Core
 from bodl.core.processed import Processed
-from bodl.core.reasons import Explainer
 from bodl.native.arrays import Int32s, Int64s
 from bodl.read.batch import Features
 from bodl.read.kinds import KindColumns
@@ -48,8 +47,8 @@ class LatestRows:
         count = min(len(candidates), SAMPLE_ROWS)
         totals = Counter[str]()
         for at in np.linspace(0, len(candidates) - 1, count).astype(int).tolist():
-            effects = Explainer(core.learner, core.typical, *candidates[at]).field_effects(
-                _MOST_FIELDS
-            )
+            effects = core.target.explainer(
+                core.learner, core.typical, *candidates[at]
+            ).field_effects(_MOST_FIELDS)
             totals.update({field: effect / count for field, effect in effects.items()})
         return count, dict((+totals).most_common())

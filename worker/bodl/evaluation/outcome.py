@@ -56,6 +56,15 @@ class Evaluation:
         return self.tasks[0]
 
     @property
+    def scored(self) -> int:
+        return self.scores.scored
+
+    @property
+    def label_names(self) -> list[str] | None:
+        """By index. None where the labels are numbers."""
+        return list(self.class_names)
+
+    @property
     def label_delay(self) -> int:
         """In rows. 0 where the delay is a time."""
         delay = self.schedule.label_delay
@@ -106,25 +115,13 @@ class Evaluation:
             return next(iter(support)), False
         return choose_positive(support, sorted(self.task.core.thresholds))
 
-    def summary(self) -> dict[str, Any]:
-        """What `bodl evaluate --json` prints."""
-        if not self.scores.scored:
-            raise BodlError(
-                f"No row could be scored, as all {self.unpredicted:,} came before the first label "
-                "was learned. Give more rows, or a shorter --label-delay or --label-timeout-s."
-            )
-        classes, scores, learner = self.classes(), self.scores, self.task.learner
-        delay = self.schedule.label_delay
+    def _figures(self) -> dict[str, Any]:
+        classes, scores = self.classes(), self.scores
         each = list(classes.values())
         recall = fmean(score.recall for score in each)
         positive, is_rare = self.positive_class()
         own, thresholds = classes[positive], scores.thresholds(self.class_names[positive])
         return {
-            "rows": self.rows,
-            "scored": scores.scored,
-            "rejected": self.counters["dead_letters"],
-            "unpredicted": self.unpredicted,
-            "before_score_from": self.before_score_from,
             "positive_class": positive,
             "is_rare": is_rare,
             "average_precision": own.pr_auc,
@@ -133,7 +130,6 @@ class Evaluation:
             "flagged_share": own.flagged_share,
             "calibration_ratio": own.calibration_ratio,
             "thresholds": [row._asdict() for row in thresholds],
-            "live_quality": msgspec.structs.asdict(self.live_quality),
             "accuracy": scores.accuracy,
             "no_change_accuracy": self.right_by_no_change / scores.scored,
             "balanced_accuracy": recall,
@@ -145,6 +141,24 @@ class Evaluation:
             "log_loss": scores.log_loss,
             "calibration_error": scores.calibration_error,
             "classes": {name: score._asdict() for name, score in classes.items()},
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """What `bodl evaluate --json` prints."""
+        if not self.scored:
+            raise BodlError(
+                f"No row could be scored, as all {self.unpredicted:,} came before the first label "
+                "was learned. Give more rows, or a shorter --label-delay or --label-timeout-s."
+            )
+        learner, delay = self.task.learner, self.schedule.label_delay
+        return {
+            "rows": self.rows,
+            "scored": self.scored,
+            "rejected": self.counters["dead_letters"],
+            "unpredicted": self.unpredicted,
+            "before_score_from": self.before_score_from,
+            **self._figures(),
+            "live_quality": msgspec.structs.asdict(self.live_quality),
             "alert_count": self.counters["alerts"],
             "alerts": self.alerts,
             "learner_seconds": sum(task.core.learner_seconds for task in self.tasks),

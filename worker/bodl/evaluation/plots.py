@@ -22,6 +22,7 @@ class Axis:
     high: float
     is_share: bool = True
     most_ticks: int = 6
+    is_whole: bool = True  # If it is no share.
 
     def share(self, value: float) -> float:
         return min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
@@ -30,7 +31,7 @@ class Axis:
         rough = (self.high - self.low) / self.most_ticks
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough - 1e-12)
-        step = max(step, 0.0001 if self.is_share else 1)
+        step = max(step, 0.0001 if self.is_share else self.is_whole)
         first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
         values = [index * step for index in range(first, last + 1)]
         return [
@@ -71,14 +72,34 @@ class RollingAccuracy(NamedTuple):
     no_change: np.ndarray
 
 
-def rolling_accuracy(history: History, rows: int) -> RollingAccuracy:
+def _rolling(history: History) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     spans = max(_WINDOW_SPANS, math.ceil(_LEAST_WINDOW_ROWS / history.span_rows))
     series = history.rolling(spans)
     # The first few rows swing between 0 and 100%, and would flatten all the rest.
     ends, accuracy, no_change = (one[min(spans // 2, len(one) // 4) :] for one in series)
+    return spans * history.span_rows, ends, accuracy, no_change
+
+
+def rolling_errors(history: History, rows: int) -> RollingAccuracy:
+    window_rows, ends, errors, baseline = _rolling(history)
+    # One absurd label would flatten all the rest.
+    high = min(max(errors.max(), baseline.max()), 4 * np.median(baseline)) or errors.max() or 1
+    frame = Frame(1040, Axis(0, rows, False, 10), Axis(0, 1.05 * high, False, is_whole=False))
+    return RollingAccuracy(frame, window_rows, ends, errors, baseline)
+
+
+def rolling_coverage(history: History, rows: int, share: float) -> RollingAccuracy:
+    window_rows, ends, held, _ = _rolling(history)
+    low = min(math.floor(min(held.min(), share) * 20) / 20, 0.95)
+    frame = Frame(1040, Axis(0, rows, False, 10), Axis(low, 1, most_ticks=4), 180)
+    return RollingAccuracy(frame, window_rows, ends, held, np.full(len(ends), share))
+
+
+def rolling_accuracy(history: History, rows: int) -> RollingAccuracy:
+    window_rows, ends, accuracy, no_change = _rolling(history)
     low = min(math.floor(min(accuracy.min(), no_change.min()) * 20) / 20, 0.95)
     frame = Frame(1040, Axis(0, rows, False, 10), Axis(low, 1))
-    return RollingAccuracy(frame, spans * history.span_rows, ends, accuracy, no_change)
+    return RollingAccuracy(frame, window_rows, ends, accuracy, no_change)
 
 
 def trend_frames(trend: Trend, rows: int) -> tuple[Frame, Frame]:

@@ -11,10 +11,9 @@ from typing import Any
 import msgspec
 
 from bodl.files import writing_whole
-from bodl_schemas import Prediction
+from bodl_schemas import Estimate, Prediction
 
 Writer = Callable[[list[dict[str, Any]]], object]
-_COLUMNS = ["row", *Prediction.__annotations__, "reasons", "rejected"]
 # Some spreadsheets skip blanks before a formula, or take its sign in full width. An apostrophe of
 # the text's own is marked too, so that taking one away always gives the text back.
 _NEEDS_MARK = re.compile(r"['\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -31,13 +30,15 @@ def spreadsheet_cell(value: Any) -> Any:
 
 
 @contextmanager
-def prediction_writer(path: Path) -> Iterator[Writer]:
+def prediction_writer(path: Path, *, regression: bool = False) -> Iterator[Writer]:
+    fields = (Estimate if regression else Prediction).__annotations__
+    columns = ["row", *fields, "reasons", "rejected"]
     with writing_whole(path) as file:
         if path.suffix.lower() == ".csv":
             table = csv.writer(codecs.getwriter("utf-8")(file))
-            table.writerow(_COLUMNS)
+            table.writerow(columns)
             yield lambda rows: table.writerows(
-                [spreadsheet_cell(row.get(name)) for name in _COLUMNS] for row in rows
+                [spreadsheet_cell(row.get(name)) for name in columns] for row in rows
             )
         else:
             encoder = msgspec.json.Encoder()

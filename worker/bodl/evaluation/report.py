@@ -7,7 +7,7 @@ import jinja2
 from bodl.evaluation import plots
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.terminal import describe_run
-from bodl.text import printable
+from bodl.text import printable, quantity
 
 _MOST_FIELDS = 10
 _TEMPLATES = jinja2.Environment(
@@ -20,13 +20,14 @@ _TEMPLATES = jinja2.Environment(
     finalize=lambda value: printable(value) if type(value) is str else value,
 )
 _TEMPLATES.filters["as"] = format  # As in `accuracy|as(".1%")`.
+_TEMPLATES.filters["quantity"] = quantity
 _TEMPLATES.globals["plots"] = plots
 
 
 def render_report(name: str, evaluation: Evaluation, change_points: Sequence[int] = ()) -> str:
     summary = evaluation.summary()
-    positive = evaluation.class_names[summary["positive_class"]]
-    only = summary["positive_class"] if summary["is_rare"] else None
+    positive = evaluation.class_names.get(summary.get("positive_class", ""))
+    only = summary["positive_class"] if summary.get("is_rare") else None
     sampled, effects = evaluation.latest_rows.importance(evaluation.task.core, only)
     history = evaluation.task.core.deriver.history
     return _TEMPLATES.get_template("report.html").render(
@@ -39,7 +40,7 @@ def render_report(name: str, evaluation: Evaluation, change_points: Sequence[int
         effects=list(effects.items())[:_MOST_FIELDS],
         kept=history.kept_features() if history else [],
         candidates=history.candidates[0] if history else 0,
-        trend=evaluation.trends.of(positive),
+        trend=None if positive is None else evaluation.trends.of(positive),
         alerts=evaluation.alerts[: plots.MOST_MARKS],
         change_points=change_points[: plots.MOST_MARKS],
     )

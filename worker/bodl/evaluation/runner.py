@@ -13,6 +13,7 @@ from bodl.errors import BodlError
 from bodl.evaluation.batches import batches
 from bodl.evaluation.feature_table import FeatureTable
 from bodl.evaluation.label_timing import with_known_label_timing
+from bodl.evaluation.numbers import NumberEvaluation, NumberScorer
 from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.score_from import ScoreFrom
@@ -79,11 +80,13 @@ def evaluate(
         ModelTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
         for it in range(models)
     ]
-    evaluation = Evaluation(tasks, schedule, partitions, score_from=first_scored)
-    scorers = [Scorer(evaluation, task, feature_table) for task in tasks]
+    kind, scorer_of = (NumberEvaluation, NumberScorer) if model.regression else (Evaluation, Scorer)
+    evaluation = kind(tasks, schedule, partitions, score_from=first_scored)
+    scorers = [scorer_of(evaluation, task, feature_table) for task in tasks]
     evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
     growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
-    spelled = _with_one_spelling(events, tasks[0].core.habits.booleans.names.values())
+    booleans = tasks[0].core.habits.booleans.names.values()
+    spelled = events if model.regression else _with_one_spelling(events, booleans)
     messages: Iterable[Any] = scheduled(spelled, schedule)
     if stream.side_inputs:
         messages = with_side_files(messages, stream.side_inputs, structlog.get_logger().warning)
@@ -104,16 +107,16 @@ def evaluate(
         evaluation.readings = Readings(events.readings())
     scorers[0].read_live_quality()
     evaluation.alerts.sort(key=itemgetter("row"))
-    if evaluation.before_score_from and not evaluation.scores.scored + evaluation.unpredicted:
+    if evaluation.before_score_from and not evaluation.scored + evaluation.unpredicted:
         raise BodlError(
             f"No row could be scored, as all {evaluation.before_score_from:,} with a label come "
             f"before --score-from {first_scored.text}. Give an earlier time or row."
         )
-    if not evaluation.scores.scored + evaluation.unpredicted:
+    if not evaluation.scored + evaluation.unpredicted:
         remedy = "None has a label: name its column with --label-field."
         raise BodlError(f"No row could be scored. {' '.join(evaluation.warnings()) or remedy}")
     if feature_table:
-        feature_table.write(list(evaluation.class_names))
+        feature_table.write(evaluation.label_names)
     return evaluation
 
 

@@ -25,8 +25,18 @@ class _Guess(NamedTuple):
     row: int
     counts: bool  # In the figures.
     predicted: int
-    no_change: int
+    no_change: Any
     probabilities: Floats
+
+
+class Guesses(NamedTuple):
+    """For some events. `numbers.py` has numbers, baselines and estimates in their places."""
+
+    truth: Any
+    is_known: Flags
+    predicted: Int32s
+    no_change: Any
+    probabilities: Any
 
 
 class Scorer:
@@ -75,28 +85,32 @@ class Scorer:
             evaluation.first_rejection = f"{place}: {rejection.message}"
         return self._prediction_rows(processed, batch) if with_predictions else []
 
-    def _score(self, processed: Processed, rows: Int64s, counts: Flags, truths: list[Any]) -> None:
-        evaluation, results, inputs = self._evaluation, processed.results, processed.inputs
+    def _truth_of(self, label: Any) -> float | None:
+        index = self._evaluation.truth_index(label)
+        return None if index == NONE else index
+
+    def _guesses(self, processed: Processed, steps: Int64s, truths: list[Any]) -> Guesses:
+        evaluation, results = self._evaluation, processed.results
         # Each task numbers the classes in the order in which it met them. NONE stays NONE.
         own = self._task.learner.classes
         shared = np.array([*map(evaluation.class_index, own), NONE], np.int32)
         labels = shared[np.minimum(results.labels, len(own))]
-        no_change = self._last_labels(labels)
-
-        steps = np.flatnonzero(processed.is_new_event)
-        positions = processed.positions[steps]
-        truth = evaluation.truth_indices([truths[at] for at in positions.tolist()])
+        no_change = self._last_labels(labels)[steps]
+        truth = evaluation.truth_indices(truths)
         truth = np.where(truth == NONE, labels[steps], truth)  # Its label came before it.
         probabilities = np.zeros((len(steps), len(evaluation.class_names)), np.float32)
         probabilities[:, shared[:-1]] = results.probabilities[steps]
-        guesses = (
-            rows[positions],
-            counts[positions],
-            shared[results.predicted[steps]],
-            no_change[steps],
-            probabilities,
+        predicted = shared[results.predicted[steps]]
+        return Guesses(truth, truth != NONE, predicted, no_change, probabilities)
+
+    def _score(self, processed: Processed, rows: Int64s, counts: Flags, truths: list[Any]) -> None:
+        evaluation, inputs = self._evaluation, processed.inputs
+        steps = np.flatnonzero(processed.is_new_event)
+        positions = processed.positions[steps]
+        truth, known, *said = self._guesses(
+            processed, steps, [truths[it] for it in positions.tolist()]
         )
-        known = truth != NONE
+        guesses: tuple[Any, ...] = rows[positions], counts[positions], *said
         self._add(truth[known], *(column[known] for column in guesses))
         if known.all() and not self._waiting:
             return
@@ -118,9 +132,8 @@ class Scorer:
                     unlabelled.append(self._waiting.popitem(last=False)[1])
             elif label is not None and (guess := self._waiting.pop(identifier, None)):
                 is_scored = inputs.has_features[position] and position not in repeated
-                index = NONE if is_scored else evaluation.truth_index(label)
-                if index != NONE:
-                    settled.append((index, *guess))
+                if not is_scored and (late := self._truth_of(label)) is not None:
+                    settled.append((late, *guess))
         self._settle(settled)
         self._settle_unlabelled(unlabelled)
 
@@ -133,17 +146,18 @@ class Scorer:
 
     def _settle_unlabelled(self, guesses: list[_Guess]) -> None:
         silent = self._task.stream.join.timeout_label
-        if guesses and silent is not None:
-            index = self._evaluation.class_index(silent)
-            self._settle([(index, *guess) for guess in guesses])
+        if guesses and silent is not None and (truth := self._truth_of(silent)) is not None:
+            self._settle([(truth, *guess) for guess in guesses])
 
-    def _settle(self, settled: list[tuple[int, int, bool, int, int, Floats]]) -> None:
-        """Each is a true class, and then a guess."""
+    def _settle(self, settled: list[tuple[float, int, bool, int, Any, Floats]]) -> None:
+        """Each is a truth, and then a guess."""
         if settled:
             *columns, ragged = zip(*settled, strict=True)
-            width = len(self._evaluation.class_names)
-            padded = np.array([np.pad(each, (0, width - len(each))) for each in ragged])
-            self._add(*map(np.array, columns), padded)  # type: ignore[call-arg]
+            self._add(*map(np.array, columns), self._stacked(ragged))  # type: ignore[call-arg]
+
+    def _stacked(self, answers: Any) -> Any:
+        width = len(self._evaluation.class_names)
+        return np.array([np.pad(each, (0, width - len(each))) for each in answers])
 
     def _last_labels(self, labels: Int32s) -> Int32s:
         """For each step, the last label that was known before it."""
@@ -169,6 +183,12 @@ class Scorer:
             evaluation.unpredicted += int(np.count_nonzero(counts & ~made))
             truth, rows, predicted = truth[made], rows[made], predicted[made]
             no_change, chances = no_change[made], chances[made]
+        self._count(truth, rows, predicted, no_change, chances)
+
+    def _count(
+        self, truth: Any, rows: Int64s, predicted: Int32s, no_change: Any, chances: Any
+    ) -> None:
+        evaluation = self._evaluation
         evaluation.scores.add(truth, predicted, chances)
         evaluation.trends.add(rows, truth, predicted, chances)
         evaluation.right_by_no_change += int(np.count_nonzero(no_change == truth))
@@ -181,7 +201,7 @@ class Scorer:
         numbers, partitions = batch.rows.tolist(), batch.partitions.tolist()
         columns = Predictions(
             np.zeros(len(positions), np.int64),
-            self._task.learner.classes,
+            self._task.learner.columns,
             [inputs.ids[at] for at in positions],
             [inputs.labels[at] for at in positions],
             [batch.records.offsets[at] for at in positions],
@@ -189,6 +209,7 @@ class Scorer:
             results.known_classes[steps],
             results.probabilities[steps],
             results.model_steps[steps],
+            self._task.core.target,
         )
         rows: list[dict[str, Any]] = [
             {"row": numbers[at], **columns.record(index), "partition": partitions[at]}
@@ -200,6 +221,6 @@ class Scorer:
             if batch.is_row[at]:
                 offset = batch.records.offsets[at]
                 place = {"row": numbers[at], "partition": partitions[at], "offset": offset}
-                nothing: dict[str, Any] = {"prediction": None, "probabilities": {}}
+                nothing = self._task.core.target.answer(NONE, [], ())
                 rows.append(place | nothing | {"rejected": rejection.message})
         return rows

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from bodl.text import printable
+from bodl.text import printable, quantity
 
 _MOST_CLASSES = 12
 _MOST_ALERTS = 5
@@ -32,7 +32,9 @@ def describe_run(summary: dict[str, Any]) -> str:
         delay = summary["label_delay"]
         parts.append(f"labels {delay:,} rows late" if delay else "labels at once")
     if (silent := summary["timeout_label"]) is not None:
-        parts.append(f"none sent for class {printable(silent, 40)}")
+        parts.append(
+            f"none sent for {'' if 'interval' in summary else 'class '}{printable(silent, 40)}"
+        )
     if summary["partitions"] > 1:
         models = summary["models"]
         parts.append(f"{models} model{'s' * (models > 1)} on {summary['partitions']} partitions")
@@ -41,7 +43,8 @@ def describe_run(summary: dict[str, Any]) -> str:
 
 def render_summary(name: str, summary: dict[str, Any]) -> RenderableType:
     title = Text.assemble((printable(name), "bold"), f": {describe_run(summary)}")
-    parts = [_figures(summary), _classes(summary), _live(summary), _alerts(summary)]
+    shown = (_errors,) if "interval" in summary else (_figures, _classes, _live)
+    parts = [part(summary) for part in (*shown, _alerts)]
     return Group(title, *(each for part in parts if part for each in ("", part)))
 
 
@@ -77,6 +80,22 @@ def _figures(summary: dict[str, Any]) -> Table:
     table.add_row("PR-AUC", f"{summary['pr_auc']:.4f}")
     table.add_row("Log loss", f"{summary['log_loss']:.4f}")
     table.add_row("Calibration error", f"{summary['calibration_error']:.4f}")
+    table.add_row("Time in the learner", f"{summary['learner_seconds']:.2f} s")
+    return table
+
+
+def _errors(summary: dict[str, Any]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column()
+    table.add_column(justify="right")
+    table.add_row("Mean absolute error", quantity(summary["mean_absolute_error"]), style="bold")
+    table.add_row("With the recent median", quantity(summary["baseline_error"]))
+    table.add_row("Root mean squared error", quantity(summary["root_mean_squared_error"]))
+    table.add_row("Bias of the mean", quantity(summary["bias"]))
+    held = f"Labels in the {100 * summary['interval']:g}% interval"
+    table.add_row(held, f"{summary['interval_coverage']:.2%}")
+    table.add_row("Its mean width", quantity(summary["interval_width"]))
+    table.add_row("Interval score", quantity(summary["interval_score"]))
     table.add_row("Time in the learner", f"{summary['learner_seconds']:.2f} s")
     return table
 

@@ -11,7 +11,7 @@ from bodl.native.signatures import owned_by
 
 def erase_records(learner: Learner, entities: Keys) -> None:
     _erase_from_memory(learner.model, entities)
-    learner.model = learner.refits.erase(learner.model, entities)
+    learner.erase_from_sample(entities)
     learner.erase_rare_values()
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -37,9 +37,10 @@ from bodl.learner.storage import load_state, save_state
 from bodl.learner.trees import refits
 from bodl.learner.trees.refits import TREES_SECTION, Refits
 from bodl.learner.weighting import checked_weights
-from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Structs
+from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Keys, Structs
 from bodl.native.binding import Bound
 from bodl.native.jit import python_or_compiled
+from bodl.native.slot_table import SlotTable
 from bodl.read.batch import Features, features_from_rows
 from bodl.read.order import in_name_order
 from bodl.sections import Section
@@ -70,6 +71,17 @@ def _torch_engine() -> Any:
             "This needs PyTorch, which is not installed. Install bodl with its `torch` extra."
         ) from error
     return torch_engine
+
+
+class Fits(Protocol):
+    """What a learner's owner needs of its trees' refits."""
+
+    @property
+    def block_names(self) -> list[str]: ...
+    def forget_blocks(self) -> None: ...
+    def finished_fits(self, model: ModelState, /) -> int: ...
+    def records_without_waiting(self, model: ModelState, waiting: int, /) -> int: ...
+    def await_fit(self) -> None: ...
 
 
 class Learner:
@@ -107,6 +119,20 @@ class Learner:
     def predicted_classes(self) -> list[str]:
         """The others have only been heard of, in open windows."""
         return self.classes[: self.model.counters[0]["classes"]]
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """What the columns of its results' `probabilities` are."""
+        return self.classes
+
+    @property
+    def fits(self) -> Fits:
+        return self.refits
+
+    @property
+    def slot_tables(self) -> dict[str, SlotTable]:
+        """What it keeps of a waiting event beside `model.pending`, by the name of the part."""
+        return {}
 
     def process(
         self,
@@ -286,6 +312,9 @@ class Learner:
             if weight != 0:
                 yield label
 
+    def erase_from_sample(self, entities: Keys) -> None:
+        self.model = self.refits.erase(self.model, entities)
+
     def erase_rare_values(self) -> None:
         self._monitor.erase_rare_values()
 
@@ -343,7 +372,7 @@ class Learner:
         engine: str = "compiled",
         device: str = "cpu",
         blocks: BlockStore | None = None,
-    ) -> "Learner":
+    ) -> Self:
         if "learner" not in sections:
             raise SnapshotError("it holds no model")
         facts = sections["learner"].facts

@@ -13,6 +13,7 @@ PRESETS = ("default", "paper", "paper-1", "paper-base")
 ENGINES = ("compiled", "torch")
 _MOST_INPUTS = 64_000  # The memory stores an index in 16 bits.
 _MOST_ENTITIES = 1_000_000_000
+_LEAST_INTERVAL, _MOST_INTERVAL = 0.01, 0.999
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class ModelSettings:
     # These two change only which class is predicted, never the probabilities or the learning.
     class_weights: Mapping[str, float] = field(default_factory=dict)  # Predict the top weight * p.
     thresholds: Mapping[str, float] = field(default_factory=dict)  # Predict it iff p reaches this.
+    regression: bool = False  # The label is a number.
+    interval: float = 0.9  # The share of such labels that an estimate's interval should hold.
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
@@ -56,6 +59,22 @@ class ModelSettings:
                     f"Class {name!r} has threshold {threshold}. Give one in (0, 1)."
                 )
 
+        self._check_regression()
+
+    def _check_regression(self) -> None:
+        if not _LEAST_INTERVAL <= self.interval <= _MOST_INTERVAL:
+            raise SettingsError(
+                f"--interval is {self.interval}. Give a share from {_LEAST_INTERVAL} to "
+                f"{_MOST_INTERVAL}, such as 0.9."
+            )
+        of_classes = {
+            "--threshold": self.thresholds,
+            "--class-weight": self.class_weights,
+            f"--preset {self.preset}": self.preset != "default",
+        }
+        for option in filter(of_classes.__getitem__, of_classes) if self.regression else ():
+            raise SettingsError(f"{option} is about classes, and --regression has none. Drop one.")
+
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any]) -> "ModelSettings":
         return cls(**{**facts, "kinds": FieldKinds(**facts["kinds"])})
@@ -73,6 +92,9 @@ class ModelSettings:
             for name in names
             if getattr(self, name) != getattr(stored, name)
         ]
+        if self.regression != stored.regression:
+            learns = "numbers, with" if stored.regression else "classes, without"
+            phrases.append(f"the model learns {learns} --regression")
         if self.kinds and self.kinds.time_field != stored.kinds.time_field:
             given, kept = (each.kinds.time_field or "none" for each in (self, stored))
             phrases.append(f"--time-field is {given}, but the model has {kept}")

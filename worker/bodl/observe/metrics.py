@@ -43,6 +43,16 @@ _GAUGES: dict[str, tuple[str, Callable[[ModelReport], float | None]]] = {
         "Estimated accuracy on the events that wait for a label.",
         lambda one: one.live_quality.estimated_accuracy,
     ),
+    "mean_absolute_error": (
+        "Mean absolute error of the estimates' values, over the latest labels.",
+        lambda one: one.live_quality.mean_absolute_error,
+    ),
+    "bias": ("How far their means lay above those labels.", lambda one: one.live_quality.bias),
+    "interval_coverage": (
+        "Share of the latest labels that lay in their intervals.",
+        lambda one: one.live_quality.interval_coverage,
+    ),
+    "interval_width": ("Mean width of those.", lambda one: one.live_quality.interval_width),
     "pending_events": ("Events waiting for a label.", lambda one: one.quality.get("pending")),
     "held_events": (
         "Events whose windows are held open past the timeout, while labels are silent.",

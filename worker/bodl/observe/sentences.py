@@ -1,7 +1,15 @@
 """Output records as single lines for people to read."""
 
-from bodl.text import printable
-from bodl_schemas import DeadLetter, DriftAlert, Explanation, LoggedFeatures, Prediction
+from bodl.text import printable, quantity
+from bodl_schemas import (
+    DeadLetter,
+    DriftAlert,
+    Estimate,
+    EstimateExplanation,
+    Explanation,
+    LoggedFeatures,
+    Prediction,
+)
 
 _LONGEST_NAME = 80
 _LONGEST_SENTENCE = 2000
@@ -14,7 +22,9 @@ def describe_alert(alert: DriftAlert) -> str:
     )
 
 
-def _place(record: Prediction | Explanation | LoggedFeatures) -> str:
+def _place(
+    record: Prediction | Explanation | Estimate | EstimateExplanation | LoggedFeatures,
+) -> str:
     line = f"{record['partition']}:{record['offset']}"
     return line if record["id"] is None else f"{line}  id {printable(record['id'], _LONGEST_NAME)}"
 
@@ -45,6 +55,24 @@ def describe_prediction(record: Prediction) -> str:
     if record["label"] is not None:
         line += f"  label {printable(record['label'], _LONGEST_NAME)}"
     return line
+
+
+def describe_estimate(record: Estimate) -> str:
+    value, lower, upper, label = record["value"], record["lower"], record["upper"], record["label"]
+    if value is None or lower is None or upper is None:
+        said = "no label learned yet"
+    else:
+        said = f"estimated {quantity(value)} ({quantity(lower)} to {quantity(upper)})"
+    return f"{_place(record)}  {said}" + ("" if label is None else f"  label {quantity(label)}")
+
+
+def describe_estimate_explanation(record: EstimateExplanation) -> str:
+    reasons = " | ".join(
+        f"{'+' * (it['effect'] >= 0)}{quantity(it['effect'])} {it['detail']}"
+        for it in record["reasons"]
+    )
+    said = printable(reasons, _LONGEST_SENTENCE)
+    return f"{_place(record)}  estimated {quantity(record['value'])}  {said}"
 
 
 def describe_dead_letter(letter: DeadLetter) -> str:

@@ -168,7 +168,7 @@ class FollowedModels(Models):
             count = int((_QUIET_TURN_S if is_quiet else _TURN_S) / self._record_s)
             count = min(max(count, _FEWEST_RECORDS), MOST_RECORDS)
             if task.core.records_without_waiting() < count:
-                task.learner.refits.await_fit()  # Under the lock, requests would wait too.
+                task.learner.fits.await_fit()  # Under the lock, requests would wait too.
             part, start = batch.cut(start, start + count), start + count
             with_registry(partial(task.step, part, lock), retry)
             if len(part.is_label) == count:  # One that was held up counts for little.

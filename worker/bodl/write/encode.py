@@ -7,6 +7,7 @@ import numpy as np
 
 from bodl.core.processed import Processed
 from bodl.core.settings import StreamSettings
+from bodl.core.target import Target
 from bodl.learner.steps import NONE, Results
 from bodl.native.arrays import Int64s
 from bodl.read.codec.schema_source import SchemaSource
@@ -17,7 +18,7 @@ from bodl.sections import Section
 from bodl.write.encoder import Encoder, dead_letter
 from bodl.write.named_features import maps_of
 from bodl.write.predictions import Predictions
-from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, EXPLANATION, LOGGED_FEATURES, LoggedFeatures
+from bodl_schemas import DEAD_LETTER, DRIFT_ALERT, LOGGED_FEATURES, LoggedFeatures
 
 _Item = TypeVar("_Item")
 
@@ -31,10 +32,10 @@ class OutputWriter:
         self.side_topics: dict[int, str] = {}  # By their place among the inputs.
         self._event_offset = -1  # The latest seen, which is where an alert says that it fired.
 
-    def configure(self, settings: StreamSettings) -> None:
-        self._format = settings.output_format
+    def configure(self, settings: StreamSettings, target: Target) -> None:
+        self._format, self._target = settings.output_format, target
         wanted = {
-            EXPLANATION: settings.answers.explain,
+            target.explanation_contract: settings.answers.explain,
             LOGGED_FEATURES: settings.answers.log_features,
         }
         self._optional = [contract for contract, is_wanted in wanted.items() if is_wanted]
@@ -42,7 +43,9 @@ class OutputWriter:
 
     def encoder(self) -> Encoder:
         """Made on first use, which may raise RegistryUnavailable."""
-        self._encoder = self._encoder or Encoder(self._format, self._registry, self._optional)
+        if self._encoder is None:
+            answer = self._target.answer_contract
+            self._encoder = Encoder(self._format, self._registry, self._optional, answer)
         return self._encoder
 
     def encode(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outputs:
@@ -92,27 +95,31 @@ class OutputWriter:
             results.known_classes[steps],
             results.probabilities[steps],
             results.model_steps[steps],
+            self._target,
         )
         outgoing = self.encoder().predictions(columns, *_keys_and_times(records, positions))
         return self._placed(outgoing, partitions)
 
     def _explanations(self, batch: Batch, processed: Processed, classes: Sequence[str]) -> Outgoing:
         records, results, partitions = batch.records, processed.results, self._partitions(batch)
-        positions = processed.positions[list(processed.reasons)].tolist()
+        positions, target = processed.positions[list(processed.reasons)].tolist(), self._target
         explanations = [
             {
                 "id": processed.inputs.ids[position] or None,
                 "partition": int(partitions[position]),
                 "offset": records.offsets[position],
-                "prediction": classes[results.predicted[step]],
-                "probability": float(results.probabilities[step, results.predicted[step]]),
+                **target.explained(
+                    target.answer(
+                        results.predicted[step], results.probabilities[step].tolist(), classes
+                    )
+                ),
                 "model_step": int(results.model_steps[step]),
                 "reasons": reasons,
             }
             for position, (step, reasons) in zip(positions, processed.reasons.items(), strict=True)
         ]
         keys, times = _keys_and_times(records, positions)
-        outgoing = self.encoder().messages(EXPLANATION, explanations, keys, times)
+        outgoing = self.encoder().messages(target.explanation_contract, explanations, keys, times)
         return self._placed(outgoing, partitions[positions])
 
     def _features(self, batch: Batch, processed: Processed) -> Outgoing:

@@ -31,18 +31,24 @@ _FEATURES_BYTES = 512 * 2**10  # A record that the broker refused would stop the
 
 class Encoder:
     def __init__(
-        self, format: Format, registry: SchemaSource | None, optional: Iterable[Contract] = ()
+        self,
+        format: Format,
+        registry: SchemaSource | None,
+        optional: Iterable[Contract] = (),
+        answer: Contract = PREDICTION,
     ) -> None:
         """Raises RegistryUnavailable, which no method does."""
         self._format = format
         self._framings = {
             contract: _framing(contract, format, registry)
-            for contract in (PREDICTION, DRIFT_ALERT, DEAD_LETTER, *optional)
+            for contract in (answer, DRIFT_ALERT, DEAD_LETTER, *optional)
         }
 
     def predictions(
         self, columns: Predictions, keys: list[bytes | None], times: list[int]
     ) -> Outgoing:
+        if (contract := columns.target.answer_contract) is not PREDICTION:
+            return self.messages(contract, map(columns.record, range(len(keys))), keys, times)
         if self._format == "json":
             values = json_predictions(columns)
         else:

@@ -1,15 +1,14 @@
 """A batch of predictions, before it is encoded."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bodl.learner.steps import NONE
+from bodl.core.target import CLASS, Target
 from bodl.native.arrays import Floats, Int32s, Int64s
-from bodl_schemas import Prediction
 
 
 class Predictions(NamedTuple):
-    """The fields of many Prediction records, a column each."""
+    """The fields of many Prediction or Estimate records, a column each."""
 
     partitions: Int64s
     classes: Sequence[str]
@@ -20,16 +19,15 @@ class Predictions(NamedTuple):
     known_classes: Int32s
     probabilities: Floats
     model_steps: Int64s
+    target: Target = CLASS
 
-    def record(self, index: int) -> Prediction:
-        predicted, known = self.predicted[index], self.known_classes[index]
-        probabilities = self.probabilities[index, :known].tolist()
+    def record(self, index: int) -> dict[str, Any]:
+        known = self.probabilities[index, : self.known_classes[index]].tolist()
         return {
             "id": self.ids[index] or None,
             "partition": int(self.partitions[index]),
             "offset": self.offsets[index],
-            "prediction": None if predicted == NONE else self.classes[predicted],
-            "probabilities": dict(zip(self.classes, probabilities, strict=False)),
-            "label": self.labels[index],
+            **self.target.answer(self.predicted[index], known, self.classes),
+            "label": self.target.label(self.labels[index]),
             "model_step": int(self.model_steps[index]),
         }

@@ -16,7 +16,8 @@ from bodl.sections import Section
 
 
 class Decider:
-    def __init__(self) -> None:
+    def __init__(self, decisions: type[BatchDecisions] = BatchDecisions) -> None:
+        self._decisions = decisions
         self.flag_rates: dict[str, FlagRate] = {}
         self._class_counts: Counter[str] = Counter()  # Kept only if they choose what to explain.
 
@@ -38,7 +39,7 @@ class Decider:
         """None if every event is decided alike, and none is explained."""
         if not (self.flag_rates or self._reason_count):
             return None
-        return BatchDecisions(
+        return self._decisions(
             learner,
             typical,
             steps,

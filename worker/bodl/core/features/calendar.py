@@ -34,6 +34,18 @@ def _fill(hours: Int64s, derived: Derived) -> None:
             put(derived, row, _HOURS + hour // _HOURS, 1.0)
 
 
+@functools.lru_cache(maxsize=16)
+def _name_of_number(field: str) -> Features:
+    return features_from_rows([{derived_name(field, "hour as a number"): 0.0}])
+
+
+def with_hour_as_number(features: Features, field: str, hours: Int64s) -> Features:
+    """Trees can then cut the day in two at once."""
+    codes, values = np.zeros((len(hours), 1), np.int32), (hours % _HOURS).astype(float)[:, None]
+    derived = Derived((hours >= 0).astype(np.int32), codes, values.copy())
+    return appended(features, _name_of_number(field), derived)
+
+
 def with_calendar(features: Features, field: str, hours: Int64s) -> Features:
     """Add `FIELD:hour` and `FIELD:weekday` to each row that has them, from `KindColumns.hours`."""
     if len(hours) != features.rows:

@@ -1,7 +1,5 @@
 """Time passes in the join, and windows close."""
 
-import numpy as np
-
 from bodl.core.join.clock import observe
 from bodl.core.join.cohorts import (
     begin_tick,
@@ -12,7 +10,7 @@ from bodl.core.join.cohorts import (
 )
 from bodl.core.join.coverage import DROP, WAIT, verdict_on
 from bodl.core.join.layout import Arrivals, Join, Rules, Work
-from bodl.core.join.ledger import forget_event, labels_of, learn_event, orphan_oldest
+from bodl.core.join.ledger import forget_event, label_of, labels_of, learn_event, orphan_oldest
 from bodl.core.join.tables import (
     LABELLED,
     LEARNED,
@@ -86,7 +84,7 @@ def close_windows(join: Join, rules: Rules, work: Work, position: int) -> None:
         if not event["flags"] & LABELLED:
             totals["assumed_events"] += 1
             event["label"] = rules.timeout_class
-        learn_event(join, rules, work, position, row, join.classes[np.int64(event["label"]) - 1])
+        learn_event(join, rules, work, position, row, label_of(join, row))
     totals["burst_bytes"] = min(totals["burst_bytes"] + allowance * BURST_REFILL_BYTES, BURST_BYTES)
 
     first_kept, row = timeline["first_kept"], oldest(events)

@@ -51,7 +51,8 @@ def take_waiting(
         added["label"][taken["label"] == place] = own.add_classes([str(names[0])])[0]
     own_numbers, links = events["number"].copy(), _links(np.concatenate([events, added]))
     _renumber([(own, events), (own, early), (other, added), (other, taken_early)])
-    own.set_events(np.concatenate([events, added]))
+    labels = np.concatenate([own.numbers_of(events), other.numbers_of(added)])
+    own.set_events(np.concatenate([events, added]), labels)
     own.set_early_labels(np.concatenate([early, taken_early]))
     own.join.totals["share"] = min(own.share, other.share)
     for first in range(0, len(taken), _EVENTS_AT_ONCE):

@@ -20,7 +20,7 @@ from bodl.core.join.arrivals import arrivals_of
 from bodl.core.join.closing import BURST_BYTES, CLOSED_PER_RECORD, tally_from
 from bodl.core.join.event_log import EventLog
 from bodl.core.join.fingerprints import fingerprints_of
-from bodl.core.join.label_texts import LabelTexts
+from bodl.core.join.label_texts import LabelTexts, NumberTexts
 from bodl.core.join.layout import (
     COUNTERS,
     ENTRY_BYTES,
@@ -40,6 +40,7 @@ from bodl.core.join.tables import BARE, EARLY_LABEL, EVENT, LEARNED, SETTLED_ID
 from bodl.core.join.walk import walk
 from bodl.core.join.windows import Windows, windows_of
 from bodl.core.settings import JoinSettings
+from bodl.learner.numbers.estimates import COLUMNS
 from bodl.learner.steps import NONE, OpenWindows, Results, Steps
 from bodl.native.arrays import Flags, Floats, Int64s, Keys, Structs, filled, grown
 from bodl.native.binding import Bound, contents
@@ -68,9 +69,16 @@ def _milliseconds(seconds: float) -> int:
 
 
 class LabelJoin:
-    def __init__(self, settings: JoinSettings, blocks: BlockStore, model_number: int = 0) -> None:
+    def __init__(
+        self,
+        settings: JoinSettings,
+        blocks: BlockStore,
+        model_number: int = 0,
+        texts: LabelTexts | None = None,
+    ) -> None:
         self.settings, self.model_number = settings, model_number
-        self.texts = LabelTexts()
+        self.texts = texts or LabelTexts()
+        self.has_numbers = isinstance(texts, NumberTexts)
         self.log = EventLog(blocks)
         self.index_log = RowLog(blocks)
         self.answer_log = AnswerLog(blocks)
@@ -91,6 +99,7 @@ class LabelJoin:
             classes=np.zeros(0, np.uint64),
             block_events=self.log.live,
             answers=self.answer_log.answers,
+            numbers=np.zeros(0, np.uint64),
         )
         self._work = _new_work(np.zeros(0, STEP), np.zeros(0, SLOT), np.zeros(0, ORIGIN), 0)
         # As the kernels last had them. Binding them anew would be most of a small batch's cost.
@@ -153,10 +162,10 @@ class LabelJoin:
     ) -> Plan:
         """Take the records in, and say what must be done about them. `answer` must follow.
 
-        `classes` are the learner's. `max_classes` is 0 where a label adds no class.
+        `classes` are the learner's columns. `max_classes` is 0 where a label adds no class.
         `lock` is held while anything changes that `first_answers` reads.
         """
-        if len(classes) > self._known_classes:
+        if len(classes) > self._known_classes and not self.has_numbers:
             self.add_classes(classes[self._known_classes :])
             self._known_classes = len(classes)
         count, first_slot, rules = len(inputs.ids), self.slots, self._rules(max_classes)
@@ -173,7 +182,7 @@ class LabelJoin:
         )
         job = self._make_space(count, rules)
         with lock:
-            most_classes = min(len(self.texts), len(self.join.classes))
+            most_classes = rules.estimate_columns or min(len(self.texts), len(self.join.classes))
             answers = self.answer_log.make_space(count, most_classes)
             if answers is not self.join.answers:
                 self.join = self.join._replace(answers=answers)
@@ -263,7 +272,7 @@ class LabelJoin:
             [timeout_class] = self.add_classes([settings.timeout_label])
         limits = settings.max_pending, settings.max_pending_bytes, max_classes
         times_s = settings.label_timeout_s, settings.grace_s
-        switches = settings.corrections, bool(self.lasting_parts)
+        switches = settings.corrections, bool(self.lasting_parts), self.has_numbers
         return _rules_for(*limits, *times_s, timeout_class, *switches)
 
     def add_classes(self, names: Sequence[str]) -> list[int]:
@@ -294,7 +303,9 @@ class LabelJoin:
             self.log.live,
         )
         if not all(map(operator.is_, roomy, join[4:])):
-            self.join = Join(*join[:4], *roomy, join.answers)
+            self.join = Join(*join[:4], *roomy, join.answers, join.numbers)
+        if self.has_numbers and len(join.numbers) < (rows := len(self.join.events.rows)):
+            self.join = self.join._replace(numbers=grown(join.numbers, rows))
         # A refill is less than twice an event's least size.
         closing = 2 * CLOSED_PER_RECORD * records + BURST_BYTES // ENTRY_BYTES
         most_steps = 2 * records + min(closing, self.pending + records)
@@ -360,12 +371,18 @@ class LabelJoin:
     def forget_events(self) -> None:
         """Give up on every waiting event."""
         self.join.totals["evicted_events"] += self.pending
-        self.set_events(np.zeros(0, EVENT))
+        self.set_events(np.zeros(0, EVENT), np.zeros(0, np.uint64))
 
-    def set_events(self, rows: Structs) -> None:
+    def numbers_of(self, events: Structs) -> Keys:
+        """The labels of these copies of its rows. Empty unless labels are numbers."""
+        rows = np.empty(len(events) * self.has_numbers, np.int64)
+        tables.find_rows(self.join.events, events["key"][: len(rows)].copy(), rows)
+        return self.join.numbers[rows]
+
+    def set_events(self, rows: Structs, numbers: Keys) -> None:
         """Take these rows over, in place of the table of events."""
         self.index_log.clear()
-        self.join = self.join._replace(events=tables.table_of(rows))
+        self.join = self.join._replace(events=tables.table_of(rows), numbers=numbers)
         self.count_events()
         self.log.count_live(self.join.events)
 
@@ -396,17 +413,20 @@ def _rules_for(
     timeout_class: int,
     corrections: bool,
     has_history: bool,
+    has_numbers: bool,
 ) -> Rules:
     return Rules(
         max_events=min(max_pending, 2**30),
         max_bytes=min(max_bytes, 2**60),
         max_early=min(max_pending, MOST_EARLY_LABELS),
-        max_classes=min(max_classes, _MOST_CLASSES),
+        max_classes=0 if has_numbers else min(max_classes, _MOST_CLASSES),
         timeout_ms=_milliseconds(timeout_s),
         kept_ms=_milliseconds(timeout_s + grace_s),
         timeout_class=timeout_class,
         corrections=corrections,
         has_history=has_history,
+        estimate_columns=len(COLUMNS) * has_numbers,
+        keeps_labels=max_classes > 0,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bodl.core.join.sampling import id_key
+from bodl.learner.numbers.estimates import numbers_of
 from bodl.native.arrays import Int64s, Keys
 
 
@@ -31,6 +32,17 @@ class LabelTexts:
     def keep_only(self, keys: Iterable[int]) -> None:
         self._texts = {key: self._texts[key] for key in (0, *keys)}
         self._keys = {text: key for key, text in self._texts.items()}
+
+
+class NumberTexts(LabelTexts):
+    """A number's key is its own bits, turned over, so nothing need be kept."""
+
+    def keys(self, labels: Sequence[str | None]) -> Keys:
+        numbers = numbers_of(labels)
+        return np.where(np.isnan(numbers), np.uint64(0), ~numbers.view(np.uint64))
+
+    def texts(self, keys: Keys) -> list[str | None]:
+        return [repr(it) if it == it else None for it in (~keys).view(np.float64).tolist()]
 
 
 def lengths_of(texts: Sequence[str | None]) -> Int64s:

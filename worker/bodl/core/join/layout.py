@@ -97,6 +97,8 @@ class Rules(NamedTuple):
     timeout_class: int  # A place in the classes, from 1. Else 0.
     corrections: bool
     has_history: bool
+    estimate_columns: int  # 0 where labels are classes.
+    keeps_labels: bool  # An event can hold its label while it waits.
 
 
 class Join(NamedTuple):
@@ -110,6 +112,7 @@ class Join(NamedTuple):
     classes: Keys  # Those that the learner has, or is going to get.
     block_events: Int32s  # How many events each block of the log still serves.
     answers: Answers
+    numbers: Keys  # By row of `events`: its label, where labels are numbers. Else empty.
 
 
 class Arrivals(NamedTuple):

@@ -52,6 +52,21 @@ def add_class(join: Join, rules: Rules, label: np.uint64) -> int:
 
 
 @inlined
+def label_of(join: Join, row: int) -> np.uint64:
+    """0 if the event has none. A number has no place among the classes."""
+    place = np.int64(join.events.rows[row]["label"])
+    if place:
+        return np.uint64(join.classes[place - 1])
+    return np.uint64(join.numbers[row]) if len(join.numbers) else np.uint64(0)
+
+
+@inlined
+def keep_number(join: Join, row: int, label: np.uint64) -> None:
+    if len(join.numbers):
+        join.numbers[row] = label
+
+
+@inlined
 def add_step(join: Join, work: Work, position: int, row: int, slot: int, weight: float) -> int:
     index = int(join.totals[0]["steps"])
     join.totals[0]["steps"] += 1
@@ -129,6 +144,7 @@ def remove_event(join: Join, work: Work, row: int) -> None:
         _stop_waiting(join, row)
     _release(join, work, row)
     event["size"], event["label"], event["flags"] = 0, 0, 0
+    keep_number(join, row, np.uint64(0))
     delete(join.events, row)
 
 

@@ -9,7 +9,7 @@ from bodl.core.join.cohorts import COHORT, cohorts_of, live_cohorts
 from bodl.core.join.label_join import OWN_PARTITION, LabelJoin
 from bodl.core.join.layout import STORED_TOTALS
 from bodl.core.join.tables import EARLY_LABEL, EVENT, SETTLED_ID, in_order, table_of
-from bodl.native.arrays import Arrays, Structs, copied
+from bodl.native.arrays import Arrays, Keys, Structs, copied
 from bodl.native.texts import pack_texts, unpack_texts
 from bodl.sections import Section
 
@@ -35,15 +35,22 @@ def save_join(table: LabelJoin, *, by_change: bool) -> Section:
     if by_change:
         changed = np.flatnonzero(events.changed)
         used = int(events.sizes[0]["used"])
-        facts["index"] = table.index_log.save({"events": events.rows}, used, changed)
+        facts["index"] = table.index_log.save(
+            _index(table, events.rows, join.numbers), used, changed
+        )
         events.changed[changed] = False
     if facts["index"] is None:
-        arrays |= copied({"events": in_order(events)})
+        rows = in_order(events)
+        arrays |= copied(_index(table, rows, table.numbers_of(rows)))
     arrays |= copied({"early": in_order(join.early), "settled": in_order(join.settled)})
     witnesses = join.clock.witnesses[: join.clock.state[0]["times"]]
     arrays |= copied({"witnesses": witnesses, "cohorts": live_cohorts(join.cohorts)})
     arrays["early_texts"] = pack_texts(map(str, table.texts.texts(arrays.pop("early.label"))))
     return Section(facts, arrays)
+
+
+def _index(table: LabelJoin, events: Structs, numbers: Keys) -> Arrays:
+    return {"events": events} | ({"numbers": numbers} if table.has_numbers else {})
 
 
 def _facts(struct: Structs, *left_out: str) -> dict[str, Any]:
@@ -78,9 +85,11 @@ def load_join(table: LabelJoin, section: Section) -> None:
     table.set_early_labels(early)
     if facts["index"] is None:
         events = _rows(arrays, "events", EVENT)
+        numbers = arrays["numbers"].copy() if table.has_numbers else table.join.numbers
     else:
         events = np.zeros(facts["index"]["count"], EVENT)
-        table.index_log.load(facts["index"], {"events": events})
+        numbers = np.zeros(len(events) * table.has_numbers, np.uint64)
+        table.index_log.load(facts["index"], _index(table, events, numbers))
     clock, cohorts = new_clock(), cohorts_of(_rows(arrays, "cohorts", COHORT))
     witnesses = _rows(arrays, "witnesses", WITNESS)
     clock.witnesses[: len(witnesses)] = witnesses
@@ -91,6 +100,7 @@ def load_join(table: LabelJoin, section: Section) -> None:
         clock=clock,
         cohorts=cohorts,
         events=table_of(events),
+        numbers=numbers,
         settled=table_of(_rows(arrays, "settled", SETTLED_ID)),
     )
     table.answer_log.restore(facts["answers"], arrays)

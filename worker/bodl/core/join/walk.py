@@ -43,6 +43,8 @@ from bodl.core.join.ledger import (
     add_step,
     forget_event,
     has_room_for,
+    keep_number,
+    label_of,
     learn_event,
     orphan_oldest,
     remove_early,
@@ -114,7 +116,7 @@ def _take_label(
 ) -> None:
     totals, event, label = join.totals[0], join.events.rows[row], batch.labels[position]
     flags = event["flags"]
-    is_same = event["label"] != 0 and join.classes[np.int64(event["label"]) - 1] == label
+    is_same = label_of(join, row) == label
     if flags & LABELLED and (is_same or not rules.corrections):
         totals["duplicate_labels"] += 1
         return
@@ -128,6 +130,7 @@ def _take_label(
         hear(join.coverage[0], join.cohorts, event["number"], rules.timeout_ms)
     event["flags"] |= LABELLED
     event["label"], join.events.changed[row] = add_class(join, rules, label), True
+    keep_number(join, row, label)
     learns_again = not flags & BARE
     if flags & LEARNED and (is_same or not (learns_again or rules.has_history)):
         return
@@ -215,7 +218,7 @@ def _take_event(
     size = ENTRY_BYTES + batch.id_lengths[position] + batch.derived_bytes[position]
     size += batch.widths[position] * FEATURE_BYTES + totals["classes"] * CLASS_BYTES
     # History must not hear of it sooner than it could have, which is when the window closes.
-    is_withheld = leads and rules.has_history and rules.max_classes > 0
+    is_withheld = leads and rules.has_history and rules.keeps_labels
     waits = rules.timeout_class > 0 or not label or is_withheld
     if rules.timeout_class and not key:
         key = stand_in_key(totals["arrivals"], batch.partitions[position])
@@ -244,6 +247,7 @@ def _take_event(
     row = insert(join.events, key, totals["arrivals"])
     event = join.events.rows[row]
     event["size"], event["label"], event["flags"] = size, place, LABELLED if label else 0
+    keep_number(join, row, label)
     step["slot"] = slot_of(join, work, row, position)
     totals["waiting"] += 1
     totals["waiting_bytes"] += size
@@ -308,8 +312,8 @@ def _take_named_event(
         _take_event(join, rules, batch, work, position, row)
     if shared or not is_same_event:
         note_reuse(answers, reuses > 0 and not brings_label)
-    place = reserve(answers, fingerprint, totals["arrivals"], reuses, totals["classes"])
-    work.new_answers[position] = place
+    columns = rules.estimate_columns or totals["classes"]
+    work.new_answers[position] = reserve(answers, fingerprint, totals["arrivals"], reuses, columns)
 
 
 @kernel

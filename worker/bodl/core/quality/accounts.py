@@ -8,7 +8,6 @@ import numpy as np
 from bodl.core.core import Core
 from bodl.core.processed import Processed
 from bodl.core.quality.figures import Quality
-from bodl.core.quality.scoreboard import Scoreboard
 from bodl.learner.steps import NONE
 from bodl.native.arrays import Flags
 from bodl.sections import Section
@@ -17,7 +16,7 @@ from bodl.sections import Section
 class Accounts:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.scoreboard = Scoreboard()
+        self.scoreboard = core.target.scoreboard()
         self.rejections: Counter[str] = Counter()  # Dead letters by reason.
         self.last_rejection = ""
         self._predictions = self._alerts = self._explanations = self._skipped = 0
@@ -37,7 +36,7 @@ class Accounts:
                 for at, it in records
             )
         scored = results._replace(labels=np.where(processed.scored, results.labels, np.int32(NONE)))
-        inputs = len(processed.inputs.ids), list(processed.rejected)
+        inputs = len(processed.inputs.ids), list(processed.rejected), processed.steps.labels
         self.scoreboard.record(rows, scored, processed.event_times_ms, *inputs)
         for rejection in processed.rejected.values():
             self.rejections[rejection.reason.value] += 1
@@ -98,4 +97,4 @@ class Accounts:
         self._predictions, self._alerts = learned["predictions"], learned["alerts"]
         self._explanations, self.last_rejection = decided["explanations"], decided["last_rejection"]
         self.rejections, self._skipped = Counter(decided["rejections"]), decided["skipped"]
-        self.scoreboard = Scoreboard.from_state(sections["decide"])
+        self.scoreboard.restore(sections["decide"])

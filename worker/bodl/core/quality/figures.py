@@ -40,6 +40,11 @@ class Quality(msgspec.Struct, frozen=True, kw_only=True):
     estimated_accuracy: float | None = None
     estimated_precision: float | None = None
     estimated_recall: float | None = None
+    # In place of all those but `labels`, where the label is a number.
+    mean_absolute_error: float | None = None
+    bias: float | None = None
+    interval_coverage: float | None = None
+    interval_width: float | None = None
     # For each figure that is known, by its name: the 95% interval, and the events that it covers.
     intervals: dict[str, tuple[float, float]] = {}
     periods: dict[str, Period] = {}

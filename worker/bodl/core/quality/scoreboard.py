@@ -1,6 +1,7 @@
 """Running figures about a partition. They score the prediction that was emitted."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -91,17 +92,31 @@ class Scoreboard:
         return sum(number >= first for number in self._rejections), self._inputs - first
 
     def record(
-        self, rows: Int64s, results: Results, times_ms: Int64s, inputs: int, rejected: list[int]
+        self,
+        rows: Int64s,
+        results: Results,
+        times_ms: Int64s,
+        inputs: int,
+        rejected: list[int],
+        labels: Sequence[str | None] = (),
     ) -> None:
         """Take in a batch of so many inputs, with the ascending positions of the rejected.
 
-        `rows` and `times_ms` are those of its steps' events.
+        `rows` and `times_ms` are those of its steps' events, and `labels` are its steps'.
         """
-        self.live.record(rows, results, times_ms)
-        _score(results, times_ms, self._totals, self._latest)
+        self._take_steps(rows, results, times_ms, labels)
         _extend_digest(results, self._totals)
         self._rejections += [self._inputs + position for position in rejected]
         self._inputs += inputs
+
+    def _take_steps(
+        self, rows: Int64s, results: Results, times_ms: Int64s, labels: Sequence[str | None]
+    ) -> None:
+        self.live.record(rows, results, times_ms)
+        _score(results, times_ms, self._totals, self._latest)
+
+    def _count_scored(self, labels: int) -> None:
+        self._totals[_SCORED] += labels
 
     def forget_recent(self) -> None:
         """Start the rolling figures afresh, for another model."""
@@ -136,13 +151,11 @@ class Scoreboard:
             },
         )
 
-    @classmethod
-    def from_state(cls, section: Section) -> "Scoreboard":
+    def restore(self, section: Section) -> None:
+        """Into a new one."""
         facts, arrays = section
-        board = cls()
-        board._totals[:] = [facts[name] for name in _TOTALS]
-        board._latest = _Latest._make(arrays[name].copy() for name in _Latest._fields)
-        board.live.restore(arrays)
-        board._inputs = facts["inputs"]
-        board._rejections += arrays["rejections"].tolist()
-        return board
+        self._totals[:] = [facts[name] for name in _TOTALS]
+        self._latest = _Latest._make(arrays[name].copy() for name in _Latest._fields)
+        self.live.restore(arrays)
+        self._inputs = facts["inputs"]
+        self._rejections += arrays["rejections"].tolist()

@@ -114,7 +114,8 @@ class StreamWatch:
 
     def _about_learning(self) -> _Sentences:
         learner, events = self._core.learner, self._accounts.counters["predictions"]
-        classes, labels, settings = learner.classes, learner.model_step, learner.settings
+        labels, settings = learner.model_step, learner.settings
+        classes = learner.classes if labels or not settings.regression else []
         share = self._recent_labels / self._recent_events if self._recent_events else 1.0
         named = (*settings.thresholds, *settings.class_weights)
         if self._core.stream.join.timeout_label is None:

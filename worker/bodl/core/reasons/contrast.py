@@ -43,7 +43,7 @@ def aspect_of(entry: Entry) -> Aspect:
 @lru_cache(maxsize=4096)
 def _aspect(field: str, detail: str, origin: Origin) -> Aspect:
     family, operand, template, _ = origin
-    is_shared = family == "pairs" or template in _OF_OPERAND
+    is_shared = family in ("pairs", "pair levels") or template in _OF_OPERAND
     operand = detail if family == SIDE else operand  # Each stands alone.
     return Aspect(field_of(field), family, operand, field_of(operand) if is_shared else "")
 

@@ -82,7 +82,10 @@ class Explainer:
         return {names[at]: effect for at, effect in sorted(means, key=lambda it: (-it[1], it[0]))}
 
     def reasons(self, count: int) -> list[Reason]:
-        effects = _that_matter(self.field_effects(count), _LEAST_EFFECT)
+        return self._reasons_for(self.field_effects(count), count)
+
+    def _reasons_for(self, effects: dict[str, float], count: int) -> list[Reason]:
+        effects = _that_matter(effects, _LEAST_EFFECT)
         fields, contrast = list(effects)[:count], self._contrast
         aspects = self._aspect_effects(fields)
         told = wording.Event(contrast.entries, self._entity_ids, contrast.new_entities)

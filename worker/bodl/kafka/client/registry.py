@@ -30,6 +30,8 @@ from bodl.read.codec.schema_source import (
 from bodl_schemas import (
     DEAD_LETTER,
     DRIFT_ALERT,
+    ESTIMATE,
+    ESTIMATE_EXPLANATION,
     EXPLANATION,
     LOGGED_FEATURES,
     PREDICTION,
@@ -88,6 +90,8 @@ class Registry:
         self._id_in_header = settings.id_in_header
         self._subjects = {
             PREDICTION: f"{topics.predictions}-value",
+            ESTIMATE: f"{topics.predictions}-value",
+            ESTIMATE_EXPLANATION: f"{topics.explanations}-value",
             DRIFT_ALERT: f"{topics.alerts}-value",
             EXPLANATION: f"{topics.explanations}-value",
             LOGGED_FEATURES: f"{topics.features}-value",

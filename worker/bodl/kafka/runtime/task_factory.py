@@ -8,6 +8,7 @@ from typing import Any
 
 from bodl.core.settings import StreamSettings
 from bodl.core.side import joiner
+from bodl.core.target import target_of
 from bodl.errors import SettingsError, SnapshotError
 from bodl.kafka.topics.names import TopicNames
 from bodl.learner.settings import ModelSettings
@@ -60,6 +61,9 @@ class TaskFactory:
     device: str = "cpu"
     schemas: SchemaSource | None = None
     initial_model: bytes | None = field(default=None, repr=False)  # For models without state.
+
+    def __post_init__(self) -> None:
+        target_of(self.model).check(self.stream)
 
     def warm_up(self, names: TopicNames) -> None:
         """Compile, and find out now if the initial model cannot be used."""

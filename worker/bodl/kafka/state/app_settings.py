@@ -57,7 +57,7 @@ def file_reference(name: str, text: str) -> dict[str, str]:
 
 def shape_options(model: ModelSettings) -> dict[str, Any]:
     """The options that are fixed once a model exists. None stands for the default."""
-    fixed = ("preset", "seed", "max_inputs", "max_entities")
+    fixed = ("preset", "seed", "max_inputs", "max_entities", "regression")
     default, kinds = ModelSettings(), model.kinds
     return {
         **{

@@ -4,25 +4,24 @@ import atexit
 import contextlib
 import os
 import threading
-from typing import Any
-
-from bodl.learner.trees import fitting
-from bodl.learner.trees.fitting import TrainingSet
-from bodl.learner.trees.forest import Forest
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 _AT_ONCE = min(max((os.cpu_count() or 1) // 2, 1), 4)
 _turns = threading.Semaphore(_AT_ONCE)
-_running: set["BackgroundFit"] = set()
+_running: set["BackgroundFit[Any]"] = set()
+_Forest = TypeVar("_Forest")
 
 
 class _Cancelled(Exception):
     pass
 
 
-class BackgroundFit:
-    def __init__(self, training: TrainingSet) -> None:
-        self.forest: Forest | None = None  # Once it is fitted.
-        self._training = training
+class BackgroundFit(Generic[_Forest]):
+    def __init__(self, fit: Callable[[Callable[[Any], None]], _Forest]) -> None:
+        """`fit` calls its argument after each round."""
+        self.forest: _Forest | None = None  # Once it is fitted.
+        self._fit = fit
         self._is_cancelled = False
         self._thread = threading.Thread(target=self._run, name="bodl-fit", daemon=True)
         _running.add(self)
@@ -32,11 +31,11 @@ class BackgroundFit:
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
-    def result(self) -> Forest:
+    def result(self) -> _Forest:
         """Wait for it. If the thread failed or was lost in a fork, fit here, and raise here."""
         self.join()
         if self.forest is None:
-            self.forest = fitting.fit(self._training, lambda _: None)
+            self.forest = self._fit(lambda _: None)
         return self.forest
 
     def join(self) -> None:
@@ -48,7 +47,7 @@ class BackgroundFit:
     def _run(self) -> None:
         with _turns, contextlib.suppress(Exception):
             self._check()
-            self.forest = fitting.fit(self._training, self._check)
+            self.forest = self._fit(self._check)
         _running.discard(self)
 
     def _check(self, _: Any = None) -> None:

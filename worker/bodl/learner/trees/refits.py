@@ -5,13 +5,16 @@ offer after so many further events, and the learner waits there if it must. So n
 when a fit ends.
 """
 
+import sys
 import weakref
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bodl.learner.state import ModelState
+from bodl.learner.trees import fitting
 from bodl.learner.trees import forest as forests
 from bodl.learner.trees.background import BackgroundFit
 from bodl.learner.trees.blend import WEIGHT, new_blend
@@ -84,7 +87,7 @@ class Refits:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._fit: BackgroundFit | None = None
+        self._fit: BackgroundFit[Forest] | None = None
         self._fitted: Forest | None = None  # The refit's result, if a snapshot had it.
         self._log: RowLog | None = None
         self._logged_rows = 0
@@ -115,6 +118,8 @@ class Refits:
 
     def records_without_waiting(self, model: ModelState, waiting: int) -> int:
         """How many more records surely reach no unfinished fit, if so many events wait."""
+        if not model.recipe.refitted_trees:
+            return sys.maxsize
         self.resume(model)
         schedule, sizes = model.trees.schedule[0], model.trees.sample.sizes[0]
         events = int(schedule["events"])
@@ -135,7 +140,8 @@ class Refits:
         rows, tags, values = (getattr(trees.sample, name)[:count] for name in _TABLE)
         first, offers, events = schedule[["first_offer", "fit_offer", "fit_events"]].tolist()
         seed = (self._seed + int(schedule["fits"])) % 2**31
-        self._fit = BackgroundFit(TrainingSet(rows, tags, values, first, offers, events, seed))
+        training = TrainingSet(rows, tags, values, first, offers, events, seed)
+        self._fit = BackgroundFit(partial(fitting.fit, training))
         self._cancel = weakref.finalize(self, self._fit.cancel)
 
     def await_fit(self) -> None:

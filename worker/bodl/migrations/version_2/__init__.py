@@ -17,6 +17,7 @@ def upgrade(sections: dict[str, Section]) -> None:
     learner.upgrade(sections)
     trees.upgrade(sections)
     _add_answers(sections)
+    sections["learner"].facts["settings"] |= {"regression": False, "interval": 0.9}
     _add_owners(sections)
     audit.upgrade(sections)
     readings.upgrade(sections)

@@ -42,6 +42,7 @@ class Fields(NamedTuple):
     numbers: Sequence[str]
     codes: Sequence[str]
     times: Sequence[str]
+    label_is_number: bool = False
 
     @property
     def groups(self) -> list[str]:
@@ -99,6 +100,7 @@ class Aggregate(NamedTuple):
     merge: Callable[[Twins], Structs] = lambda twins: twins.newer
     counts_classes: bool = False  # Its cell depends on the order in which the classes came.
     is_presumed: bool = False  # Its features go together, and are given until they have failed.
+    for_numbers: bool | None = None  # Whether it needs a label that is a number, or a class.
 
 
 def cell_type(size: int, *fields: tuple[Any, ...]) -> np.dtype[Any]:

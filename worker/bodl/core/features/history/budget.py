@@ -99,6 +99,7 @@ class Budget:
         found = (
             Candidate(name, *pair)
             for name, aggregate in AGGREGATES.items()
+            if aggregate.for_numbers in (None, fields.label_is_number)
             for pair in aggregate.candidates(fields)
         )
         self.candidates = sorted(found, key=self._turn)

@@ -199,5 +199,5 @@ class Census:
         return found
 
     def listed(self, entities: Mapping[str, str]) -> Fields:
-        kinds = (sorted(places.keys() - entities.keys()) for places in self.places())
-        return Fields(entities, *kinds)
+        numbers, codes, times = (sorted(it.keys() - entities.keys()) for it in self.places())
+        return Fields(entities, numbers, codes, times)

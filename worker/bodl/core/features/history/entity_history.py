@@ -7,10 +7,12 @@ import numpy as np
 
 from bodl.core.features import lists
 from bodl.core.features.derived import Derived, appended, no_derived
+from bodl.core.features.history import label_numbers
 from bodl.core.features.history import waiting as waiting_events
-from bodl.core.features.history.aggregate import Home
+from bodl.core.features.history.aggregate import Fields, Home
 from bodl.core.features.history.aggregates import AGGREGATES
 from bodl.core.features.history.aggregates.labels import MOST_CLASSES, MOST_TALLIES
+from bodl.core.features.history.aggregates.levels import LABEL_OPERANDS
 from bodl.core.features.history.budget import MOST_LANES, Budget, next_review
 from bodl.core.features.history.census import FIELD, Census, Reading, find_newcomer, read_fields
 from bodl.core.features.history.clock import CLOCK_FIELDS
@@ -82,6 +84,7 @@ class _Batch(NamedTuple):
     entities: Keys
     derived: Derived
     peek: bool
+    numbers: Doubles | None
 
 
 class HistoryLog:
@@ -122,12 +125,17 @@ class EntityHistory:
     `groups` gives, for each entity field, the first of the fields that it shares a history with.
     """
 
-    def __init__(self, groups: Mapping[str, str], max_entities: int = DEFAULT_MAX_ENTITIES) -> None:
+    def __init__(
+        self,
+        groups: Mapping[str, str],
+        max_entities: int = DEFAULT_MAX_ENTITIES,
+        regression: bool = False,
+    ) -> None:
         if not 1 <= max_entities <= _MOST_ENTITIES:
             raise SettingsError(
                 f"The limit on entities is {max_entities}. Give 1 to {_MOST_ENTITIES:,}."
             )
-        self.max_entities = max_entities
+        self.max_entities, self._regression = max_entities, regression
         self.classes: list[str] = []  # Not the learner's, which may hear of a class later.
         self._class_indexes: dict[str | None, int] = {None: NO_LABEL}
         self._class_counts: Doubles = np.zeros(0)
@@ -141,6 +149,7 @@ class EntityHistory:
         self.groups: dict[str, str] = {}
         self.timeout_label: str | None = None  # A setting, and not state.
         self.use_entities(groups)
+        self._indexes_of(label_numbers.CLASSES * regression)
 
     @property
     def entities(self) -> int:
@@ -167,8 +176,12 @@ class EntityHistory:
         self._entities = self._entities._replace(limit=entities)
         self._links = self._links._replace(limit=links)
 
+    @property
+    def _fields(self) -> Fields:
+        return self._census.listed(self.groups)._replace(label_is_number=self._regression)
+
     def _make_plan(self, *, fills: bool) -> None:
-        self._budget.use_fields(self._census.listed(self.groups))
+        self._budget.use_fields(self._fields)
         if fills:
             self._budget.fill(self._stream[0])
         self._plan = Plan(self.groups, self._census, self._budget)
@@ -178,7 +191,7 @@ class EntityHistory:
     def _review(self) -> None:
         stream, fields_are_waiting = self._stream, bool(self._stream[0]["turned_away"])
         self._census.review(stream, self._budget.needed_fields)
-        self._budget.use_fields(self._census.listed(self.groups))
+        self._budget.use_fields(self._fields)
         self._budget.review(stream[0], fields_are_waiting)
         stream["review_at"] = next_review(int(stream[0]["events"]))
         self._make_plan(fills=False)
@@ -201,21 +214,26 @@ class EntityHistory:
         return len(self._budget.candidates), len(self._budget.seats)
 
     def enrich(
-        self, steps: StepsLike, times_ms: Int64s, entities: Keys, features: Features | None = None
+        self,
+        steps: StepsLike,
+        times_ms: Int64s,
+        entities: Keys,
+        features: Features | None = None,
+        numbers: Doubles | None = None,
     ) -> Features:
         """Take the steps in order, and give each row the history that stood just before its step.
 
         `times_ms` is by step, and NO_TIME where unknown. A late label's is not used. `entities` is
         [row, field], and 0 where the entity is missing. A late label frees its slot, unless the
         steps keep their slots. A label with the weight 0 is left out, and any other counts once.
-        `features` stand in for the steps' own.
+        `features` stand in for the steps' own. `numbers` are those of `label_numbers.py`.
         """
         if features is not None and features is not steps.features:
             parts = steps.rows, steps.labels, steps.slots, steps.weights, steps.keeps_slots
             steps = _Steps(features, *parts)
         self._check(steps, times_ms, entities)
         return self._take(
-            steps, self._indexes_of(_counted_labels(steps)), times_ms, entities, False
+            steps, self._indexes_of(_counted_labels(steps)), times_ms, entities, False, numbers
         )
 
     def peek(self, features: Features, times_ms: Int64s, entities: Keys) -> Features:
@@ -232,7 +250,13 @@ class EntityHistory:
             raise ValueError("History needs a key for each row and entity field.")
 
     def _take(
-        self, steps: StepsLike, labels: Int64s, times_ms: Int64s, entities: Keys, peek: bool
+        self,
+        steps: StepsLike,
+        labels: Int64s,
+        times_ms: Int64s,
+        entities: Keys,
+        peek: bool,
+        numbers: Doubles | None = None,
     ) -> Features:
         classes = min(len(self.classes), 2 * MOST_TALLIES)
         trial = self._plan.named(self._names, self.classes)[0]
@@ -240,7 +264,7 @@ class EntityHistory:
         width = len(self.groups) * (RUN + 1 + classes * CLASS_FEATURES) + kept
         derived = no_derived(steps.features.rows, width)
         times_ms = np.ascontiguousarray(times_ms, np.int64)
-        batch = _Batch(steps, labels, times_ms, entities, derived, peek)
+        batch = _Batch(steps, labels, times_ms, entities, derived, peek, numbers)
         names, kept_names, first_code, first = self._names.table, None, 0, 0
         while first < len(steps.rows):
             end = min(first + _LONGEST_RUN, len(steps.rows))
@@ -285,7 +309,9 @@ class EntityHistory:
             needs = int(slots.max()) + 1, len(plan.tags), plan.columns
             self._waiting = waiting_events.with_room(self._waiting, *needs)
         sources = np.zeros((count, len(plan.tags)), np.uint64)
-        operands = np.full((count, plan.operands), np.nan)
+        operands = np.full((count, plan.operands + LABEL_OPERANDS * self._regression), np.nan)
+        if batch.numbers is not None:
+            operands[:, -LABEL_OPERANDS:] = batch.numbers[run]
         if steps.features.rows:
             sources[:, :fields] = batch.entities[rows] * (rows >= 0)[:, None]
             reading = Reading(plan.operand_places, plan.source_places, operands, sources)
@@ -394,7 +420,7 @@ class EntityHistory:
     def favour(self, other: "EntityHistory") -> None:
         """Give the features that the other gives, for a model that has learned from those."""
         self._census.absorb(other._census)
-        self._budget.use_fields(self._census.listed(self.groups))
+        self._budget.use_fields(self._fields)
         self._budget.favour(other._budget, self._stream[0])
         self._make_plan(fills=True)
 
@@ -446,9 +472,11 @@ class EntityHistory:
         return Section(facts | budget_facts, copied(arrays) | entities | links)
 
     @classmethod
-    def from_state(cls, section: Section, log: HistoryLog | None = None) -> "EntityHistory":
+    def from_state(
+        cls, section: Section, log: HistoryLog | None = None, regression: bool = False
+    ) -> "EntityHistory":
         facts, arrays = section
-        history = cls({}, facts["max_entities"])
+        history = cls({}, facts["max_entities"], regression)
         history.old_tags, history._split_ms = list(facts["old_tags"]), facts["split_ms"]
         try:
             history._indexes_of(facts["classes"])
@@ -473,9 +501,9 @@ class EntityHistory:
         return history
 
 
-def warm_up() -> None:
+def warm_up(regression: bool = False) -> None:
     """Compile or load every kernel, so that no later call waits for the compiler."""
-    history, steps = EntityHistory({"entity": "entity"}), np.arange(3)
+    history, steps = EntityHistory({"entity": "entity"}, regression=regression), np.arange(3)
     features = features_from_rows([{"number": 1, "code": "a", "time": "2024-01-31"}] * 3)
     history.enrich(_Steps(features, steps, [None] * 3, steps), steps, np.ones((3, 1), np.uint64))
     history.export_waiting(steps)

@@ -7,6 +7,7 @@ from bodl.core.features.history.aggregates import (
     codes,
     distinct,
     labels,
+    levels,
     numbers,
     other_times,
     pairs,
@@ -28,4 +29,6 @@ _MODULES = (
     change,
     sums,
 )
-AGGREGATES: dict[str, Aggregate] = {module.AGGREGATE.name: module.AGGREGATE for module in _MODULES}
+AGGREGATES: dict[str, Aggregate] = {
+    it.name: it for it in (*levels.LEVELS, *(module.AGGREGATE for module in _MODULES))
+}

@@ -140,4 +140,5 @@ AGGREGATE = Aggregate(
     cell=CELL,
     merge=merge_uses,
     counts_classes=True,
+    for_numbers=False,
 )

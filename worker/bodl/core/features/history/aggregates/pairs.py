@@ -65,4 +65,5 @@ AGGREGATE = Aggregate(
     CELL,
     merge_uses,
     counts_classes=True,
+    for_numbers=False,
 )

@@ -1,0 +1,1 @@
+"""Learning a label that is a number. Start at `regressor.py`."""

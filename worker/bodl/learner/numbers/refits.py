@@ -1,0 +1,179 @@
+"""When the trees for a number are refitted, and how they and their sample are stored.
+
+A refit begins once so many labels have been offered, and takes effect after so many further events.
+The learner waits there if it must, so no result depends on when a fit ends.
+"""
+
+import weakref
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bodl.learner.numbers import fitting
+from bodl.learner.numbers.forest import TERM, NumberForest, no_number_forest
+from bodl.learner.numbers.sample import ROW, SIZES, Sample, is_full, new_sample, thinned
+from bodl.learner.trees import forest as forests
+from bodl.learner.trees.background import BackgroundFit
+from bodl.native.arrays import Arrays, Keys, copied, from_fields
+from bodl.native.signatures import owned_by
+from bodl.sections import Section
+from bodl.storage.blocks import BlockStore
+from bodl.storage.embedded import BLOCKS_SECTION, with_embedded
+from bodl.storage.row_log import RowLog, names_in
+
+TREES_SECTION = "number_trees"
+FIRST_LABELS = 1000
+_GROWTH, _LONGEST_INTERVAL = 0.25, 200_000
+_LEAST_LEAD, _LONGEST_LEAD, _LEAD_PART = 128, 65_536, 32  # In events.
+_TABLE = ("rows", "tags", "values")
+
+
+@dataclass
+class _Schedule:
+    due_offer: int = FIRST_LABELS
+    begun: int = 0
+    in_effect: int = 0  # Which fit the forest is from, from 1.
+    # Of the refit under way. It has no rows if there is none.
+    fit_rows: int = 0
+    interval: float = 0.0
+    effect_events: int = 0
+
+
+def _lead(events: int) -> int:
+    return min(max(events // _LEAD_PART, _LEAST_LEAD), _LONGEST_LEAD)
+
+
+class NumberRefits:
+    def __init__(self, seed: int) -> None:
+        self.sample, self.forest = new_sample(), no_number_forest()
+        self.events = np.zeros(1, np.int64)
+        self.schedule, self._seed = _Schedule(), seed
+        self._fit: BackgroundFit[NumberForest] | None = None
+        self._fitted: NumberForest | None = None  # The refit's result, if a snapshot had it.
+        self._log: RowLog | None = None
+        self._logged_rows = 0
+
+    @property
+    def block_names(self) -> list[str]:
+        return self._log.block_names if self._log else []
+
+    def forget_blocks(self) -> None:
+        self._log, self._logged_rows = None, 0
+
+    def _finished(self) -> NumberForest | None:
+        return self._fit.forest if self._fit else self._fitted
+
+    def finished_fits(self, _: object) -> int:
+        return self.schedule.begun - bool(self.schedule.fit_rows and self._finished() is None)
+
+    def records_without_waiting(self, _: object, waiting: int) -> int:
+        self.resume()
+        schedule, events = self.schedule, int(self.events[0])
+        if self._fit and self._fit.is_running:
+            return max(schedule.effect_events - events - 1, 0)
+        labels = schedule.due_offer - int(self.sample.sizes[0]["offers"])
+        return max(min(labels - waiting, FIRST_LABELS), 0) + _lead(events) - 1
+
+    def resume(self) -> None:
+        """Start the thread of the refit that is under way, unless it has one or needs none."""
+        schedule = self.schedule
+        if schedule.fit_rows and not (self._fit or self._fitted):
+            rows, tags, values = (getattr(self.sample, it)[: schedule.fit_rows] for it in _TABLE)
+            seed = (self._seed + schedule.begun) % 2**31
+            training = fitting.TrainingSet(rows, tags, values, schedule.interval, seed)
+            self._fit = BackgroundFit(partial(fitting.fit, training))
+            self._cancel = weakref.finalize(self, self._fit.cancel)
+
+    def await_fit(self) -> None:
+        if self._fit:
+            self._fit.join()
+
+    def advance(self, interval: float) -> None:
+        """Do what is due."""
+        schedule, events = self.schedule, int(self.events[0])
+        offers = int(self.sample.sizes[0]["offers"])
+        if schedule.fit_rows and events >= schedule.effect_events:
+            self.resume()
+            forest = self._fit.result() if self._fit else self._fitted
+            self.forest, schedule.in_effect = forest or no_number_forest(), schedule.begun
+            self._end()
+        # Labels may fill the sample while no events come.
+        if is_full(self.sample) or (not schedule.fit_rows and offers >= schedule.due_offer):
+            self._end()
+            if (sample := thinned(self.sample)) is not self.sample:
+                self.sample, self._logged_rows = sample, 0
+            schedule.begun, schedule.fit_rows = schedule.begun + 1, int(sample.sizes[0]["rows"])
+            schedule.interval, schedule.effect_events = interval, events + _lead(events)
+            schedule.due_offer = offers + min(int(_GROWTH * offers), _LONGEST_INTERVAL)
+            self.resume()
+
+    def erase(self, entities: Keys) -> None:
+        """Take their records out of the sample. A fit that is under way begins again without."""
+        sample, count = self.sample, int(self.sample.sizes[0]["rows"])
+        kept = np.flatnonzero(~owned_by(sample.rows["owners"][:count], entities))
+        if len(kept) == count:
+            return
+        if (fit_rows := int(kept.searchsorted(self.schedule.fit_rows))) < self.schedule.fit_rows:
+            self._end()
+            self.schedule.fit_rows = fit_rows
+        sample.sizes["rows"] = len(kept)
+        self.sample = sample._replace(**{name: getattr(sample, name)[kept] for name in _TABLE})
+        self.forget_blocks()
+
+    def _end(self) -> None:
+        if self._fit:
+            self._cancel()
+        self._fit = self._fitted = None
+        self.schedule.fit_rows = 0
+
+    def state(self, blocks: BlockStore | None) -> Section:
+        """Given blocks, a large sample goes to them, and a finished fit is stored too."""
+        sample, (count, width, _) = self.sample, self.sample.sizes[0].tolist()
+        facts: dict[str, Any] = {"schedule": asdict(self.schedule), "rows": None, "forests": {}}
+        arrays: Arrays = {"events": self.events, "sizes": sample.sizes, "chance": sample.chance}
+        if blocks:
+            log = self._log = self._log if self._log and self._logged_rows else RowLog(blocks)
+            table = {name: getattr(sample, name) for name in _TABLE}
+            facts["rows"] = log.save(table, count, np.arange(self._logged_rows, count))
+            facts["width"], self._logged_rows = sample.values.shape[1], count
+        if not facts["rows"]:
+            arrays["rows"] = sample.rows[:count]
+            arrays |= {name: getattr(sample, name)[:count, :width] for name in _TABLE[1:]}
+        stored = {"forest": self.forest, "fitted": self._finished() if blocks else None}
+        for name, forest in stored.items():
+            if forest is not None:
+                facts["forests"][name] = [forest.trees.depth, forest.unit]
+                arrays |= {f"{name}.{it}": getattr(forest.trees, it) for it in forests.STORED}
+                arrays |= {f"{name}.terms": forest.terms, f"{name}.starts": forest.starts}
+        return Section(facts, copied(arrays))
+
+    def restore(self, sections: Mapping[str, Section], blocks: BlockStore | None) -> None:
+        """The sample's blocks are among the sections, or else in `blocks`."""
+        facts, arrays = sections[TREES_SECTION]
+        self.schedule, self.events = _Schedule(**facts["schedule"]), arrays["events"].copy()
+        sizes = from_fields(arrays, "sizes", SIZES)
+        if facts["rows"]:
+            shape = int(sizes[0]["rows"]), facts["width"]
+            table = np.zeros(shape[0], ROW), np.zeros(shape, np.uint32), np.zeros(shape, np.float32)
+            embedded = sections[BLOCKS_SECTION].arrays if BLOCKS_SECTION in sections else {}
+            if blocks is None or embedded.keys() >= set(names_in(facts["rows"])):
+                log = RowLog(with_embedded(BlockStore(), sections))
+            else:
+                log = self._log = RowLog(blocks)
+                self._logged_rows = shape[0]
+            log.load(facts["rows"], dict(zip(_TABLE, table, strict=True)))
+        else:
+            table = from_fields(arrays, "rows", ROW), arrays["tags"].copy(), arrays["values"].copy()
+        self.sample = Sample(sizes, arrays["chance"].copy(), *table)
+        found = {name: _read_forest(arrays, name, *its) for name, its in facts["forests"].items()}
+        self.forest, self._fitted = found["forest"], found.get("fitted")
+
+
+def _read_forest(arrays: Arrays, name: str, depth: int, unit: float) -> NumberForest:
+    items: dict[str, Any] = forests.STORED
+    parts = {it: from_fields(arrays, f"{name}.{it}", np.dtype(item)) for it, item in items.items()}
+    terms, starts = from_fields(arrays, f"{name}.terms", TERM), arrays[f"{name}.starts"].copy()
+    return NumberForest(forests.forest_of(depth, **parts), terms, starts, unit)
