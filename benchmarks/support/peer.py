@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.support.event_streams import EventStream
+from benchmarks.support.number_streams import NumberStream
 from bodl.learner.steps import NONE
 from harness.protocols import Protocol
 from harness.scoring import Scores
@@ -167,6 +168,23 @@ def on_event_stream(model: str, stream: EventStream) -> np.ndarray:
     scripts = "event_features event_models"
     with np.load(_cached(model, scripts, stream.name, digest.hexdigest()[:12], compute)) as saved:
         return saved["probabilities"]
+
+
+def on_number_stream(model: str, stream: NumberStream) -> np.ndarray:
+    """Each scored row's value and bounds, from the hand-made features."""
+    setup = {it: stream.named_by(f"--{it}") for it in ("entity", "categorical")}
+    settings = json.dumps(setup | {"delay_s": stream.delay_s, "rows": len(stream.truth)})
+    digest = hashlib.sha256(settings.encode() + stream.path.read_bytes()).hexdigest()[:12]
+
+    def compute(result: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "features.npz"
+            subprocess.run(command("number_features", stream.path, settings, path), check=True)
+            subprocess.run(command("number_models", model, path, result), check=True)
+
+    scripts = "event_features event_models number_features number_models"
+    with np.load(_cached(model, scripts, stream.name, digest, compute)) as saved:
+        return saved["estimates"]
 
 
 def detect(detector: str, error_streams: list[np.ndarray]) -> list[list[int]]:
