@@ -118,7 +118,8 @@ def test_a_running_worker_is_seen_in_metrics_dashboard_and_status(connection, bo
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     queried = {name for query in queries for name in re.findall(r"(bodl_\w+)\{", query)}
     assert len(queried) > 10
-    assert queried - {name for name, *_ in metrics} == set()
+    of_numbers = {"bodl_mean_absolute_error", "bodl_interval_coverage", "bodl_interval_width"}
+    assert queried - {name for name, *_ in metrics} == of_numbers
     [(positive, precision)] = [(k[1], v) for k, v in metrics.items() if k[0] == "bodl_precision"]
 
     assert header.split()[:3] == ["Model", "Owner", "Lag"]

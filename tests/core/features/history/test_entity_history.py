@@ -279,6 +279,7 @@ def test_arrays_that_do_not_fit_are_a_snapshot_error():
 
 def test_warming_up_compiles_all_that_a_stream_needs():
     warm_up()
+    warm_up(regression=True)
     kernels = [entity_history.sight, *(aggregate.take for aggregate in AGGREGATES.values())]
     peek(after([*labelled("ab"), *hourly(AMOUNTS)]), Event(("a",)))
     assert all(len(getattr(kernel, "signatures", [None])) == 1 for kernel in kernels)
