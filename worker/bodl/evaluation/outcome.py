@@ -165,6 +165,7 @@ class Evaluation:
             "preset": learner.settings.preset,
             "engine": learner.engine,
             "seed": learner.settings.seed,
+            "label_inputs": sum(it.role == "labels" for it in self.task.stream.side_inputs),
             "label_delay": self.label_delay,
             "label_delay_s": delay.total_seconds() if isinstance(delay, timedelta) else None,
             "label_time_field": self.schedule.label_time_field,

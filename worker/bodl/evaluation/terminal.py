@@ -28,6 +28,8 @@ def describe_run(summary: dict[str, Any]) -> str:
         parts.append(f"labels at {printable(field, 40)}")
     elif seconds := summary["label_delay_s"]:
         parts.append(f"labels {str(timedelta(seconds=seconds)).removesuffix(', 0:00:00')} late")
+    elif summary["label_inputs"] and not summary["label_delay"]:
+        parts.append("labels as their inputs bring them")
     else:
         delay = summary["label_delay"]
         parts.append(f"labels {delay:,} rows late" if delay else "labels at once")
