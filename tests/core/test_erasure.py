@@ -159,9 +159,11 @@ def test_just_her_records_leave_the_memories_and_a_fit_under_way(monkeypatch):
     assert model.trees.sample.rows["event"].tolist() == np.flatnonzero(~is_hers).tolist()
     assert model.trees.schedule["fit_rows"] == np.count_nonzero(~is_hers[:FIRST_LABELS])
     assert "fitted" not in task.state(by_change=True)["trees"].facts["depths"]
+    assert not traces(stored(task))
     copy = apart(task)
     after = [predictions(it.process(messages(events[count:]))) for it in (task, copy)]
     assert after[0] == after[1] and len(task.learner.model.trees.forest.classes)
+    assert "mail" in traces(stored(task)), "Drift names a category again once it has come back."
 
 
 def test_a_model_of_release_0_2_0_loses_the_records_whose_owners_it_cannot_know():
