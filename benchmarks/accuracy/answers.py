@@ -70,7 +70,8 @@ def tables(run: Run) -> dict[str, str]:
         for each in predictions:
             flagged[each["row"]] = "reasons" in each
             if "reasons" in each and (cause := causes.get(each["row"])):
-                verdicts[cause, each["reasons"][0]["field"] in _RIGHT_FIELDS[cause]] += 1
+                first = each["reasons"][0]["field"] if each["reasons"] else None
+                verdicts[cause, first in _RIGHT_FIELDS[cause]] += 1
 
     delay = timedelta(days=7)
     outcome = evaluate(

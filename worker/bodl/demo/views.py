@@ -17,13 +17,12 @@ from bodl.demo.board import Board
 from bodl.kafka.runtime.stats import ModelReport
 from bodl.observe.sentences import describe_alert, describe_explanation
 from bodl.text import printable
-from bodl_schemas import DriftAlert, Explanation, Reason
+from bodl_schemas import DriftAlert, Explanation
 
 _BLOCKS, _PLAIN_BLOCKS = "▁▂▃▄▅▆▇█", "_.-~=+*#"
 _KIND_STYLES = {"error": "red", "feature": "yellow", "class": "magenta"}
 _LINE_INTERVAL_S = 2.0
 _MOST_PARTITIONS = 8
-_LEAST_EFFECT = 0.1  # On the log odds. A weaker reason would only distract.
 
 
 class View(Protocol):
@@ -71,20 +70,14 @@ class _Lines:
                 f"{board.records_per_s:>6,.0f} records/s  {quality}"
             )
             for one in board.flagged[-1:]:
-                shown = describe_explanation(one | {"reasons": _incriminating(one)})
-                _say(f"       flagged {shown}")
+                _say(f"       flagged {describe_explanation(one)}")
 
     def alerted(self, alert: DriftAlert) -> None:
         _say(describe_alert(alert))
 
 
-def _incriminating(explanation: Explanation) -> list[Reason]:
-    reasons = explanation["reasons"]
-    return reasons[:1] + [it for it in reasons[1:] if it["effect"] >= _LEAST_EFFECT]
-
-
 def _on_takeover(one: Explanation) -> str:
-    details = "; ".join(printable(it["detail"]) for it in _incriminating(one))
+    details = "; ".join(printable(it["detail"]) for it in one["reasons"])
     return f"payment {printable(one['id'] or '', 20)}, {one['probability']:.0%} fraud: {details}"
 
 
@@ -154,7 +147,7 @@ class _Screen:
         for one in self._board.flagged:
             title = f"payment {printable(one['id'] or '', 20)}, {one['probability']:.0%} fraud"
             lines.append(Text.assemble(("flagged ", "bold red"), (title, "bold")))
-            details = (f"  {printable(it['detail'])}" for it in _incriminating(one))
+            details = (f"  {printable(it['detail'])}" for it in one["reasons"])
             lines += [Text(detail, no_wrap=True, overflow="ellipsis") for detail in details]
         if one_taken := self._board.latest_takeover:
             caught = ("takeover ", "bold red"), _on_takeover(one_taken)
