@@ -32,7 +32,7 @@ def _place(
 def describe_explanation(record: Explanation) -> str:
     chosen = f"predicted {printable(record['prediction'], _LONGEST_NAME)}"
     reasons = " | ".join(f"{it['effect']:+.1f} {it['detail']}" for it in record["reasons"])
-    said = printable(reasons, _LONGEST_SENTENCE)
+    said = printable(reasons, _LONGEST_SENTENCE) or "no field stands out"
     return f"{_place(record)}  {chosen} ({record['probability']:.1%})  {said}"
 
 
