@@ -178,6 +178,19 @@ def test_cloud_events_are_joined_by_their_header():
     assert evaluated(summary)["accuracy"] > 0.8
 
 
+def test_a_quantity_in_another_file_is_estimated():
+    rng = random.Random(0)
+    trips = [{"id": row, "at": iso(START + 60 * row), "km": rng.random()} for row in range(200)]
+    ends = [
+        {"trip_id": row, "ended": iso(START + 60 * row + 900), "minutes": rng.uniform(1, 15)}
+        for row in range(200)
+    ]
+    app = config(inspected(table("trips.csv", trips), table("ends.csv", ends)))
+    assert app["regression"] is True and app["labels"][0]["label-field"] == "minutes"
+    nested = [(START, None, {"x": rng.random(), "basket": [{"price": it["km"]}]}) for it in trips]
+    assert inspected(dump("a.jsonl", nested))["command"] is None
+
+
 def serial_shop():
     rng = random.Random(0)
     events = [

@@ -91,7 +91,10 @@ def test_a_label_that_is_no_class_is_flagged_with_the_fields_that_could_be(table
     )
     summary = inspected(path)
     sentence = problems(summary)["label-not-a-class"]
-    assert summary["command"] is None
+    assert summary["options"] == ["--regression"] and summary["config"] == "regression = true\n"
+    told = inspected(path, "--regression")
+    assert (told["options"], told["warnings"]) == (["--regression"], [])
+    assert inspected(table(lambda _, row: {"x": row % 7, "label": f"a{row}"}))["command"] is None
     assert "a quantity" in sentence and "Fields with few values: 'sold'" in sentence
 
 

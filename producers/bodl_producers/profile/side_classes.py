@@ -26,8 +26,14 @@ _TRUTHS = {"true": "1", "false": "0"}
 def own_label_field(events: InputSample) -> str | None:
     """Any field of an event might be a feature, so only a usual name will do."""
     named = [it for it in events.filled if _USUAL_LABEL.fullmatch("_".join(it.lower().split()))]
-    few = (it for it in named if len(set(events.values(it))) <= _MOST_CLASSES)
-    return events.spelling("label") or next(few, None)
+    # With many values, `y` is likelier a coordinate, and text an address.
+    fitting = (
+        it
+        for it in named
+        if len(values := set(events.values(it)) - {None}) <= _MOST_CLASSES
+        or (words_of(it)[-1] != "y" and not any(isinstance(value, str) for value in values))
+    )
+    return events.spelling("label") or next(fitting, None)
 
 
 def tells_of_outcomes(name: str) -> bool:

@@ -106,6 +106,7 @@ def inspect(
         timeout_s=label_timeout_s,
         timeout_label=timeout_label,
         models=models,
+        regression=reading.regression,
     )
     if sources:
         from bodl.inspection.file import inspect_files

@@ -61,7 +61,7 @@ class NextCommand:
             if not is_set(context, "app") and app.name.endswith(".events"):
                 self._places[:0] = "--app", app.name.removesuffix(".events")
             given = self._typed(field_options, kind_options, limit_options, "label_time_field")
-            given += self._typed("models")
+            given += self._typed("models", "regression")
         else:
             given = self._typed(source_options, limit_options) + self._typed("label_delay")
         given += self._typed("label_timeout_s") + self._typed("timeout_label")

@@ -32,6 +32,7 @@ class Asked(NamedTuple):
     timeout_s: float | None
     timeout_label: str | None
     models: int | None
+    regression: bool
 
     def given(self, labels: Iterable[str]) -> Given:
         """`labels` are the inputs that the options about labels mean."""
@@ -81,9 +82,14 @@ class App:
         if proposal.id_field not in (None, FieldMapping.id_field):
             first += "--id-field", str(proposal.id_field)
         self.options[:0] = first
-        if self.report.label_misfit in (Misfit.ID, Misfit.CONTINUOUS):
+        misfit = self.report.label_misfit
+        if asked.regression:
+            self.report.warnings.pop("label-not-a-class", None)
+        elif misfit is Misfit.CONTINUOUS:
+            self.options.append("--regression")
+        elif misfit is Misfit.ID:
             self.not_found.append("The label is no class. Name the class with --label-field.")
-        if asked.timeout_label is None:
+        if asked.timeout_label is None and not (asked.regression or misfit is Misfit.CONTINUOUS):
             self.report.add_timeout_label()
         else:
             self.report.warnings.pop("one-class", None)

@@ -75,6 +75,10 @@ def inspect_files(
     app.add_inputs((it for it in proposal.sides if it.sample.name not in known), "file")
     is_repeated = asked.label_field and not app.takes_label_options
     app.add_options(proposal, asked, None if is_repeated else label_field)
+    if "--regression" in app.options and events and not reading.unlabelled:
+        is_nested = any("." in path for path in events.records[0].leaves)
+        if is_nested and not (asked.label_field or proposal.label_field):
+            app.not_found.append("No field is named as a label. Name one with --label-field.")
     has_clock = asked.kinds.time_field or "--time-field" in app.options
     app.not_found += _about_missing_times(proposal, bool(has_clock))
     return app
