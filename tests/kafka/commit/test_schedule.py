@@ -14,6 +14,7 @@ COST_S, TICK_S, HOUR_S = 0.01, 0.1, 3600
 @dataclass
 class Partition:
     replay_s: float = 0.0
+    replay_cpu_s: float = 0.0
     snapshot_at: float = 0.0
     snapshot_cost_s: float = COST_S
     has_unsaved_fit: bool = False
@@ -66,7 +67,8 @@ def test_a_change_is_saved_within_the_interval_and_an_idle_partition_never():
     [
         (None, 168 * HOUR_S, {}, 0),
         (None, 168 * HOUR_S, {"snapshot_bytes_per_record": 4000}, 64),
-        (None, 168 * HOUR_S, {"replay_s": 0.8}, 64),
+        (None, 168 * HOUR_S, {"replay_cpu_s": 0.8}, 64),
+        (None, 168 * HOUR_S, {"replay_s": 0.8}, 0),
         (None, 168 * HOUR_S, {"has_unsaved_fit": True}, 64),
         (None, float("inf"), {"journal_age_s": 6.1 * HOUR_S}, 64),
         (None, 2 * HOUR_S, {}, 64),

@@ -59,6 +59,7 @@ class JournaledTask:
         self.limits = BatchLimits()
         self._merged_bytes = 0  # Since the snapshot.
         self.replay_s = 0.0  # The work that a recovery would have to repeat.
+        self.replay_cpu_s = 0.0  # The same for live input, without the time that it waited.
         size = stored.snapshot.size_bytes if stored and stored.snapshot else 0
         self.snapshot_cost_s = 2 * size / _SENDING_BYTES_PER_S
         self.snapshot_at = clock.now()
@@ -120,8 +121,10 @@ class JournaledTask:
 
     def process(self, batch: Batch, position: Position) -> None:
         if count := len(batch.is_label):
+            cpu_before = self._clock.cpu_s()
             outputs, seconds = self.limits.measure(self.task.process_batch, batch, self._clock)
             self.replay_s += seconds
+            self.replay_cpu_s += self._clock.cpu_s() - cpu_before
             if len(position) > 1:
                 self._merged_bytes += batch.records.size_bytes()
             self._outputs.append(outputs)
@@ -270,5 +273,5 @@ class JournaledTask:
         self.snapshot_at = self._clock.now()
         self._snapshot_required, self._merged_bytes = False, 0
         self._journal, self._oldest_ms = [self.position], math.inf
-        self.replay_s = 0.0
+        self.replay_s = self.replay_cpu_s = 0.0
         return split_chunks(snapshot), blocks

@@ -50,5 +50,5 @@ class SnapshotSchedule:
 
     def _can_wait(self, journaled: JournaledTask) -> bool:
         is_small = journaled.snapshot_bytes_per_record > _BYTES_PER_RECORD
-        is_quick = journaled.replay_s < _REPLAY_BUDGET_S
+        is_quick = journaled.replay_cpu_s < _REPLAY_BUDGET_S
         return is_small and is_quick and journaled.journal_age_s < self._wait_s
