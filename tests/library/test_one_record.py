@@ -104,3 +104,27 @@ def test_a_copy_of_a_learner_learns_in_its_own_arrays():
         twin.learn_one(features_from_rows([row]), label)
     assert twin.model_step == 300
     assert pack(learner.state()) == before
+
+
+def test_weights_one_at_a_time_are_those_of_one_batch():
+    rows, labels = plane(600, classes=3)
+    weights = random.Random(2).choices([None, 0, 1e-40, 0.5, 3, 1e40, float("nan")], k=len(rows))
+    one, many, predictions = BODL(), BODL(), []
+    for row, label, weight in zip(rows, labels, weights, strict=True):
+        predictions.append(one.predict_one(row))
+        one.learn_one(row, label, weight)
+    assert predictions == many.test_then_train(rows, labels, weights)
+    assert pack(one._core.learner.state()) == pack(many._core.learner.state())
+
+
+def test_a_record_is_read_again_only_if_it_may_have_changed():
+    reader = ValueReader(FieldKinds(entities=["card"]), FieldMapping(), Readings())
+    record = {"card": "a", "amount": 0.0}
+    first = reader.read_one(record)
+    assert reader.read_one(dict(record)) is first
+    record["amount"] = -0.0
+    assert np.signbit(reader.read_one(record).features.values).tolist() == [True]
+    record["amount"] = inner = {"net": 1.0}
+    reader.read_one(record)
+    inner["net"] = 2.0
+    assert reader.read_one(record).features.values.tolist() == [2.0]

@@ -145,6 +145,7 @@ class Model:
         # A step costs much the same for two records as for one, and batching changes no result.
         # So late labels, each a class and a weight by id, go along with the next event.
         self._due: dict[str, tuple[str, float | None]] = {}
+        self._latest_id: tuple[Hashable, str] = None, ""
 
     @property
     def _core(self) -> Core:
@@ -185,15 +186,18 @@ class Model:
             core, inputs, name = self._core, self._read(x), self._class_name(y)
             if not self.corrections and self.timeout_label is None:
                 key = ""  # Nothing would be kept under it.
-            if key or inputs.kinds or w is not None or core.needs_every_event:
+            if key or inputs.kinds or core.needs_every_event:
                 self._learn(inputs._replace(ids=[key], labels=[name], weights=weights))
             else:
                 features = core.settled(inputs, learns=True).features
                 core.typical.take_one(features)
-                self._alerts.extend(core.learner.learn_one(features, name))
+                self._alerts.extend(core.learner.learn_one(features, name, weights))
 
     def _join_id(self, id: Hashable) -> str:
-        return self._behind.join_ids([_id_text(id)])[0]
+        """A label mostly comes with the id that was last predicted."""
+        if id is not self._latest_id[0]:
+            self._latest_id = id, self._behind.join_ids([_id_text(id)])[0]
+        return self._latest_id[1]
 
     def _takes_late_label(self, id: str, x: FeatureRow, y: Label, weight: float | None) -> bool:
         if id in self._due or len(self._due) >= _MOST_DUE:
@@ -273,7 +277,7 @@ class Model:
                     f"{field!r:.60} is not among the model's `entities`. Give one that is."
                 )
             Erasure(self._core, {field: ids}).finish()
-            self._latest_held = None
+            self._latest_held = self._reader.latest = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with self._lock:

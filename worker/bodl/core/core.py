@@ -129,7 +129,7 @@ class Core:
 
     def join_ids(self, ids: list[str]) -> list[str]:
         """As the join knows them. Outputs keep each id as it was sent."""
-        return ids if self.stream.readings.verbatim_ids else folded_ids(ids)
+        return ids if self.stream.readings.verbatim_ids or not any(ids) else folded_ids(ids)
 
     def _by_join_ids(self, inputs: Inputs) -> Inputs:
         ids = self.join_ids(inputs.ids)

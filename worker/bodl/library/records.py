@@ -48,7 +48,7 @@ class ValueReader:
         # The shortcuts take every number as it is.
         changes_numbers = any(map(numbers_changed_below, extractor.readings.values()))
         self._has_shortcuts, self._layouts = not (kinds or changes_numbers), Layouts()
-        self._latest: tuple[list[Any], Inputs] | None = None
+        self.latest: tuple[list[Any], Inputs] | None = None
 
     def is_no_label(self, label: Any) -> bool:
         if isinstance(label, str):
@@ -87,10 +87,10 @@ class ValueReader:
     def _read_again(self, x: dict[str, Any]) -> Inputs:
         """A record is mostly learned just after it is predicted, and need not be read twice."""
         items = [*x, *x.values()]
-        if self._latest and are_the_same(items, self._latest[0]):
+        if self.latest and are_the_same(items, self.latest[0]):
             self.by_position = False
-            return self._latest[1]
-        self._latest = items, (inputs := self.read([x]))
+            return self.latest[1]
+        self.latest = items, (inputs := self.read([x]))
         return inputs
 
     def read_after(self, blanks: int, *x: FeatureRow) -> Inputs:
