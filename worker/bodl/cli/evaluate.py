@@ -103,17 +103,13 @@ def evaluate(
     with Bars() as bars, ExitStack() as stack:
         rows = bars.open_source(source, replace(reading, max_depth=limits.max_depth))
         first = list(islice(rows, 1))  # A source that cannot be read says so at once.
-        with bars.waiting("Loading the learner (the first start compiles it)"):
+        with bars.waiting("Loading the learner"):
             from bodl import evaluation
             from bodl.evaluation.feature_table import feature_table
             from bodl.evaluation.label_timing import with_known_label_timing
             from bodl.evaluation.predictions import prediction_writer
-            from bodl.evaluation.report import render_report
             from bodl.evaluation.terminal import render_summary
-            from bodl.task import warm_up
-
-            first = list(with_known_label_timing(first, model.kinds, schedule))  # Before the wait.
-            warm_up(model, engine)
+        first = list(with_known_label_timing(first, model.kinds, schedule))  # Before compiling.
         events = app.completed(chain(first, rows))
         outcome = evaluation.evaluate(
             events,
@@ -143,6 +139,8 @@ def evaluate(
         outcome.readings = Readings(rows.readings())
         write_whole(save, outcome.model_bytes())
     if report:
+        from bodl.evaluation.report import render_report
+
         page = render_report(rows.name, outcome, rows.change_points)
         write_whole(report, page.encode(errors="backslashreplace"))
     if rows.skipped_rows:
