@@ -16,7 +16,7 @@ _GROUPS = {
     "accuracy": "real_streams raw_events classic unseen rare late_labels history answers "
     "label_options paper ablation bilevel detectors alerts estimates",
     "speed": "learner shapes headline worker reading latency serve scaling models pending "
-    "table_rows",
+    "table_rows evaluate_cost growth",
     "faults": "simulation chaos chaos_brokers chaos_restore standby chaos_snapshots chaos_memory",
 }
 SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.split()}

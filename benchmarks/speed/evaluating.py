@@ -1,9 +1,6 @@
 """How much of `bodl evaluate` on a CSV file is spent outside the learner."""
 
 import csv
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +9,7 @@ from unittest import mock
 
 from benchmarks.support.report import table
 from benchmarks.support.rig import spread
+from benchmarks.support.usage import bodl_usage
 from bodl.evaluation import evaluate
 from bodl.learner.learner import Learner
 from bodl_producers import open_source
@@ -47,13 +45,6 @@ def _seconds(path: Path) -> tuple[float, float]:
         return sum(inside), time.thread_time() - start - sum(inside)
 
 
-def _start_seconds(path: Path) -> float:
-    command = [sys.executable, "-m", "bodl", "evaluate", str(path), "--limit", "10", "--json"]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run(command, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def evaluate_table(stream: Stream, rounds: int) -> str:
     runs: dict[int, list[tuple[float, float]]] = {repeats: [] for repeats in _REPEATS}
     starts = []
@@ -65,7 +56,7 @@ def evaluate_table(stream: Stream, rounds: int) -> str:
         for _ in range(rounds):
             for repeats, path in paths.items():
                 runs[repeats].append(_seconds(path))
-            starts.append(_start_seconds(paths[1]))
+            starts.append(bodl_usage("evaluate", str(paths[1]), "--limit", "10", "--json").cpu_s)
     lines = []
     for repeats, pairs in runs.items():
         rows = repeats * len(stream)

@@ -152,18 +152,33 @@ def on_raw_events(model: str, protocol: Protocol, setup: dict[str, object]) -> n
         return saved["probabilities"]
 
 
-def on_event_stream(model: str, stream: EventStream) -> np.ndarray:
-    """Each scored row's probability of the positive class, from the hand-made features."""
+def _event_settings(stream: EventStream) -> tuple[str, int]:
+    """For the features, and the window for the models."""
     setup = {it: stream.named_by(f"--{it.replace('_', '-')}") for it in _KINDS_OF_FIELD}
     settings = json.dumps(setup | {"positive": stream.positive, "rows": len(stream.truth)})
-    window_s = 0 if stream.timeout_label is None else stream.timeout_s
+    return settings, 0 if stream.timeout_label is None else stream.timeout_s
+
+
+def event_stream_commands(
+    model: str, stream: EventStream, features: Path, result: Path
+) -> list[list[str]]:
+    """One makes the features, and the next fits and predicts."""
+    settings, window_s = _event_settings(stream)
+    return [
+        command("event_features", stream.path, settings, features),
+        command("event_models", model, features, window_s, result),
+    ]
+
+
+def on_event_stream(model: str, stream: EventStream) -> np.ndarray:
+    """Each scored row's probability of the positive class, from the hand-made features."""
+    settings, window_s = _event_settings(stream)
     digest = hashlib.sha256(f"{settings}{window_s}".encode() + stream.path.read_bytes())
 
     def compute(result: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "features.npz"
-            subprocess.run(command("event_features", stream.path, settings, path), check=True)
-            subprocess.run(command("event_models", model, path, window_s, result), check=True)
+            for step in event_stream_commands(model, stream, Path(folder, "features.npz"), result):
+                subprocess.run(step, check=True)
 
     scripts = "event_features event_models"
     with np.load(_cached(model, scripts, stream.name, digest.hexdigest()[:12], compute)) as saved:
