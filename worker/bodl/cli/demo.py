@@ -19,6 +19,7 @@ from bodl.demo.scenario import (
     as_fraud_demo,
     next_steps,
 )
+from bodl.errors import SettingsError
 from bodl.read.settings import FieldMapping
 from bodl_producers import open_source
 
@@ -69,6 +70,8 @@ def demo(
     from bodl.demo.show import Show
     from bodl.demo.views import open_view, summary
 
+    if model.regression:
+        raise SettingsError("The demo shows classes. Try --regression with `bodl evaluate`.")
     if duration_s is None:  # The built-in story is short, and its point comes near its end.
         duration_s = _SOURCE_DURATION_S if source else 0
     settings = DemoSettings(

@@ -1,7 +1,8 @@
 """From the networks' and the trees' estimates to one, whose interval holds.
 
-Everything here is worked out from the latest labels, beside what was said of their events at the
-time. No result feeds back but the interval's share, so late labels cannot make it swing.
+Each choice is that which would have done best on past labels, beside what was said of their events
+at the time. Late labels come in bursts that err together, and the latest to come may be the
+largest. So the later they are, the longer the past that a choice rests on.
 """
 
 from typing import NamedTuple
@@ -20,11 +21,12 @@ JUDGED = 2048
 _DRIFT_SPANS = (32, 256, 1024)
 _DRIFTS = len(_DRIFT_SPANS)
 _DOUBTED_LABELS = 8
-_WEIGHT_SPAN, _STRETCH_SPAN = 2048, 1024  # A label this old counts a quarter.
-_BEFORE_TREES = 0.02  # The worth of an interval of the networks alone, once there are others.
-_SWEEPS = 2
+_LEAST_SPAN, _LONGEST_SPAN, _SPAN_PER_LAG = 700, 50_000, 128  # In labels.
+_WEIGHT_SPANS = 4  # The weights rest on so many.
+_BEFORE_TREES = 0.02  # What is left of the networks' own stretches, once there are trees.
+_WEIGHTS = np.arange(11) / 10
+_STRETCHES = np.append(0, 0.01 * np.full(280, 1.05).cumprod())  # Up to 8,000.
 _FLOOR = 0.05  # Of the mean error. It is added to each gap, so that one of 0 can be stretched.
-_SHARE_RATE = 5e-4
 _ESTIMATE = (np.float64, len(FIELDS))
 
 # What is kept of an event while it waits. Tasks store its bytes, so add fields only at the end.
@@ -57,6 +59,10 @@ TUNING = np.dtype(
         ("least_label", np.float64),  # These are 0 until a label has had that sign.
         ("most_label", np.float64),
         ("judged", np.int64),
+        ("counted", np.int64),  # Those of them that are in the fading sums below.
+        ("has_trees", np.int64),
+        ("losses", np.float64, (len(FIELDS) + _DRIFTS, len(_WEIGHTS))),
+        ("stretches", np.float64, len(_STRETCHES)),  # Labels, by the least that would hold them.
     ]
 )
 
@@ -101,6 +107,12 @@ def emit(tuning: Struct, note: Struct, has_trees: bool) -> None:
 
 
 @inlined
+def _span(tuning: Struct) -> float:
+    span = min(_SPAN_PER_LAG * tuning["lag"], tuning["judged"] / 4, _LONGEST_SPAN)
+    return float(max(span, _LEAST_SPAN))
+
+
+@inlined
 def judge(blend: Blend, note: Struct, number: float, step: int, interval: float) -> int:
     """The place for its outcome. A correction takes that of the first label, if it is still there.
 
@@ -110,7 +122,7 @@ def judge(blend: Blend, note: Struct, number: float, step: int, interval: float)
     if not note["judged"]:
         is_missed = not note["emitted"][LOWER] <= number <= note["emitted"][UPPER]
         tuning["lag"] += (step - note["step"] - tuning["lag"]) / min(tuning["judged"] + 1, 256)
-        change = (is_missed - (1 - interval)) * min(_SHARE_RATE, 0.5 / max(tuning["lag"], 1.0))
+        change = (is_missed - (1 - interval)) * 0.5 / _span(tuning)
         # Intervals that were too wide, as a new model's are, hardly excuse narrow ones later.
         most = 0.9 * min(interval, 1 - interval)
         tuning["extra_share"] = min(max(tuning["extra_share"] + change, -most / 8), most)
@@ -118,28 +130,6 @@ def judge(blend: Blend, note: Struct, number: float, step: int, interval: float)
         tuning["judged"] += 1
         note["judged"] = tuning["judged"]
     return int(note["judged"] - 1) % JUDGED
-
-
-def weighted_quantile(values: Doubles, weights: Doubles, shares: Doubles | float) -> float:
-    """Where the sum of their pinball losses is least."""
-    order = np.argsort(values, kind="stable")
-    place = weights[order].cumsum().searchsorted((weights * shares).sum())
-    return float(values[order[min(place, len(order) - 1)]])
-
-
-def _best_weight(errors: Doubles, moves: Doubles, weights: Doubles, share: float) -> float | None:
-    """The part of each move, from 0 to 1, that leaves the least pinball loss."""
-    if not len(moved := np.flatnonzero(np.abs(moves) > 1e-100)):
-        return None
-    moves = moves[moved]
-    shares = np.where(moves > 0, share, 1 - share)
-    best = weighted_quantile(errors[moved] / moves, weights[moved] * np.abs(moves), shares)
-    return min(max(best, 0.0), 1.0)
-
-
-def _fading(ages: Doubles, span: int) -> Doubles:
-    closeness = 1 / (1 + ages / span)
-    return closeness * closeness
 
 
 def _median(numbers: Doubles) -> float:
@@ -152,21 +142,35 @@ def retune(blend: Blend, labels: Spread, fit: int, interval: float) -> None:
     if not (count := min(int(tuning["judged"]), JUDGED)):
         return
     notes, outcomes = blend.notes[:count], blend.outcomes[:count]
-    ages = (int(tuning["judged"]) - notes["judged"]).astype(np.float64)
-    weights = (outcomes["weight"] / _median(outcomes["weight"])).clip(max=MOST_RELATIVE)
+    order = np.argsort(-notes["judged"])
+    _follow_drifts(tuning, outcomes[order], fit)
     numbers = outcomes["number"].clip(*limits_of(labels.ordered))
-    _follow_drifts(tuning, outcomes[np.argsort(ages)], fit)
-    _weigh_values(tuning, notes, numbers, weights * _fading(ages, _WEIGHT_SPAN))
-    errors = numbers - notes["emitted"][:, VALUE]
-    gaps = _weigh_gaps(tuning, notes, errors, weights * _fading(ages, _WEIGHT_SPAN), interval)
-    sizes = np.abs(errors)
-    tuning["floor"] = floor = _FLOOR * sizes.clip(*limits_of(np.sort(sizes))).mean()
-    if floor:
-        stretches = np.maximum(errors / (gaps[LOWER] - floor), errors / (gaps[UPPER] + floor))
-        share = min((interval + tuning["extra_share"]) * (count + 1) / count, 1.0)
-        # Not by the labels' weights, as the share is promised of their count.
-        worths = _fading(ages, _STRETCH_SPAN) * np.where(notes["fit"] > 0, 1.0, _BEFORE_TREES)
-        tuning["stretch"] = weighted_quantile(stretches, worths, share)
+    sizes = np.abs(numbers - notes["emitted"][:, VALUE])
+    tuning["floor"] = _FLOOR * sizes.clip(*limits_of(np.sort(sizes))).mean()
+    new, usual_weight = order[: tuning["judged"] - tuning["counted"]], _median(outcomes["weight"])
+    weights = (outcomes["weight"][new] / usual_weight).clip(max=MOST_RELATIVE)
+    tuning["counted"], fading = tuning["judged"], len(new) / _span(tuning)
+    tuning["losses"] /= 1 + fading / _WEIGHT_SPANS
+    tuning["stretches"] /= 1 + fading
+    _weigh_values(tuning, notes[new], numbers[new], weights)
+    errors = numbers[new] - notes["emitted"][new, VALUE]
+    gaps = _weigh_gaps(tuning, notes[new], errors, weights, interval)
+    if notes["fit"][new].any() and not tuning["has_trees"]:
+        tuning["stretches"], tuning["has_trees"] = tuning["stretches"] * _BEFORE_TREES, 1
+    _stretch(tuning, errors, gaps, interval)
+
+
+def _stretch(tuning: Struct, errors: Doubles, gaps: dict[int, Doubles], interval: float) -> None:
+    """Labels count alike here, as the share is promised of their number."""
+    floor = max(float(tuning["floor"]), 1e-100)
+    needed = np.maximum(errors / (gaps[LOWER] - floor), errors / (gaps[UPPER] + floor))
+    places = _STRETCHES.searchsorted(needed).clip(max=len(_STRETCHES) - 1)
+    tuning["stretches"] += np.bincount(places, minlength=len(_STRETCHES))
+    held = tuning["stretches"].cumsum()
+    wanted = min((interval + tuning["extra_share"]) * (held[-1] + 1), held[-1])
+    at = int(held.searchsorted(wanted))
+    surplus = (held[at] - wanted) / tuning["stretches"][at] if at else 0.0
+    tuning["stretch"] = _STRETCHES[at] - surplus * (_STRETCHES[at] - _STRETCHES[at - 1])
 
 
 def _follow_drifts(tuning: Struct, newest_first: Structs, fit: int) -> None:
@@ -174,20 +178,28 @@ def _follow_drifts(tuning: Struct, newest_first: Structs, fit: int) -> None:
     relative = own["error"][own["width"] > 1e-100] / own["width"][own["width"] > 1e-100]
     for at, span in enumerate(_DRIFT_SPANS):
         errors = (relative if at == _DRIFTS - 1 else own["error"])[:span]
-        tuning["drifts"][at] = _median(errors) if len(errors) >= _DOUBTED_LABELS else 0.0
+        # Fewer than are still to come would only be those that took longest, or shortest.
+        is_fair = len(errors) >= max(_DOUBTED_LABELS, min(tuning["lag"], _DRIFT_SPANS[1]))
+        tuning["drifts"][at] = _median(errors) if is_fair else 0.0
+
+
+def _best_weight(losses: Doubles, new: Doubles, weights: Doubles, otherwise: float) -> float:
+    """`new` has each label's loss, by weight. They are added to `losses`."""
+    losses += ((new - new[0]) * weights).sum(axis=1)
+    return float(_WEIGHTS[losses.argmin()]) if losses.any() else otherwise
 
 
 def _weigh_values(tuning: Struct, notes: Structs, numbers: Doubles, weights: Doubles) -> None:
-    """One weight at a time, from where they stood."""
+    """Each with the others as they stand."""
     moves = [notes["networks"][:, VALUE] - notes["trees"][:, VALUE], *notes["drifts"].T]
     parts = [float(tuning["networks"][VALUE]), *tuning["drift_weights"].tolist()]
     errors = numbers - notes["trees"][:, VALUE]
     for part, move in zip(parts, moves, strict=True):
         errors -= part * move
-    for at in [*range(len(moves))] * _SWEEPS:
+    for at, losses in enumerate([tuning["losses"][VALUE], *tuning["losses"][len(FIELDS) :]]):
         errors += parts[at] * moves[at]
-        best = _best_weight(errors, moves[at], weights, 0.5)
-        parts[at] = parts[at] if best is None else best
+        new = np.abs(errors - _WEIGHTS[:, None] * moves[at])
+        parts[at] = _best_weight(losses, new, weights, parts[at])
         errors -= parts[at] * moves[at]
     tuning["networks"][VALUE], tuning["drift_weights"] = parts[0], parts[1:]
 
@@ -196,18 +208,13 @@ def _weigh_gaps(
     tuning: Struct, notes: Structs, errors: Doubles, weights: Doubles, interval: float
 ) -> dict[int, Doubles]:
     """Gives the blended gaps from the value, by field."""
-    gaps = {}
+    gaps, parts = {}, tuning["networks"]
     for field in (MEAN, LOWER, UPPER):
         own = notes["trees"][:, field] - notes["trees"][:, VALUE]
         moves = notes["networks"][:, field] - notes["networks"][:, VALUE] - own
-        if field != MEAN:
-            share = (1 - interval if field == LOWER else 1 + interval) / 2
-            best = _best_weight(errors - own, moves, weights, share)
-        elif squares := (weights * moves * moves).sum():
-            best = min(max((weights * moves * (errors - own)).sum() / squares, 0.0), 1.0)
-        else:
-            best = None
-        if best is not None:
-            tuning["networks"][field] = best
-        gaps[field] = own + tuning["networks"][field] * moves
+        left = errors - own - _WEIGHTS[:, None] * moves
+        share = (1 - interval if field == LOWER else 1 + interval) / 2
+        new = left * (left if field == MEAN else share - (left < 0))
+        parts[field] = _best_weight(tuning["losses"][field], new, weights, parts[field])
+        gaps[field] = own + parts[field] * moves
     return gaps

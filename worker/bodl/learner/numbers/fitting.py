@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.learner.numbers.blend import weighted_quantile
 from bodl.learner.numbers.estimates import FIELDS, LOWER, MEAN, UPPER, VALUE
 from bodl.learner.numbers.forest import COMPRESSED, TERM, NumberForest, no_number_forest
 from bodl.learner.numbers.sample import relevance
@@ -23,6 +22,7 @@ _BULK_PARAMETERS = {
 }
 _MEDIAN_PARAMETERS = {"objective": "l1", "num_iterations": 12, "learning_rate": 0.2}
 _GAP_PARAMETERS = {"num_iterations": 24, "learning_rate": 0.18, "min_data_in_leaf": 200}
+_LEAST_EXPLAINED = 1 / 3  # Of the absolute error. A weaker line is not trusted beyond the labels.
 _MOST_TERMS, _LEAST_GAIN, _LINE_ROWS, _CANDIDATES = 4, 0.02, 4096, 8
 
 
@@ -44,14 +44,14 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberFores
     weights /= weights.mean()
     terms, errors = _line(matrix, tags, _tamed(rows["number"]), weights)
     starts = np.zeros(len(FIELDS))
-    starts[VALUE] = weighted_quantile(errors, weights, 0.5)
+    starts[VALUE] = _weighted_quantile(errors, weights, 0.5)
     errors -= starts[VALUE]
     if not len(tags):
         return no_number_forest()
     unit = float(np.abs(errors).mean()) or 1.0
     errors /= unit
     parameters = _PARAMETERS | {"seed": training.seed, "max_delta_step": 0, "extra_trees": False}
-    parameters |= {"boost_from_average": False, "feature_pre_filter": False}
+    parameters |= {"boost_from_average": False, "feature_pre_filter": False, "min_data_in_leaf": 50}
     table = lightgbm.Dataset(matrix, errors, weight=weights, params=parameters)
     trees: list[dict[str, Any]] = []
     fields: list[int] = []
@@ -72,7 +72,7 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberFores
     median = boost(VALUE, errors, _GAP_PARAMETERS | _MEDIAN_PARAMETERS)
     errors = errors - median.predict(matrix, num_threads=1)
     for field, share in (LOWER, (1 - training.interval) / 2), (UPPER, (1 + training.interval) / 2):
-        starts[field] = weighted_quantile(errors, weights, share)
+        starts[field] = _weighted_quantile(errors, weights, share)
         own = {"objective": "quantile", "alpha": share}
         boost(field, errors - starts[field], _GAP_PARAMETERS | own)
     starts[MEAN] = (errors * weights).mean()
@@ -80,6 +80,12 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberFores
     starts[MEAN:] *= unit
     flat = _flattened(trees, np.arange(len(FIELDS)), np.zeros(0), tags, matrix)
     return NumberForest(flat._replace(targets=np.array(fields, np.int32)), terms, starts, unit)
+
+
+def _weighted_quantile(values: Doubles, weights: Doubles, share: float) -> float:
+    order = np.argsort(values, kind="stable")
+    place = weights[order].cumsum().searchsorted(share * weights.sum())
+    return float(values[order[min(place, len(order) - 1)]])
 
 
 def _tamed(numbers: Doubles) -> Doubles:
@@ -103,7 +109,7 @@ def _line(
     errors, weights = numbers[some].copy(), weights[some]
     # A term may be chosen again, which mends its slope beside the others.
     for _ in range(4 * _MOST_TERMS if len(terms) else 0):
-        errors -= weighted_quantile(errors, weights, 0.5)
+        errors -= _weighted_quantile(errors, weights, 0.5)
         loss = (np.abs(errors) * weights).sum()
         pulls = np.abs((columns * (np.sign(errors) * weights)).sum(axis=1))
         pulls /= np.maximum((np.abs(columns) * weights).sum(axis=1), 1e-100)
@@ -112,7 +118,7 @@ def _line(
             if (is_set := columns[column] != 0).any():
                 offsets = columns[column, is_set]
                 pull = weights[is_set] * np.abs(offsets)
-                slope = weighted_quantile(errors[is_set] / offsets, pull, 0.5)
+                slope = _weighted_quantile(errors[is_set] / offsets, pull, 0.5)
                 left = (np.abs(errors - slope * columns[column]) * weights).sum()
                 tried.append((left, column, slope))
         if not tried or min(tried)[0] >= (1 - _LEAST_GAIN) * loss:
@@ -120,6 +126,10 @@ def _line(
         _, column, slope = min(tried)
         terms["slope"][column] += slope
         errors -= slope * columns[column]
+    spread = np.abs(numbers[some] - _weighted_quantile(numbers[some], weights, 0.5))
+    errors -= _weighted_quantile(errors, weights, 0.5)
+    if (np.abs(errors) * weights).sum() > (1 - _LEAST_EXPLAINED) * (spread * weights).sum():
+        return terms[:0], numbers.copy()
     errors, used = numbers.copy(), np.flatnonzero(terms["slope"])
     for column in used.tolist():
         errors -= terms["slope"][column] * _offsets(matrix[:, column], terms[column])
