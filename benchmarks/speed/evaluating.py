@@ -1,4 +1,4 @@
-"""How much of `bodl evaluate` on a CSV file is spent outside the learner."""
+"""How much of `bodl evaluate` on a CSV file is spent outside the core."""
 
 import csv
 import tempfile
@@ -10,8 +10,8 @@ from unittest import mock
 from benchmarks.support.report import table
 from benchmarks.support.rig import spread
 from benchmarks.support.usage import bodl_usage
+from bodl.core.core import Core
 from bodl.evaluation import evaluate
-from bodl.learner.learner import Learner
 from bodl_producers import open_source
 from harness.streams import Stream
 
@@ -28,21 +28,22 @@ def _write(stream: Stream, repeats: int, path: Path) -> None:
 
 
 def _seconds(path: Path) -> tuple[float, float]:
-    """CPU time in the learner, and outside it from opening the file to the summary."""
-    process, inside = Learner.process, []
+    """CPU time in the core with its fits' threads, and outside it from opening the file to the summary."""
+    step, inside = Core.step, []
 
     def timed(*arguments: Any, **options: Any) -> Any:
         start = time.thread_time()
-        answer = process(*arguments, **options)
+        answer = step(*arguments, **options)
         inside.append(time.thread_time() - start)
         return answer
 
-    with mock.patch.object(Learner, "process", timed):
-        start = time.thread_time()
+    with mock.patch.object(Core, "step", timed):
+        start, all_threads = time.thread_time(), time.process_time()
         evaluation = evaluate(open_source(path))
         evaluation.warnings()
         evaluation.summary()
-        return sum(inside), time.thread_time() - start - sum(inside)
+        outside = time.thread_time() - start - sum(inside)
+        return time.process_time() - all_threads - outside, outside
 
 
 def evaluate_table(stream: Stream, rounds: int) -> str:
@@ -65,6 +66,6 @@ def evaluate_table(stream: Stream, rounds: int) -> str:
         ]
         share = spread([outside / (inside + outside) for inside, outside in pairs], ".0%")
         lines.append([f"{rows:,}", *times, share])
-    header = ["Rows", "In the learner, CPU µs a row", "Outside it, CPU µs a row", "Share outside"]
+    header = ["Rows", "In the core, CPU µs a row", "Outside it, CPU µs a row", "Share outside"]
     start = f"The whole command takes {spread(starts, '.1f')} s of CPU time for 10 rows."
     return f"{table(header, lines, 0)}\n\n{start}"

@@ -41,7 +41,7 @@ class _Watch(event.Listener):  # type: ignore[misc]
             self._reported_at = now
             self._start_helper()
         elif now - self._reported_at >= _REPORT_EVERY_S:
-            done = f"{self._compiled} kernels are compiled after {now - self._began:.0f} s"
+            done = f"Kernels compiled after {now - self._began:.0f} s: {self._compiled}"
             log.info(f"{done}. Next is {function.__module__}.")
             self._reported_at = now
         self._compiled += 1
