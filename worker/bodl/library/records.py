@@ -98,8 +98,10 @@ class ValueReader:
         if self._extractor.kind_reader or not x:
             rows = [_NO_FEATURES] * blanks + [*map(self._extract, x)]
             return gather(rows, self._extractor.kind_reader)
-        starts, *entries = self.read_one(*x).features
-        return _events(Features(np.array([0] * blanks + starts.tolist()), *entries))
+        starts, keys, values, spans, text = self.read_one(*x).features
+        return _events(
+            Features(np.array([0] * blanks + starts.tolist()), keys, values, spans, text)
+        )
 
     def _extract(self, x: Any) -> Extracted:
         self.by_position = not hasattr(x, "items")  # A pandas row has names.

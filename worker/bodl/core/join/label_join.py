@@ -303,7 +303,7 @@ class LabelJoin:
             self.log.live,
         )
         if not all(map(operator.is_, roomy, join[4:])):
-            self.join = Join(*join[:4], *roomy, join.answers, join.numbers)
+            self.join = Join._make((*join[:4], *roomy, join.answers, join.numbers))
         if self.has_numbers and len(join.numbers) < (rows := len(self.join.events.rows)):
             self.join = self.join._replace(numbers=grown(join.numbers, rows))
         # A refill is less than twice an event's least size.
@@ -337,7 +337,8 @@ class LabelJoin:
         columns, weights = np.empty((4, count), np.int64), np.empty(count, np.float32)
         scored = np.empty(count, np.bool_)
         has_weights = _fill_columns(steps, work.origins, work.new_answers, columns, weights, scored)
-        labels, given = self.texts.texts(steps[label]), weights if has_weights else None
+        labels = self.texts.texts(steps[label])
+        given: Any = weights if has_weights else None
         taken = Steps(inputs.features, columns[0], labels, columns[1], given, keeps_slots=True)
         return taken, columns[2], columns[3], scored
 
