@@ -28,7 +28,7 @@ def _write(stream: Stream, repeats: int, path: Path) -> None:
 
 
 def _seconds(path: Path) -> tuple[float, float]:
-    """CPU time in the core with its fits' threads, and outside it from opening the file to the summary."""
+    """CPU time in the core and its fits, and outside it from opening the file to the summary."""
     step, inside = Core.step, []
 
     def timed(*arguments: Any, **options: Any) -> Any:
