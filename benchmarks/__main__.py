@@ -13,7 +13,7 @@ from benchmarks.support.report import DOCS, Run, publish
 
 # Each is a module with `tables(run: Run) -> dict[marker, Markdown]`.
 _GROUPS = {
-    "accuracy": "real_streams raw_events classic unseen rare late_labels history answers "
+    "accuracy": "real_streams numbers raw_events classic unseen rare late_labels history answers "
     "label_options paper ablation bilevel detectors alerts estimates exported_features",
     "speed": "learner shapes headline worker reading latency serve scaling models pending "
     "table_rows evaluate_cost growth",

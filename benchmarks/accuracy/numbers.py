@@ -11,6 +11,7 @@ from bodl.text import quantity
 from harness.scoring import on_all_cores
 
 _FIRST_ROWS = 6000  # River's forest takes milliseconds for each.
+_SIDE_ROWS = 16_000
 _PEERS = {"lightgbm": "LightGBM", "river-forest": "River ARF", "river-linear": "River linear"}
 _FIGURES = ("error", "in interval", "interval score")
 _SIDE_INPUTS = """
@@ -43,14 +44,16 @@ def _theirs(model: str, stream: NumberStream) -> Errors:
     return stream.errors(peer.on_number_stream(model, stream))
 
 
-def with_side_inputs(flights: NumberStream) -> Errors:
+def side_inputs(flights: NumberStream) -> str:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "flights.toml"
         config.write_text(_SIDE_INPUTS.format(folder=flights.path.with_name("flight_delay_tables")))
-        return flights.errors(flights.bodl_estimates(["--config", str(config)]))
+        enriched = flights.errors(flights.bodl_estimates(["--config", str(config)]))
+    rows = [["Flights alone", *_cells(_ours(flights))], ["With side inputs", *_cells(enriched)]]
+    return table(["Inputs", *(it.capitalize() for it in _FIGURES)], rows)
 
 
-def whole_streams(run: Run, ours: dict[NumberStream, Errors], enriched: Errors) -> str:
+def whole_streams(run: Run, ours: dict[NumberStream, Errors]) -> str:
     columns = [f"LightGBM: {it}" for it in _FIGURES]
 
     def row(stream: NumberStream) -> Cells:
@@ -60,8 +63,7 @@ def whole_streams(run: Run, ours: dict[NumberStream, Errors], enriched: Errors) 
         )
         return [*name, *_cells(ours[stream]), *theirs]
 
-    rows = [*map(row, ours), ["flight_delay with side inputs", *_cells(enriched), "", "", ""]]
-    return table(["Stream", *(f"bodl: {it}" for it in _FIGURES), *columns], rows)
+    return table(["Stream", *(f"bodl: {it}" for it in _FIGURES), *columns], map(row, ours))
 
 
 def first_rows(run: Run, streams: list[NumberStream]) -> str:
@@ -84,6 +86,7 @@ def tables(run: Run) -> dict[str, str]:
     ours = dict(zip(streams, on_all_cores(_ours, streams), strict=True))
     beginnings = [replace(it, limit=run.size(_FIRST_ROWS, 1000)) for it in streams]
     return {
-        "numbers": whole_streams(run, ours, with_side_inputs(flights)),
+        "numbers": whole_streams(run, ours),
+        "numbers-side-inputs": side_inputs(replace(flights, limit=run.size(_SIDE_ROWS, 1000))),
         "numbers-first-rows": first_rows(run, beginnings),
     }

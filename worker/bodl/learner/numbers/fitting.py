@@ -12,7 +12,7 @@ from bodl.learner.numbers.spread import limits_of
 from bodl.learner.trees.fitting import _PARAMETERS, _flattened, _lightgbm, _matrix
 from bodl.learner.trees.tags import Tags
 from bodl.learner.weighting import MOST_RELATIVE
-from bodl.native.arrays import Doubles, Floats, Structs
+from bodl.native.arrays import Doubles, Flags, Floats, Structs
 
 _BULK_PARAMETERS = {
     "objective": "huber",
@@ -23,6 +23,7 @@ _BULK_PARAMETERS = {
 _MEDIAN_PARAMETERS = {"objective": "l1", "num_iterations": 12, "learning_rate": 0.2}
 _GAP_PARAMETERS = {"num_iterations": 24, "learning_rate": 0.18, "min_data_in_leaf": 200}
 _LEAST_EXPLAINED = 1 / 3  # Of the absolute error. A weaker line is not trusted beyond the labels.
+_STEADY = 0.7
 _MOST_TERMS, _LEAST_GAIN, _LINE_ROWS, _CANDIDATES = 4, 0.02, 4096, 8
 
 
@@ -52,6 +53,7 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberFores
     errors /= unit
     parameters = _PARAMETERS | {"seed": training.seed, "max_delta_step": 0, "extra_trees": False}
     parameters |= {"boost_from_average": False, "feature_pre_filter": False, "min_data_in_leaf": 50}
+    parameters["feature_contri"] = np.where(_tells_the_time(matrix, rows), 0.0, 1.0).tolist()
     table = lightgbm.Dataset(matrix, errors, weight=weights, params=parameters)
     trees: list[dict[str, Any]] = []
     fields: list[int] = []
@@ -86,6 +88,18 @@ def _weighted_quantile(values: Doubles, weights: Doubles, share: float) -> float
     order = np.argsort(values, kind="stable")
     place = weights[order].cumsum().searchsorted(share * weights.sum())
     return float(values[order[min(place, len(order) - 1)]])
+
+
+def _tells_the_time(matrix: Floats, rows: Structs) -> Flags:
+    """By column, whether it only rises or only falls, as an entity's age does.
+
+    A split on one would learn the last days' luck, and hold it to be true from then on.
+    """
+    values = matrix[np.argsort(rows["event"], kind="stable")[:: 1 + len(rows) // _LINE_ROWS]]
+    earlier, later = values[: len(values) // 2], values[len(values) - len(values) // 2 :]
+    rises, falls = (later > earlier).sum(axis=0), (later < earlier).sum(axis=0)
+    is_steady: Flags = np.abs(rises - falls) > _STEADY * np.maximum(rises + falls, len(later) // 4)
+    return is_steady
 
 
 def _tamed(numbers: Doubles) -> Doubles:
