@@ -88,16 +88,6 @@ def test_where_silence_is_a_label_features_are_judged_before_any_window_closes()
     assert "card:z distance" in names and len(names) < 20
 
 
-def test_features_that_agree_on_all_but_the_reported_events_are_no_copies():
-    events = payments(6000, 0, None)
-    for at, event in enumerate(events):
-        event.label = "1" if at % 50 == 0 else "0"
-        event.values = dict.fromkeys("ab", f"rare{at}" if at % 5 == 1 else "usual")
-        if event.label == "1":
-            event.values["a" if at % 100 else "b"] = f"rare{at}"
-    assert {"a", "b"} <= {it.partition(":value")[0] for it in kept(reported(events))}
-
-
 def test_beyond_the_census_each_number_gets_its_turn(monkeypatch):
     monkeypatch.setattr(census, "MOST_FIELDS", 6)
     history = after(payments(200, 9, None))
@@ -159,5 +149,5 @@ def test_a_history_of_version_2_gains_a_number_and_the_new_families_through_late
             unpack(pack(task.state(by_change=True))), blocks=task.core.blocks
         )
     names = kept(task.core.deriver.history)
-    assert "customer:z distance" in names and any(":value " in name for name in names)
+    assert {"customer:z distance", "customer:z change"} <= set(names)
     assert not any("first" in name for name in names)

@@ -101,7 +101,6 @@ def _make_seats(
     facts["left_at"], columns = [], _DETAILS * len(seats)
     for name in ("since_event", "values", "mean", "spread", "labels"):
         arrays[f"columns.{name}"] = np.zeros(columns)
-    for name in ("sketch", "reported_sketch"):
-        arrays[f"columns.{name}"] = np.zeros((columns, 128), np.int32)
+    arrays["columns.sketch"] = np.zeros((columns, 128), np.int32)
     arrays["columns.is_kept"] = np.ones(columns, np.bool_)
     arrays["evidence"], arrays["learned"] = np.zeros((columns, 8, 8)), np.zeros((columns, 3))

@@ -16,7 +16,7 @@ from bodl.core.features.history.aggregate import Candidate, Fields, Home
 from bodl.core.features.history.aggregates import AGGREGATES
 from bodl.core.features.history.evidence import BINS, CLASS_BINS, COLUMN, weigh
 from bodl.core.features.history.walk import GROUPS
-from bodl.native.arrays import Arrays, Doubles, Flags, Struct, Structs, from_fields, grown
+from bodl.native.arrays import Arrays, Doubles, Flags, Struct, from_fields, grown
 
 MOST_LANES = 96  # A seat has a lane for each field that it serves.
 MOST_PLACES = 24  # Cells in an entity's row.
@@ -28,7 +28,6 @@ _PROOF, _REPRIEVE = 20.0, 4.0  # The strength that it takes to be kept, and to s
 _LEAST_SHARE = 1 / 30  # Of the best feature's worth.
 _MARGIN = 2.0  # A change costs the model what it has learned of a feature, so the holder leads.
 _APART, _STILL_APART = 0.8, 0.9  # The correlation with a better feature that is too much.
-_FEW_REPORTS = 4096.0  # The square of a sketch of about 16 usual events.
 _DOUBT = 1e-9  # The worth of a feature that is kept only because it has not failed yet.
 _LATE_EVENTS = 256
 _TURN_LABELS, _LONGEST_TURN, _TURN_RARE_LABELS = 1024, 2**16, 64
@@ -60,21 +59,6 @@ def fields_served(candidate: Candidate, entities: Mapping[str, str]) -> list[str
 
 def next_review(events: int) -> int:
     return events + min(max(events // 8, min(events, 64), 1), LONGEST_REVIEW)
-
-
-def _correlations(columns: Structs) -> Doubles:
-    """Among the events that were reported or, as far as those are few, among all."""
-
-    def products(name: str) -> Doubles:
-        found: Doubles = (sketches := columns[name].astype(np.float64)) @ sketches.T
-        return found
-
-    def scaled(products: Doubles) -> Doubles:
-        sizes = np.sqrt(np.maximum(products.diagonal(), 1))
-        found: Doubles = products / (sizes * sizes[:, None])
-        return found
-
-    return scaled(products("reported_sketch") + _FEW_REPORTS * scaled(products("sketch")))
 
 
 class Budget:
@@ -204,7 +188,6 @@ class Budget:
         is_judged &= (rare >= _TURN_RARE_LABELS) | (self.columns["labels"] >= _LONG_TRIAL)
         worths = self._choose_features(is_judged, is_late=lag >= _LATE_EVENTS)
         self.columns["sketch"] -= self.columns["sketch"] // 4
-        self.columns["reported_sketch"] -= self.columns["reported_sketch"] // 8
         self.counts[rare >= _MOST_RARE_LABELS] /= 2
         judged = [seat for seat in self.seats if is_judged[seat.columns.start]]
         crowded, used, leaving = self.fill(stream), Counter[_Room](), []
@@ -251,11 +234,14 @@ class Budget:
     def _drop_copies(self, worths: Doubles) -> None:
         """Of features that move together, only the best is worth anything."""
         order = np.argsort(-worths, kind="stable")[: np.count_nonzero(worths)]
+        sketches = self.columns["sketch"][order].astype(np.float64)
+        products = sketches @ sketches.T
+        sizes = np.sqrt(np.maximum(products.diagonal(), 1))
         limits = np.where(self.columns["is_kept"][order], _STILL_APART, _APART)
         for seat in self.seats:
             if AGGREGATES[seat.candidate.family].is_presumed:
                 limits[(order >= seat.columns.start) & (order < seat.columns.stop)] = np.inf
-        is_copy = np.abs(_correlations(self.columns[order])) > limits
+        is_copy = np.abs(products) > limits * sizes * sizes[:, None]
         is_dropped = np.zeros(len(order), np.bool_)
         for at in range(len(order)):
             if not is_dropped[at]:

@@ -8,8 +8,7 @@ Otherwise nothing could be judged before the timeout, and after it new features 
 mostly on the class that is reported.
 
 Each feature also adds its values to a sketch, at a place and with a sign that are drawn for the
-event. Two features that move together have sketches that point the same way. A second
-sketch has only the events whose label broke the silence, since among all they hardly show.
+event. Two features that move together have sketches that point the same way.
 """
 
 from typing import NamedTuple
@@ -25,7 +24,6 @@ from bodl.native.scalar_math import log
 
 EDGES = (-2.0, -0.7, 0.0, 0.7, 2.0, 4.0)  # Between bins, in mean distances from the mean.
 BINS = len(EDGES) + 2  # The first is for a missing value.
-_BIN_SIZES = (-48, -22, -6, 6, 22, 48, 64)  # What a value in each adds to a sketch.
 CLASS_BINS = 8
 SKETCH = 128
 _MEAN_VALUES = 4096
@@ -42,7 +40,6 @@ COLUMN = np.dtype(
         ("spread", np.float64),
         ("labels", np.int64),
         ("sketch", np.int32, SKETCH),  # Whole numbers, so that products of them are exact.
-        ("reported_sketch", np.int32, SKETCH),
         ("is_kept", np.bool_),  # Whether the model gets it.
     ]
 )
@@ -96,16 +93,10 @@ def _count_label(trial: Trial, step: Struct, bins: Bytes, silent: int) -> None:
     former = NO_LABEL if step["row"] >= 0 else _class_bin(int(np.int64(step["former"])), silent)
     if label == former:
         return
-    is_reported = silent != NO_TIMEOUT_LABEL and label != _SILENT_BIN
-    draw = _draw(step["event"])
     for column in trial.used:
         if step["event"] > trial.columns[column]["since_event"]:
             counts = trial.counts[column, bins[column]]
             counts[label] += 1
-            if is_reported and bins[column]:
-                size = _BIN_SIZES[bins[column] - 1]
-                sketch = trial.columns[column]["reported_sketch"]
-                sketch[draw % SKETCH] += size if draw & SKETCH else -size
             if former == NO_LABEL:
                 trial.columns[column]["labels"] += 1
             else:
