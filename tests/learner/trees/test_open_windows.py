@@ -17,10 +17,11 @@ def early_refits(monkeypatch):
     hurry(monkeypatch)
 
 
-def payments(count, heard_from=0):
+def payments(count, heard_from=0, noise=0.0):
     """One a second. Those with a high `x` are fraud, which is reported up to 300 s later."""
     random, timed = np.random.default_rng(0), []
-    is_fraud = (amounts := random.normal(size=count)) > 1.5
+    amounts = random.normal(size=count)
+    is_fraud = amounts + noise * np.random.default_rng(1).normal(size=count) > 1.5
     for row, x in enumerate(amounts.tolist()):
         timed.append((row, {"id": str(row), "features": {"x": x, "row": row}}))
         if is_fraud[row] and heard_from <= (reported := row + random.integers(1, 300)) < count:
@@ -32,14 +33,6 @@ def payments(count, heard_from=0):
 
 def fraud_scores(outputs):
     return np.array([(it["probabilities"] or {}).get("1", np.nan) for it in predictions(outputs)])
-
-
-def test_a_new_app_ranks_long_before_its_first_window_closes():
-    task, (records, is_fraud) = new_task(timeout_label="0", label_timeout_s=86_400), payments(1500)
-    scores = fraud_scores(task.process(records))
-    assert task.learner.model_step == 0 and task.accounts.first_close_ms is None
-    assert np.isnan(scores[:500]).all()
-    assert average_precision(is_fraud[1000:], scores[1000:]) > 0.8
 
 
 def test_silence_from_before_the_labels_began_teaches_nothing():

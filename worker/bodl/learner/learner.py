@@ -26,6 +26,7 @@ from bodl.learner.loop import (
     take_steps,
 )
 from bodl.learner.memory import bilevel
+from bodl.learner.memory.fair_replay import gains_of
 from bodl.learner.network.engine import Engine
 from bodl.learner.network.networks import steadiest
 from bodl.learner.one_record import OneRecord
@@ -260,7 +261,7 @@ class Learner:
             self._engine, model, drifted_records, sure=sure
         )
         if model.recipe.refitted_trees:
-            if model.counters[0]["lag"] < bilevel.PROMPT_LAG:
+            if bilevel.has_prompt_labels(model):
                 refits.give_way(model, is_new_concept=bold)
             self.model = self.refits.advance(model)
         return bold
@@ -335,7 +336,7 @@ class Learner:
         return module
 
     def network_inputs(self, features: Features) -> Floats:
-        inputs = dense_inputs(self.model.vocabulary, features, self.model.recipe.gains)
+        inputs = dense_inputs(self.model.vocabulary, features, gains_of(self.model))
         if withholds(slow := self.model.slow_columns):
             inputs[:, slow.withheld[: inputs.shape[1]]] = 0
         return inputs

@@ -22,6 +22,7 @@ from bodl.learner.inputs.slow_columns import (
     withholds,
 )
 from bodl.learner.inputs.vocabulary import EXTRA_INPUTS, UNKNOWN, admit, input_size_needed
+from bodl.learner.memory.fair_replay import gains_of, replay_fairly
 from bodl.learner.memory.raw_episodes import is_full, keep_raw
 from bodl.learner.memory.rehearsal import REHEARSAL_INTERVAL, rehearse
 from bodl.learner.memory.replay import (
@@ -156,7 +157,7 @@ def _teach_trees(
     if not prediction["is_blended"]:
         return int(prediction["choice"])
     emitted, classes = model.scratch.votes[model.mixer.votes :], int(prediction["classes"])
-    if prediction["step"] >= trees.blend.weight[0]["young_steps"]:
+    if prediction["step"] >= max(trees.blend.weight[0]["young_steps"], schedule["fair_step"]):
         train_blend(trees.blend, emitted, classes, label, step - prediction["step"], weight)
     return _most_probable(emitted[MIXED:], classes)
 
@@ -249,10 +250,11 @@ def _sign_remembered(memory: Memory, step: int, row: int, owners: Keys, index: i
 def _teach_mixer(model: ModelState, example: Example, label: int, was_pending: bool) -> None:
     mixer, runs, prediction = model.mixer, model.runs[0], model.scratch.prediction[0]
     classes, lag = prediction["classes"], model.counters[0]["lag"]
-    if label < classes:
+    worth = min(label_worth(runs, lag), model.trees.blend.weight[0]["most_worth"])
+    if label < classes and prediction["step"] >= model.trees.schedule[0]["fair_step"]:
         if was_pending:
             mix(mixer, model.scratch.votes, classes)
-        train_mixer(mixer, label, classes, lag, example.weight * label_worth(runs, lag))
+        train_mixer(mixer, label, classes, lag, example.weight * worth)
     last_share = recent_share(model.memory, max(runs["last_label"], 0), example.step)
     count_label(runs, label, prediction["step"], last_share)
     follow_runs(runs, mixer, model.runs_pull, lag)
@@ -272,11 +274,13 @@ def _learn_label(
     if recipe.mixed:
         _teach_mixer(model, example, label, was_pending)
     # Each row to replay is drawn one training ahead, as it has long since left the cache.
-    replays, row = recipe.replays if recipe.steady.depth else 0, NO_ROW
+    follows = not model.trees.schedule[0]["fair_step"]
+    replays, row = recipe.replays if recipe.steady.depth and follows else 0, NO_ROW
     if replays:
         row = fetch_ahead(memory, row_to_replay(memory, classes, step, recipe, generator))
-    train_network(engine, lead, counters, input_size, inputs, label, weight, just_predicted)
-    train_network(engine, steady, counters, input_size, inputs, label, weight, just_predicted)
+    if follows:
+        train_network(engine, lead, counters, input_size, inputs, label, weight, just_predicted)
+        train_network(engine, steady, counters, input_size, inputs, label, weight, just_predicted)
     for left in range(replays - 1, -1, -1):
         replayed = memory.replayed[: recall_inputs(memory, model.slow_columns, row)]
         kept = memory.kept[row]
@@ -385,7 +389,7 @@ def take_steps(
         if len(keys) > len(scratch.indexes):
             return index, FULL, len(keys), 0
         unknown = look_up(vocabulary, keys, scratch.indexes)
-        count = encode(vocabulary, scratch.indexes, values, recipe.gains, scratch.inputs)
+        count = encode(vocabulary, scratch.indexes, values, gains_of(model), scratch.inputs)
         step = counters["step"]
         if was_pending and recipe.changes_as_predicted:
             count = _restore_changes(model, slot, count)
@@ -466,7 +470,9 @@ def take_steps(
             if slow.least_lag:
                 lag = counters["lag"]
                 watch_columns(slow, vocabulary.columns, scratch.indexes, values, label, choice, lag)
-            if recipe.rare_replay and recipe.rehearsal and step % REHEARSAL_INTERVAL == 0:
+            if model.trees.schedule[0]["fair_step"]:
+                replay_fairly(engine, model)
+            elif recipe.rare_replay and recipe.rehearsal and step % REHEARSAL_INTERVAL == 0:
                 rehearse(engine, model)
             counters["step"] += 1
             if recipe.average_span:

@@ -8,13 +8,14 @@ import numpy as np
 from bodl.drift.triggers import new_ddm, new_rise
 from bodl.learner.inputs.slow_columns import SlowColumns, new_slow_columns
 from bodl.learner.inputs.vocabulary import Vocabulary, new_vocabulary
-from bodl.learner.memory.raw_episodes import MOST_FEATURES, RawEpisodes, new_raw_episodes
-from bodl.learner.memory.replay import Memory, new_memory
+from bodl.learner.memory.raw_episodes import RawEpisodes, new_raw_episodes
+from bodl.learner.memory.replay import KEPT, Memory, new_memory
 from bodl.learner.network.networks import Networks, new_networks
 from bodl.learner.network.weights import INPUT
 from bodl.learner.pending import PREDICTION, Pending, new_pending
 from bodl.learner.presets import Recipe
 from bodl.learner.trees.state import Trees, new_trees
+from bodl.learner.trees.tags import WIDEST
 from bodl.learner.voters.ensemble import Voters, new_voters, present
 from bodl.learner.voters.mixer import Mixer, new_mixer, pull_for_runs
 from bodl.learner.voters.registry import VOTERS
@@ -47,6 +48,7 @@ class RecordAtHand(NamedTuple):
     shown_values: Doubles
     votes: Floats  # [class, lane]: the votes, and then the lanes of `trees/blend.py`.
     prediction: Structs
+    kept: Structs  # The label and the weight of a row of the trees' sample.
 
 
 class ModelState(NamedTuple):
@@ -107,7 +109,7 @@ def votes_by_lane(networks: Networks, voters: Voters) -> list[Vote | None]:
 
 
 def new_scratch(classes: int, input_size: int, features: int) -> RecordAtHand:
-    features = max(features, MOST_FEATURES)  # A rehearsed record needs no growth.
+    features = max(features, WIDEST)  # A record that is learned again needs no growth.
     inputs, encoded, changes, shown = np.zeros((4, input_size + 1), INPUT)
     return RecordAtHand(
         np.zeros(features, np.int32),
@@ -118,4 +120,5 @@ def new_scratch(classes: int, input_size: int, features: int) -> RecordAtHand:
         np.zeros(features),
         aligned_zeros(classes * LANES),
         np.zeros(1, PREDICTION),
+        np.zeros(1, KEPT),
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from bodl.learner.inputs.scaling import SCALE_FIELDS
 from bodl.learner.inputs.whitening import new_whitening
+from bodl.learner.trees.tags import TAG_SHIFT, tag_of
 from bodl.native.arrays import Floats, Int32s, Int64s, Keys, Struct, Structs, grown, struct_of
 from bodl.native.jit import inlined, kernel
 from bodl.read.batch import is_category
@@ -78,7 +79,7 @@ def with_capacity(vocabulary: Vocabulary, input_size: int) -> Vocabulary:
 
 @inlined
 def _bucket(vocabulary: Vocabulary, key: np.uint64) -> int:
-    return int(np.int64(key >> np.uint64(8))) & (len(vocabulary.buckets) - 1)
+    return int(np.int64(key >> np.uint64(TAG_SHIFT))) & (len(vocabulary.buckets) - 1)
 
 
 @inlined
@@ -114,6 +115,18 @@ def find(vocabulary: Vocabulary, key: np.uint64) -> int:
     while index != UNKNOWN and vocabulary.columns[index]["key"] != key:
         index = int(vocabulary.columns[index]["next"])
     return index
+
+
+@inlined
+def find_tag(vocabulary: Vocabulary, tag: np.uint32) -> int:
+    """Of keys with one tag, the lowest index: the order within a bucket is not state."""
+    found, key = UNKNOWN, np.uint64(tag) >> np.uint64(2) << np.uint64(TAG_SHIFT)
+    index = int(vocabulary.buckets[_bucket(vocabulary, key)])
+    while index != UNKNOWN:
+        if tag_of(vocabulary.columns[index]["key"]) == tag and (found == UNKNOWN or index < found):
+            found = index
+        index = int(vocabulary.columns[index]["next"])
+    return found
 
 
 @inlined

@@ -19,6 +19,7 @@ from bodl.learner.network.engine import Engine
 from bodl.learner.network.networks import replay_rows, steadiest
 from bodl.learner.network.weights import Network, blend, copy_of
 from bodl.learner.state import ModelState
+from bodl.learner.trees.standing import is_uneven
 from bodl.learner.voters.ensemble import present
 from bodl.native.arrays import Floats, Int64s
 from bodl.native.jit import python_or_compiled
@@ -159,6 +160,11 @@ class _Step:
             voter.forget_before(state, onset, step)
 
 
+def has_prompt_labels(model: ModelState) -> bool:
+    """The first label of a burst is prompt, and yet the labels are not."""
+    return bool(model.counters[0]["lag"] < PROMPT_LAG and not is_uneven(model.trees))
+
+
 def adapt(
     engine: Engine | None, model: ModelState, drifted_records: int, *, sure: bool = False
 ) -> bool:
@@ -167,11 +173,12 @@ def adapt(
     drifted = latest_rows(model.memory, min(drifted_records, MOST_DRIFTED), int(counters["step"]))
     calm = sure and counters["step"] - counters["sure_step"] > CALM_RECORDS
     # With late labels a passing spell is over before it is known, and forgetting would do harm.
-    prompt = counters["lag"] < PROMPT_LAG
+    prompt = has_prompt_labels(model)
     if sure:
         counters["sure_step"] = counters["step"]
     if model.recipe.recall and calm and prompt and len(contradicting := step.contradicting()):
         step.move_to_new_concept(contradicting)
         return True
-    step.move_cautiously(model.networks.lead, drifted)
+    if not model.trees.schedule[0]["fair_step"]:  # Else the latest records would mislead it.
+        step.move_cautiously(model.networks.lead, drifted)
     return False

@@ -34,6 +34,7 @@ WEIGHT = struct_of(
     "variance_per_step",  # Keeps the weight able to move.
     "halving_lag",  # A label this late counts half,
     "least_worth",  # and none counts for less than this.
+    "most_worth",  # Nor for more, here or in the mixer. It is below 1 where labels are uneven.
     "young_steps",  # The other voters take so many labels to gain their say.
 )
 
@@ -99,7 +100,8 @@ def train_blend(
     expected = total(shares * margins)
     spread = float(total(shares * (margins - expected) * (margins - expected)))
     surprise = float(blend.margins[place] - expected)
-    worth = record_weight * max(1 / (1 + lag / weight["halving_lag"]), weight["least_worth"])
+    worth = max(1 / (1 + lag / weight["halving_lag"]), weight["least_worth"])
+    worth = record_weight * min(worth, weight["most_worth"])
     variance = weight["variance"] / (1 + weight["variance"] * worth * spread)
     weight["trees"] = min(max(weight["trees"] + variance * worth * surprise, 0.0), 1.0)
     variance += weight["variance_per_step"] / (1 + lag / 10)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bodl.errors import BodlError
+from bodl.learner.trees import delays
 from bodl.learner.trees.forest import NODE, Forest, forest_of, no_forest
 from bodl.learner.trees.silences import is_uncovered
 from bodl.learner.trees.tags import LARGEST_VALUE, Tags
@@ -16,14 +17,12 @@ from bodl.native.arrays import Doubles, Flags, Floats, Int64s, Structs
 from bodl.native.scalar_math import log
 
 MOST_CLASSES = 12
-_LEAST_CLASS_ROWS = 20
 _MOST_COLUMNS, _LEAST_COLUMN_ROWS = 512, 50
 _MOST_CELLS = 8_000_000  # Rows times columns.
-_ROUNDS, _MOST_TREES = 100, 300
-_TOTAL_RATE = 10.0  # The rate times the rounds.
-_DELAY_SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_PRIOR_ROWS = 4
-_OPEN_AGES = 16
+_ROUNDS, _MOST_TREES = 80, 180
+_TOTAL_RATE = 9.0  # The rate times the rounds.
+_RECENT_SHARE = 0.05
+_RUN, _DISTRUST = 64, 10.0
 _PARAMETERS = {
     "num_leaves": 31,
     "max_depth": 10,
@@ -39,6 +38,9 @@ _PARAMETERS = {
     "force_col_wise": True,  # Otherwise it times both ways and takes the faster.
     "verbosity": -1,
 }
+_TREE_SIZE = {"num_leaves": 16, "max_depth": 7}
+_ROUGH_ROUNDS = 12
+_ROUGH = {"objective": "l2", "learning_rate": 0.4, "feature_fraction": 1, "extra_trees": False}
 
 
 class TrainingSet(NamedTuple):
@@ -51,6 +53,7 @@ class TrainingSet(NamedTuple):
     offers: int
     events: int
     seed: int
+    arrival: delays.Arrival
 
 
 def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
@@ -63,32 +66,54 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     labels = rows["label"][is_covered]
     counts, totals = np.bincount(labels), np.bincount(labels, weights[is_covered])
     commonest = np.argsort(-totals, kind="stable")
-    classes = np.sort(commonest[counts[commonest] >= _LEAST_CLASS_ROWS][:MOST_CLASSES])
+    classes = np.sort(commonest[counts[commonest] >= delays.LEAST_CLASS_ROWS][:MOST_CLASSES])
     if len(classes) < 2:
         return no_forest()
     is_used = is_covered & np.isin(rows["label"], classes)
-    tags, matrix = _matrix(training, is_used)
+    tags, matrix = _matrix(training, is_used, _obsolete_tags(training))
     if not len(tags):
         return no_forest()
-    rows, weights = rows[is_used], weights[is_used]
-    targets = np.searchsorted(classes, rows["label"])
-    biases = _biases(rows, targets, weights)
+    rows, true_weights, events = rows[is_used], weights[is_used], training.events
+    targets, arrival = np.searchsorted(classes, rows["label"]), training.arrival
     # The trees learn each class as often as the sample has it. The biases restore the true shares.
-    weights *= (counts / np.maximum(totals, 1e-300))[rows["label"]]
-    offsets = _offsets(rows, targets, weights, training.events)
-    trees = _boost(matrix, targets, weights, offsets, training.seed, each_round)
-    return _flattened(trees, classes, biases, tags, matrix)
+    weights = true_weights * (counts / np.maximum(totals, 1e-300))[rows["label"]]
+    boosting = _Boosting(matrix, training.seed, each_round)
+    come = np.ones((len(rows), len(classes)))
+    if arrival.leans:
+        boosting.parameters["feature_contri"] = _trust_by_pace(matrix, rows)
+        is_shown = delays.is_old(rows, events) & (rows["label"] == arrival.slowest)
+        usual = boosting.expected(delays.doublings(rows["delay"]), is_shown)
+        come = delays.chances_to_have_come(rows, targets, events, usual)
+    groups = delays.age_groups(rows, events, arrival)
+    first_odds = come * delays.factors_to_fit(come, groups, targets, weights)[groups]
+    booster = boosting.classifier(targets, weights, _logs(first_odds))
+    lately = delays.is_lately_learned(rows, targets)
+    biases = _biases(booster, matrix[lately], targets[lately], true_weights[lately])
+    trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+    forest = _flattened(trees, classes, biases, tags, matrix)
+    if arrival.leans and not rows["is_open"].all():
+        usual_odds = np.bincount(targets[lately], weights[lately])
+        leans = first_odds / usual_odds
+        return forest._replace(replays=delays.fair_replays(rows, targets, events, leans))
+    return forest
+
+
+def _biases(booster: Any, matrix: Floats, targets: Int64s, weights: Doubles) -> Doubles:
+    """With them, the trees give these rows' classes the shares that they have."""
+    odds = booster.predict(matrix, num_threads=1)
+    odds = (np.stack((1 - odds, odds), axis=1) if odds.ndim == 1 else odds) + 1e-12
+    return _logs(delays.factors_to_fit(odds, np.zeros(len(odds), np.int64), targets, weights)[0])
 
 
 def _logs(positive: NDArray[Any]) -> Doubles:
     return np.reshape([log(it) for it in positive.ravel().tolist()], positive.shape)
 
 
-def _matrix(training: TrainingSet, is_used: Flags) -> tuple[Tags, Floats]:
+def _matrix(training: TrainingSet, is_used: Flags, without: ArrayLike = ()) -> tuple[Tags, Floats]:
     """The features that the most rows have, and a column for each."""
     all_tags, values = training.tags[is_used], training.values[is_used]
     tags, counts = np.unique(all_tags, return_counts=True)
-    counts[tags == 0] = 0
+    counts[(tags == 0) | np.isin(tags, without)] = 0
     commonest = np.argsort(-counts, kind="stable")[: min(_MOST_COLUMNS, _MOST_CELLS // len(values))]
     tags = np.sort(tags[commonest[counts[commonest] >= _LEAST_COLUMN_ROWS]])
     matrix = np.empty((len(values), len(tags)), np.float32)
@@ -100,41 +125,26 @@ def _matrix(training: TrainingSet, is_used: Flags) -> tuple[Tags, Floats]:
     return tags, matrix
 
 
-def _biases(rows: Structs, targets: Int64s, weights: Doubles) -> Doubles:
-    """The log of the classes' true shares. Open windows understate them, and are a last resort."""
-    is_final, classes = ~rows["is_open"], int(targets.max()) + 1
-    if np.bincount(targets[is_final], minlength=classes).min() >= _LEAST_CLASS_ROWS:
-        weights = weights * is_final
-    return _logs(np.bincount(targets, weights))
+def _obsolete_tags(training: TrainingSet) -> Tags:
+    """Numbers that recent events lack. A split on one would only tell old rows from new."""
+    events = training.rows["event"]
+    recent = training.tags[events >= np.quantile(events, 1 - _RECENT_SHARE)]
+    tags, counts = np.unique(training.tags, return_counts=True)
+    is_common = counts * _RECENT_SHARE >= delays.LEAST_CLASS_ROWS
+    obsolete: Tags = tags[is_common & (tags & 1 == 0) & ~np.isin(tags, recent)]
+    return obsolete
 
 
-def _age_groups(rows: Structs, events: int) -> Int64s:
-    """Learned rows go by the share of delays that their age exceeds, and open ones evenly."""
-    is_open, ages = rows["is_open"], events - rows["event"]
-    groups = np.zeros(len(rows), np.int64)
-    if len(delays := np.sort(rows["delay"][~is_open])):
-        groups[:] = delays[(np.array(_DELAY_SHARES) * len(delays)).astype(int)].searchsorted(ages)
-    ranks = np.sort(ages[is_open]).searchsorted(ages[is_open])
-    groups[is_open] = len(_DELAY_SHARES) + 1 + ranks * _OPEN_AGES // max(len(ranks), 1)
-    return groups
-
-
-def _offsets(rows: Structs, targets: Int64s, weights: Doubles, events: int) -> Doubles:
-    """[row, class]: the log of the classes' shares among the rows of about the same age.
-
-    Of recent events, only those with a quick label are here, and they lean to the class that is
-    reported soonest. The trees start from these offsets, so they need not explain that lean by
-    whichever feature tells the time. They predict without them.
-
-    Open windows lean the other way, as their labels may be yet to come. A group of them that has
-    had no real label at all is explained by its offset, and so its silence teaches nothing.
-    """
-    ages = _age_groups(rows, events)
-    classes = int(targets.max()) + 1
-    counts = np.bincount(ages * classes + targets, weights, (int(ages.max()) + 1) * classes)
-    smoothed = counts.reshape(-1, classes) + _PRIOR_ROWS * np.bincount(targets) / len(targets)
-    offsets: Doubles = _logs(smoothed)[ages]
-    return offsets
+def _trust_by_pace(matrix: Floats, rows: Structs) -> list[float]:
+    """By column, a factor for its gain. One that is alike in neighbouring events tells the time."""
+    runs = np.argsort(rows["event"], kind="stable")[: len(rows) // _RUN * _RUN].reshape(-1, _RUN)
+    values = np.nan_to_num(matrix[runs[:: len(runs) // 128 + 1]], nan=-np.inf)
+    highs = (values > np.sort(values[:, 0], axis=0)[len(values) // 2]).sum(axis=1)
+    total, count = highs.sum(axis=0), len(highs)
+    between = count * (highs * highs).sum(axis=0) - total * total
+    slowness = between / np.maximum(total * (count * _RUN - total), 1)
+    trust: list[float] = (1 / (1 + _DISTRUST * slowness)).tolist()
+    return trust
 
 
 def _lightgbm() -> Any:
@@ -149,27 +159,41 @@ def _lightgbm() -> Any:
     return lightgbm
 
 
-def _boost(
-    matrix: Floats,
-    targets: Int64s,
-    weights: Doubles,
-    offsets: Doubles,
-    seed: int,
-    each_round: Callable[[Any], None],
-) -> list[dict[str, Any]]:
-    """A tree for each round and class, in that order. Of two classes, only the second has any."""
-    lightgbm, classes = _lightgbm(), offsets.shape[1]
-    if classes == 2:
-        rounds, offsets = _ROUNDS, offsets[:, 1] - offsets[:, 0]
-        own: dict[str, Any] = {"objective": "binary"}
-    else:
-        rounds, own = _MOST_TREES // classes, {"objective": "multiclass", "num_class": classes}
-    parameters = _PARAMETERS | own | {"learning_rate": _TOTAL_RATE / rounds, "seed": seed}
-    rows = lightgbm.Dataset(matrix, targets, weight=weights, init_score=offsets)
-    booster = lightgbm.train(
-        parameters, rows, rounds, callbacks=[each_round], keep_training_booster=True
-    )
-    return [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+class _Boosting:
+    """Fits on one matrix, which LightGBM sorts into bins only once."""
+
+    def __init__(self, matrix: Floats, seed: int, each_round: Callable[[Any], None]) -> None:
+        self.parameters: dict[str, Any] = _PARAMETERS | _TREE_SIZE | {"seed": seed}
+        self._matrix, self._each_round = matrix, each_round
+        self._rows = _lightgbm().Dataset(matrix, params=self.parameters).construct()
+
+    def _train(self, labels: NDArray[Any], weights: Doubles, rounds: int, **own: Any) -> Any:
+        self._rows.set_label(labels).set_field("weight", weights)
+        return _lightgbm().train(
+            self.parameters | own,
+            self._rows,
+            rounds,
+            callbacks=[self._each_round],
+            keep_training_booster=True,
+        )
+
+    def expected(self, numbers: Doubles, is_shown: Flags) -> Doubles:
+        """Roughly, for every row, as learned from those that are shown."""
+        if is_shown.sum() < _LEAST_COLUMN_ROWS:
+            return np.zeros(len(numbers))
+        booster = self._train(numbers, is_shown * 1.0, _ROUGH_ROUNDS, **_ROUGH)
+        found: Doubles = booster.predict(self._matrix, num_threads=1)
+        return found
+
+    def classifier(self, targets: Int64s, weights: Doubles, offsets: Doubles) -> Any:
+        """It has a tree for each round and class. Of two classes, only the second has any."""
+        if (classes := offsets.shape[1]) == 2:
+            rounds, offsets = _ROUNDS, offsets[:, 1] - offsets[:, 0]
+            own: dict[str, Any] = {"objective": "binary"}
+        else:
+            rounds, own = _MOST_TREES // classes, {"objective": "multiclass", "num_class": classes}
+        self._rows.set_init_score(offsets)
+        return self._train(targets, weights, rounds, learning_rate=_TOTAL_RATE / rounds, **own)
 
 
 def _flattened(
@@ -199,6 +223,7 @@ def _flattened(
         biases=biases.astype(np.float32),
         tags=tags[list(used)],
         blank_row=np.array(blanks, np.float32).ravel(),
+        replays=np.zeros(0, np.int64),
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bodl.learner.trees.tags import Tags, clipped, is_seen, tag_of
-from bodl.native.arrays import Doubles, Floats, Int32s, Keys, Structs
+from bodl.native.arrays import Doubles, Floats, Int32s, Int64s, Keys, Structs
 from bodl.native.jit import inlined, kernel
 from bodl.native.simd import (
     LANES,
@@ -41,6 +41,9 @@ class Forest(NamedTuple):
     biases: Floats  # One for each of those.
     tags: Tags  # By column.
     blank_row: Floats
+    # The `offer` of each row that `memory/fair_replay.py` may draw, as often as it should. There
+    # are none unless one class is reported sooner.
+    replays: Int64s
     # Not state.
     buckets: Int32s  # Open addressing, by tag. Each holds a column, or -1.
     row: Floats
@@ -55,6 +58,7 @@ STORED = {
     "biases": np.float32,
     "tags": np.uint32,
     "blank_row": np.float32,
+    "replays": np.int64,
 }
 
 

@@ -32,6 +32,7 @@ def offer_open(
 ) -> None:
     """An event always has the same draw, so its label gets in if its silence did."""
     _describe(trees, event, label, weight)
+    trees.schedule[0]["reports"] += 1 if label != silent else 0
     row, trees.event_generator[0] = trees.offered[0], event
     row["chance"] = max(row["chance"], chance_of(trees.sample, silent))
     row["draw"], row["is_open"] = even_draw(trees.event_generator), True

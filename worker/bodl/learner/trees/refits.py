@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 
 from bodl.learner.state import ModelState
-from bodl.learner.trees import fitting
+from bodl.learner.trees import fitting, standing
 from bodl.learner.trees import forest as forests
 from bodl.learner.trees.background import BackgroundFit
 from bodl.learner.trees.blend import WEIGHT, new_blend
+from bodl.learner.trees.delays import Arrival, arrival_of
 from bodl.learner.trees.fitting import TrainingSet
 from bodl.learner.trees.forest import Forest
+from bodl.learner.trees.generations import averaged, with_newest
 from bodl.learner.trees.sample import ROW, SIZES, Sample, most_rows
 from bodl.learner.trees.silences import uncovered_events
-from bodl.learner.trees.state import SCHEDULE, Trees, new_trees
+from bodl.learner.trees.state import SCHEDULE, Trees, is_due, new_trees
 from bodl.learner.trees.thinning import thinned
 from bodl.native.arrays import Arrays, Keys, copied, from_fields
 from bodl.native.signatures import owned_by
@@ -32,12 +34,11 @@ from bodl.storage.embedded import BLOCKS_SECTION, with_embedded
 from bodl.storage.row_log import RowLog, names_in
 
 TREES_SECTION = "trees"
-FIRST_LABELS = 4000
+FIRST_LABELS, FIRST_REPORTS = 4000, 32
 # Between refits, the labels grow by a fifth at first, and by a half from `_LONG_STREAM` on.
 _LEAST_GROWTH, _MOST_GROWTH, _LONG_STREAM, _LONGEST_INTERVAL = 0.2, 0.5, 250_000, 400_000
 _LEAST_LEAD, _LONGEST_LEAD, _LEAD_PART = 256, 65_536, 32  # In events.
-_FIRST_VARIANCE, _LEAST_FREEDOM = 0.05, 0.02
-_FIRST_WEIGHT = (0.5, _FIRST_VARIANCE, _FIRST_VARIANCE, 1e-5, 100.0, 0.02)  # As `blend.WEIGHT`.
+_LEAST_LEANING_INTERVAL = 50_000
 _LEAST_TRUSTED_WEIGHT = 0.25
 _DOUBTED_LABELS = 2
 _TABLE = ("rows", "tags", "values")
@@ -58,7 +59,8 @@ def _offers(model: ModelState) -> int:
 
 def start(model: ModelState) -> None:
     model.trees.schedule["due_offer"] = FIRST_LABELS
-    model.trees.blend.weight[0] = (*_FIRST_WEIGHT, FIRST_LABELS)
+    model.trees.schedule["due_report"] = FIRST_REPORTS
+    model.trees.blend.weight[0] = (*standing.FIRST_WEIGHT, FIRST_LABELS)
 
 
 def give_way(model: ModelState, *, is_new_concept: bool) -> None:
@@ -72,14 +74,11 @@ def give_way(model: ModelState, *, is_new_concept: bool) -> None:
         schedule["due_offer"] = schedule["changed_offer"] + FIRST_LABELS
 
 
-def _allow_for_runs(model: ModelState) -> None:
-    """Where the label stays the same for long, trees can win a whole run by luck."""
-    weight = model.trees.blend.weight[0]
-    free = min(max(1 - float(model.runs[0]["leaning"]), _LEAST_FREEDOM), 1.0)
-    if not len(model.trees.forest.classes):
-        weight["trees"] *= free
-    weight["first_variance"] = _FIRST_VARIANCE * free * free
-    weight["variance"] = min(weight["variance"], weight["first_variance"])
+def _arrival(trees: Trees) -> Arrival:
+    """Of the rows of the refit under way."""
+    schedule = trees.schedule[0]
+    rows, was_uneven = trees.sample.rows[: schedule["fit_rows"]], standing.is_uneven(trees)
+    return arrival_of(rows, was_uneven=was_uneven, leaned=bool(schedule["fair_step"]))
 
 
 class Refits:
@@ -89,6 +88,7 @@ class Refits:
         self._seed = seed
         self._fit: BackgroundFit[Forest] | None = None
         self._fitted: Forest | None = None  # The refit's result, if a snapshot had it.
+        self._generations: list[Forest] = []
         self._log: RowLog | None = None
         self._logged_rows = 0
         self._heard: dict[str, int] = {}  # By class: its first few labels in open windows.
@@ -129,7 +129,10 @@ class Refits:
             schedule["due_offer"] - _offers(model), most_rows(sizes["width"]) - sizes["rows"]
         )
         # A record may be offered twice: as it comes, and as it is learned.
-        return max(int(labels) - waiting, 0) // 2 + _lead(events) - 1
+        records = (labels - waiting) // 2
+        if not events or _offers(model) > model.counters[0]["step"]:  # There may be open windows.
+            records = min(records, schedule["due_report"] - schedule["reports"])
+        return max(int(records), 0) + _lead(events) - 1
 
     def resume(self, model: ModelState) -> None:
         """Start the thread of the refit that is under way, unless it has one or needs none."""
@@ -140,7 +143,7 @@ class Refits:
         rows, tags, values = (getattr(trees.sample, name)[:count] for name in _TABLE)
         first, offers, events = schedule[["first_offer", "fit_offer", "fit_events"]].tolist()
         seed = (self._seed + int(schedule["fits"])) % 2**31
-        training = TrainingSet(rows, tags, values, first, offers, events, seed)
+        training = TrainingSet(rows, tags, values, first, offers, events, seed, _arrival(trees))
         self._fit = BackgroundFit(partial(fitting.fit, training))
         self._cancel = weakref.finalize(self, self._fit.cancel)
 
@@ -154,15 +157,20 @@ class Refits:
         if schedule["fit_rows"] and schedule["events"] >= schedule["effect_events"]:
             self.resume(model)
             forest = self._fit.result() if self._fit else self._fitted
-            forest = forest or forests.no_forest()
-            _allow_for_runs(model)
+            self._generations = with_newest(self._generations, forest or forests.no_forest())
+            forest = averaged(self._generations)
+            standing.allow_for_runs(model)
             model = model._replace(trees=model.trees._replace(forest=forest))
+            standing.allow_for_order(model, arrival := _arrival(model.trees))
+            if schedule["fair_step"]:  # The networks then learn only rows that a fit has had.
+                interval = max(arrival.disorder // 2, _LEAST_LEANING_INTERVAL)
+                schedule["due_offer"] = min(schedule["due_offer"], _offers(model) + interval)
             # They may know a class from open windows alone.
             counters = model.counters[0]
             counters["classes"] = max(counters["classes"], forest.classes.max(initial=-1) + 1)
             self._end(model)
         is_full = sizes["rows"] >= most_rows(sizes["width"])
-        if is_full or (not schedule["fit_rows"] and _offers(model) >= schedule["due_offer"]):
+        if is_full or (not schedule["fit_rows"] and is_due(model.trees)):
             self._end(model)  # Labels may fill the sample while no events come.
             model = self._begin(model)
         return model
@@ -179,6 +187,9 @@ class Refits:
         if schedule["changed_offer"] and trees.blend.weight[0]["trees"] < _LEAST_TRUSTED_WEIGHT:
             schedule["first_offer"] = schedule["changed_offer"]
             sample = sample._replace(chances=np.zeros(0, np.float32))
+            self._generations = []
+            trees = trees._replace(forest=forests.no_forest())
+            schedule["fair_step"] = 0
         sample = thinned(sample, int(schedule["first_offer"]), int(schedule["closed_events"]))
         if sample.rows is not trees.sample.rows:
             self._logged_rows = 0
@@ -190,6 +201,7 @@ class Refits:
         # Those from before the sample's first offer are among the uncovered.
         ignored = max(int(schedule["first_offer"]), uncovered)
         schedule["due_offer"] = offers + _interval(offers - ignored)
+        schedule["due_report"] = max(2 * int(schedule["reports"]), FIRST_REPORTS)
         model = model._replace(trees=trees._replace(sample=sample))
         self.resume(model)
         return model
@@ -227,7 +239,8 @@ class Refits:
         if not facts["rows"]:
             arrays["rows"] = sample.rows[:count]
             arrays |= {name: getattr(sample, name)[:count, :width] for name in _TABLE[1:]}
-        stored = {"forest": trees.forest, "fitted": self._finished() if blocks else None}
+        stored: dict[str, Forest | None] = {"fitted": self._finished() if blocks else None}
+        stored |= {f"forest{age}": it for age, it in enumerate(self._generations)}
         for name, forest in stored.items():
             if forest is not None:
                 facts["depths"][name] = forest.depth
@@ -256,10 +269,12 @@ class Refits:
             parts = rows, arrays["tags"].copy(), arrays["values"].copy()
         if "fitted" in facts["depths"]:
             self._fitted = _read_forest(arrays, "fitted", facts["depths"]["fitted"])
+        depths = ((it, depth) for it, depth in sorted(facts["depths"].items()) if it != "fitted")
+        self._generations = [_read_forest(arrays, *it) for it in depths]
         return new_trees(0)._replace(
             schedule=from_fields(arrays, "schedule", SCHEDULE),
             sample=Sample(sizes, arrays["generator"].copy(), arrays["chances"].copy(), *parts),
-            forest=_read_forest(arrays, "forest", facts["depths"]["forest"]),
+            forest=averaged(self._generations),
             blend=new_blend(from_fields(arrays, "weight", WEIGHT)),
         )
 

@@ -93,6 +93,17 @@ def even_draw(generator: Keys) -> float:
     return draw(generator, _DRAWS) / _DRAWS
 
 
+@inlined
+def find_row(sample: Sample, offer: int) -> int:
+    """Its number, or -1 if it has left the sample."""
+    low, count = 0, int(sample.sizes[0]["rows"])
+    high = count
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if sample.rows[middle]["offer"] < offer else (low, middle)
+    return low if low < count and sample.rows[low]["offer"] == offer else -1
+
+
 @kernel
 def offer(sample: Sample, keys: Keys, values: Doubles, offered: Structs) -> None:
     """Add the record if its draw is below its chance. `offered` is one row, but for its `offer`."""

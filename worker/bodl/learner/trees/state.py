@@ -18,7 +18,10 @@ SCHEDULE = struct_of(
     "first_offer",  # Of those that the sample is drawn from.
     "changed_offer",  # A new concept began here, and the sample may be out of date. Else 0.
     "due_offer",  # The next refit begins here.
+    "reports",  # Labels of open windows, other than the timeout's.
+    "due_report",  # The next refit begins here, if that is sooner.
     "fits",  # Those that have begun.
+    "fair_step",  # The networks have learned by `memory/fair_replay.py` since this step. Else 0.
     # Of the refit under way. It has no rows if there is none.
     "fit_rows",
     "fit_offer",
@@ -52,4 +55,5 @@ def is_due(trees: Trees) -> bool:
         return True
     if schedule["fit_rows"]:
         return bool(schedule["events"] >= schedule["effect_events"])
-    return bool(sizes["offers"] >= schedule["due_offer"])
+    is_reported = schedule["reports"] >= schedule["due_report"]
+    return bool(sizes["offers"] >= schedule["due_offer"] or is_reported)

@@ -12,6 +12,7 @@ from bodl.native.jit import inlined, kernel
 from bodl.read.batch import is_token
 
 Tags = NDArray[np.uint32]
+TAG_SHIFT = 34  # A tag has the bits of its key above so many.
 LARGEST_VALUE = 1e38
 WIDEST = 512  # Wider records are images or embeddings, where trees cost more than they give.
 
@@ -19,7 +20,7 @@ WIDEST = 512  # Wider records are images or embeddings, where trees cost more th
 @inlined
 def tag_of(key: np.uint64) -> int:
     """Never 0. Like a key, it is odd for a category."""
-    return int(np.int64(key >> np.uint64(34) << np.uint64(2) | key & np.uint64(1))) | 2
+    return int(np.int64(key >> np.uint64(TAG_SHIFT) << np.uint64(2) | key & np.uint64(1))) | 2
 
 
 @inlined

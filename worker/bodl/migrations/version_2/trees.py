@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from bodl.sections import Section
 
-_FIRST_LABELS = 4000
+_FIRST_LABELS, _FIRST_REPORTS = 4000, 32
 _SCHEDULE = (
-    "events closed_events first_offer changed_offer fits "
+    "events closed_events first_offer changed_offer reports fits fair_step "
     "fit_rows fit_offer fit_events effect_events"
 )
 _WEIGHT = {
@@ -19,13 +19,10 @@ _WEIGHT = {
     "variance_per_step": 1e-5,
     "halving_lag": 100.0,
     "least_worth": 0.02,
+    "most_worth": 1.0,
     "young_steps": _FIRST_LABELS,
 }
-_EMPTY = {
-    "rows": "offer event delay label weight chance draw is_open",
-    "forest.nodes": "place threshold child score",
-    "forest": "targets classes biases tags blank_row",
-}
+_ROW = "offer event delay label weight chance draw is_open"
 
 
 def upgrade(sections: dict[str, Section]) -> None:
@@ -36,8 +33,9 @@ def upgrade(sections: dict[str, Section]) -> None:
     arrays: dict[str, NDArray[Any]]
     arrays = {f"schedule.{name}": np.zeros(1, np.int64) for name in _SCHEDULE.split()}
     arrays["schedule.due_offer"] = np.full(1, _FIRST_LABELS)
+    arrays["schedule.due_report"] = np.full(1, _FIRST_REPORTS)
     arrays |= {f"weight.{name}": np.full(1, value) for name, value in _WEIGHT.items()}
-    arrays |= {f"{table}.{name}": np.zeros(0) for table in _EMPTY for name in _EMPTY[table].split()}
+    arrays |= {f"rows.{name}": np.zeros(0) for name in _ROW.split()}
     arrays |= {
         "rows.owners": np.zeros((0, 4), np.uint64),
         "sizes.rows": np.zeros(1, np.int64),
@@ -48,7 +46,7 @@ def upgrade(sections: dict[str, Section]) -> None:
         "tags": np.zeros((0, 0), np.uint32),
         "values": np.zeros((0, 0), np.float32),
     }
-    sections["trees"] = Section({"rows": None, "depths": {"forest": 0}, "heard": {}}, arrays)
+    sections["trees"] = Section({"rows": None, "depths": {}, "heard": {}}, arrays)
     if "held" in sections:
         waiting = sections["held"].arrays
         del waiting["predictions.mixer_choice"], waiting["predictions.last_label"]
