@@ -90,7 +90,7 @@ def test_labels_that_come_within_the_grace_keep_the_probabilities_true():
 
 def test_it_says_until_when_it_waits():
     task = new_task(timeout_label="0", label_timeout_s=3600)
-    task.process(positives_only(1500))
+    task.process(positives_only(250))
     assert (
         list(task.watch.warnings()) == ["first-window-open"]
         and "accuracy" not in task.accounts.quality()
