@@ -4,9 +4,10 @@ Of recent events, only those with a quick label are in the sample, and they lean
 is reported soonest. A fit starts from odds that explain this lean, so that the trees need not
 explain it by whichever feature tells the time. They predict without those odds.
 
-Sums here are by `bincount`, as NumPy's order of summation depends on the processor.
+Sums here go one by one, or by `bincount`, as NumPy's order of summation depends on the processor.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -120,14 +121,14 @@ def _totals(groups: Int64s, by_class: Doubles) -> Doubles:
 
 
 def shares(odds: Doubles) -> Doubles:
-    found: Doubles = odds / sum(odds.T)[:, None]
+    found: Doubles = odds / functools.reduce(np.add, odds.T)[:, None]
     return found
 
 
 def factors_to_fit(odds: Doubles, groups: Int64s, targets: Int64s, weights: Doubles) -> Doubles:
     """[group, class]: times the rows' odds, they give each group the classes that it has."""
     came = _totals(groups, weights[:, None] * np.eye(odds.shape[1])[targets])
-    overall = shares(sum(came)[None])
+    overall = shares(functools.reduce(np.add, came)[None])
     factors = np.tile(overall, (len(came), 1))
     for _ in range(_SCALING_ROUNDS):
         expected = _totals(groups, weights[:, None] * shares(odds * factors[groups]))
