@@ -21,7 +21,14 @@ _GROUPS = {
 }
 SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.split()}
 # For those who tune the code. They are printed, and have no place in the docs.
-_PRINTED_ONLY = {"floor", "outside", "sizes", "history-precision", "estimates-by-stream"}
+_PRINTED_ONLY = {
+    "table-rows",
+    "floor",
+    "outside",
+    "sizes",
+    "history-precision",
+    "estimates-by-stream",
+}
 
 
 def main() -> int:
