@@ -10,8 +10,8 @@ from benchmarks.support.report import Cells, Run, percent, table
 from bodl.text import quantity
 from harness.scoring import on_all_cores
 
-_FIRST_ROWS = 6000  # River's forest takes milliseconds for each.
-_SIDE_ROWS = 16_000
+_FIRST_ROWS = 3000  # River's forest takes milliseconds for each.
+_SIDE_ROWS = 10_000
 _PEERS = {"lightgbm": "LightGBM", "river-forest": "River ARF", "river-linear": "River linear"}
 _FIGURES = ("error", "in interval", "interval score")
 _SIDE_INPUTS = """
