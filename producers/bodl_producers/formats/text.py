@@ -18,7 +18,9 @@ from bodl_producers.formats.rows import Chunk, Line
 LONGEST_LINE = 1 << 23
 _BLOCK_BYTES = 1 << 14
 _SAMPLE_BYTES = 1 << 18
-_ASCII = bytes(range(128))
+_BETWEEN_WORDS = re.compile(rb"[\0-/;]+")  # No character of several bytes has one of these.
+# Added to chardet's confidence. A few accents fit many code pages, and this is the commonest.
+_HEAD_START = {"cp1252": 0.03}
 
 
 def decompressed(file: io.BufferedReader) -> Any:
@@ -93,25 +95,26 @@ class TextFile:
     def _detect(self, sample: bytes) -> str:
         import chardet  # Slow to load, and most commands read no text.
 
-        # A table is mostly digits and repeats, which would drown its few telling lines.
-        lines = {it.translate(None, _ASCII): it for it in io.BytesIO(sample)}
-        lines.pop(b"", None)
+        # A table is mostly digits and repeats, which would drown its few telling words.
+        words = [it for it in dict.fromkeys(_BETWEEN_WORDS.split(sample)) if not it.isascii()]
         head = sample[:1024]
-        found = chardet.detect(
-            head if b"\0" in head else b"".join(lines.values()),  # UTF-16 cannot be cut so.
+        guesses = chardet.detect_all(
+            head if b"\0" in head else b"".join(it + b" " for it in words),  # Not for UTF-16.
+            ignore_threshold=True,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
-            prefer_superset=bool(lines),  # Windows-1252 for Latin-1, but not for ASCII.
+            prefer_superset=bool(words),  # Windows-1252 for Latin-1, but not for ASCII.
             compat_names=False,
             empty_input_encoding="ascii",
+        )
+        found = max(
+            guesses, key=lambda it: it["confidence"] + _HEAD_START.get(it["encoding"] or "", 0)
         )["encoding"]
         if not found or found.startswith(("ascii", "utf")):
             return found or "utf-8"  # Many control characters look like no text to it.
         # A code page would garble the UTF-8 in a mixed file, so its first other line is refused.
-        in_utf_8 = sum(it.decode(errors="ignore").encode() == it for it in lines.values())
-        if 2 * in_utf_8 >= len(lines) > 0:
+        if 2 * sum(it.decode(errors="ignore").encode() == it for it in words) >= len(words) > 0:
             return "utf-8"
-        line = next(iter(lines.values()), b"").decode(found, "replace")
-        word = next((it for it in re.findall(r"[^\s,;|\"]+", line) if not it.isascii()), "")
+        word = b"".join(words[:1]).decode(found, "replace")
         name = found.upper().replace("CP125", "Windows-125")
         self._warn(
             f"it is not UTF-8, and is read as {name}, which gives {quoted(word)}. If that is "

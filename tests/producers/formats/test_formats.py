@@ -335,7 +335,7 @@ cells = st.tuples(st.floats(allow_nan=False, allow_infinity=False), words, st.sa
     st.sampled_from(",;\t|"),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_whatever_a_csv_writer_writes_comes_back(
     tmp_path_factory, rows, separator, line_end, quoting, encoding
@@ -417,11 +417,13 @@ def test_a_character_may_lie_across_two_reads(tmp_path, monkeypatch, encoding, s
 @pytest.mark.parametrize(
     ("encoding", "cities"),
     [
-        ("cp1250", "Łódź Poznań Gdańsk"),
+        ("cp1250", "Łódź Poznań Gdańsk Wrocław Białystok Częstochowa"),
         ("cp1251", "Москва Казань Омск"),
         ("cp1252", "Málaga Besançon Köln"),
+        ("cp1252", "España"),
+        ("cp1252", "Tromsø naïve £3"),
         ("cp1253", "Αθήνα Πάτρα Λάρισα"),
-        ("cp1254", "İzmir Muğla Eskişehir"),
+        ("cp1254", "İzmir Muğla Eskişehir Niğde Nevşehir Gümüşhane Tekirdağ"),
         ("shift_jis", "東京 さいたま 大阪"),
         ("gbk", "北京 上海 广州"),
         ("big5", "台北 高雄 台中"),
@@ -430,7 +432,7 @@ def test_a_character_may_lie_across_two_reads(tmp_path, monkeypatch, encoding, s
 )
 def test_a_few_words_far_down_a_file_tell_its_encoding(tmp_path, encoding, cities):
     rows = "1.5,Lyon,a\n2.5,Lyon,b\n" * 900
-    content = "x,city,label\n" + "".join(f"{rows}1,{it},a\n" for it in cities.split())
+    content = "x,city,label\n" + "".join(f"{rows}1.{'0' * 300},{it},a\n" for it in cities.split())
     events, (warning,) = read(tmp_path, content.encode(encoding))
     assert set(column(events, "city")) == {"Lyon", *cities.split()}
     assert repr(cities.split()[0]) in warning
