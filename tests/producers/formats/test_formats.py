@@ -423,7 +423,7 @@ def test_a_character_may_lie_across_two_reads(tmp_path, monkeypatch, encoding, s
         ("cp1252", "España"),
         ("cp1252", "Tromsø naïve £3"),
         ("cp1253", "Αθήνα Πάτρα Λάρισα"),
-        ("cp1254", "İzmir Muğla Eskişehir Niğde Nevşehir Gümüşhane Tekirdağ"),
+        ("cp1254", "İzmir Muğla Eskişehir Diyarbakır Şanlıurfa Kırşehir"),  # noqa: RUF001
         ("shift_jis", "東京 さいたま 大阪"),
         ("gbk", "北京 上海 广州"),
         ("big5", "台北 高雄 台中"),
