@@ -181,7 +181,7 @@ class _Boosting:
         """Roughly, for every row, as learned from those that are shown."""
         if is_shown.sum() < _LEAST_COLUMN_ROWS:
             return np.zeros(len(numbers))
-        booster = self._train(numbers, is_shown * 1.0, _ROUGH_ROUNDS, **_ROUGH)
+        booster = self._train(numbers, is_shown.astype(np.float64), _ROUGH_ROUNDS, **_ROUGH)
         found: Doubles = booster.predict(self._matrix, num_threads=1)
         return found
 
