@@ -18,7 +18,7 @@ from bodl_producers.formats.rows import Chunk, Line
 LONGEST_LINE = 1 << 23
 _BLOCK_BYTES = 1 << 14
 _SAMPLE_BYTES = 1 << 18
-_BETWEEN_WORDS = re.compile(rb"[\0-/;]+")  # No character of several bytes has one of these.
+_WORD = re.compile(rb"[^\0-/;]+")  # No character of several bytes has one of those.
 # Added to chardet's confidence. A few accents fit many code pages, and this is the commonest.
 _HEAD_START = {"cp1252": 0.03}
 
@@ -96,7 +96,7 @@ class TextFile:
         import chardet  # Slow to load, and most commands read no text.
 
         # A table is mostly digits and repeats, which would drown its few telling words.
-        words = [it for it in dict.fromkeys(_BETWEEN_WORDS.split(sample)) if not it.isascii()]
+        words = list({it[0]: None for it in _WORD.finditer(sample) if not it[0].isascii()})
         head = sample[:1024]
         guesses = chardet.detect_all(
             head if b"\0" in head else b"".join(it + b" " for it in words),  # Not for UTF-16.

@@ -308,7 +308,10 @@ def test_a_pipe_reads_as_a_file_does(way):
 
 @pytest.mark.parametrize("shuffle", [None, 1])
 @pytest.mark.parametrize("content", [(HEADER + "\n", BODY), ("", JSON_LINES)], ids=["CSV", "JSON"])
-def test_memory_does_not_grow_with_the_file(tmp_path, content, shuffle):
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, content, shuffle):
+    # The smaller file must fill the encoding's sample too.
+    monkeypatch.setattr("bodl_producers.formats.text._SAMPLE_BYTES", 1 << 14)
+
     def peak(copies):
         path = tmp_path / "data"
         path.write_text(content[0] + content[1] * copies, encoding="utf-8")
