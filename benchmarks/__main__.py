@@ -16,12 +16,13 @@ _GROUPS = {
     "accuracy": "real_streams numbers raw_events classic unseen rare late_labels history answers "
     "label_options paper ablation bilevel detectors alerts estimates exported_features",
     "speed": "learner shapes headline worker reading latency serve scaling models pending "
-    "evaluate_cost growth",
+    "table_rows evaluate_cost growth",
     "faults": "simulation chaos chaos_brokers chaos_restore standby chaos_snapshots chaos_memory",
 }
 SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.split()}
 # For those who tune the code. They are printed, and have no place in the docs.
 _PRINTED_ONLY = {
+    "table-rows",
     "floor",
     "outside",
     "sizes",

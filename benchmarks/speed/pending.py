@@ -102,19 +102,19 @@ def _steady(rig, folder, pending, commits):
     return costs, [*(f"{it:,.0f}" for it in traffic), f"{snapshot_mb:.1f}"], records.values
 
 
-def _restart(rig, folder, values):
-    """A worker's whole life: it restores both models, serves these records, and stops."""
+def restart(rig, folder, values, *more_options, models=1):
+    """A worker's whole life: it restores its models, serves these records, and stops."""
     for value in values:
         rig.producer.produce(rig.names.events, value, partition=0)
     assert rig.producer.flush(60) == 0
     options = ("--state-dir", folder, "--max-pending", _MOST_PENDING, "--stop-at-end")
-    command = [sys.executable, "-m", "bodl", "run", *rig.target, *options]
+    command = [sys.executable, "-m", "bodl", "run", *rig.target, *options, *more_options]
     with (path := rig.folder / "worker.log").open("w+") as log:
         worker = subprocess.Popen(list(map(str, command)), stderr=log)
         peak_kb, cpu_s, process = 0, {}, psutil.Process(worker.pid)
         while not (ended := os.wait4(worker.pid, os.WNOHANG))[0]:
             peak_kb = max(peak_kb, _peak_kb(worker.pid))
-            for event, count in (("assigned", 1), ("serving", 2)):
+            for event, count in (("assigned", 1), ("serving", models)):
                 if event not in cpu_s and len(logged(path.read_text(), event)) >= count:
                     cpu_s[event] = sum(process.cpu_times()[:2])
             time.sleep(0.05)
@@ -122,6 +122,7 @@ def _restart(rig, folder, values):
         log.seek(0)
         text = log.read()
     assert ended[1] == 0, text
+    assert all(entry["model_from"] == "snapshot" for entry in logged(text, "serving")), text
     restore_s = max(float(entry["restore_s"]) for entry in logged(text, "serving"))
     whole_s = ended[2].ru_utime + ended[2].ru_stime
     used_s = cpu_s.get("serving", whole_s) - cpu_s.get("assigned", 0)
@@ -142,9 +143,9 @@ def tables(run: Run) -> dict[str, str]:
             rig = Rig(cluster.bootstrap, f"pending-{pending}", first.folder).create(2)
             folder = first.folder / "kafka" / "cache"
             costs, stored, values = _steady(rig, folder, pending, commits)
-            memory, with_disk = _restart(rig, folder, values[: len(values) // 2])
+            memory, with_disk = restart(rig, folder, values[: len(values) // 2], models=2)
             shutil.rmtree(folder, ignore_errors=True)
-            more, without = _restart(rig, folder, values[len(values) // 2 :])
+            more, without = restart(rig, folder, values[len(values) // 2 :], models=2)
             rig.close()
             times.append([f"{pending:,}", *costs])
             spaces.append(
