@@ -97,14 +97,15 @@ class TextFile:
 
         # A table is mostly digits and repeats, which would drown its few telling words.
         words = list({it[0]: None for it in _WORD.finditer(sample) if not it[0].isascii()})
+        telling = b"".join(it + b" " for it in words if it[1:])  # A lone letter fits any language.
         head = sample[:1024]
         guesses = chardet.detect_all(
-            head if b"\0" in head else b"".join(it + b" " for it in words),  # Not for UTF-16.
+            head if b"\0" in head else telling,  # UTF-16 cannot be cut so.
             ignore_threshold=True,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             prefer_superset=bool(words),  # Windows-1252 for Latin-1, but not for ASCII.
             compat_names=False,
-            empty_input_encoding="ascii",
+            empty_input_encoding="cp1252" if words else "ascii",
         )
         found = max(
             guesses, key=lambda it: it["confidence"] + _HEAD_START.get(it["encoding"] or "", 0)

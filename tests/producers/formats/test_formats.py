@@ -424,6 +424,7 @@ def test_a_character_may_lie_across_two_reads(tmp_path, monkeypatch, encoding, s
         ("cp1251", "Москва Казань Омск"),
         ("cp1252", "Málaga Besançon Köln"),
         ("cp1252", "España"),
+        ("cp1252", "è"),
         ("cp1252", "Tromsø naïve £3"),
         ("cp1253", "Αθήνα Πάτρα Λάρισα"),
         ("cp1254", "İzmir Muğla Eskişehir Diyarbakır Şanlıurfa Kırşehir"),  # noqa: RUF001
