@@ -9,7 +9,7 @@ from bodl.learner.numbers.estimates import FIELDS, LOWER, MEAN, UPPER, VALUE
 from bodl.learner.numbers.forest import COMPRESSED, TERM, NumberForest, no_number_forest
 from bodl.learner.numbers.sample import relevance
 from bodl.learner.numbers.spread import limits_of
-from bodl.learner.trees.fitting import _PARAMETERS, _flattened, _lightgbm, _matrix
+from bodl.learner.trees.booster import PARAMETERS, flattened, load_lightgbm, matrix_of
 from bodl.learner.trees.tags import Tags
 from bodl.learner.weighting import MOST_RELATIVE
 from bodl.native.arrays import Doubles, Flags, Floats, Structs
@@ -38,8 +38,8 @@ class TrainingSet(NamedTuple):
 
 
 def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberForest:
-    rows, lightgbm = training.rows, _lightgbm()
-    tags, matrix = _matrix(training, np.ones(len(rows), np.bool_))  # type: ignore[arg-type]
+    rows, lightgbm = training.rows, load_lightgbm()
+    tags, matrix = matrix_of(training.tags, training.values)
     weights = (rows["weight"] / np.sort(rows["weight"])[len(rows) // 2]).clip(max=MOST_RELATIVE)
     weights *= relevance(rows)
     weights /= weights.mean()
@@ -51,7 +51,7 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberFores
         return no_number_forest()
     unit = float(np.abs(errors).mean()) or 1.0
     errors /= unit
-    parameters = _PARAMETERS | {"seed": training.seed, "max_delta_step": 0, "extra_trees": False}
+    parameters = PARAMETERS | {"seed": training.seed, "max_delta_step": 0, "extra_trees": False}
     parameters |= {"boost_from_average": False, "feature_pre_filter": False, "min_data_in_leaf": 50}
     parameters["feature_contri"] = np.where(_tells_the_time(matrix, rows), 0.0, 1.0).tolist()
     table = lightgbm.Dataset(matrix, errors, weight=weights, params=parameters)
@@ -80,7 +80,7 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberFores
     starts[MEAN] = (errors * weights).mean()
     boost(MEAN, errors - starts[MEAN], _GAP_PARAMETERS | {"objective": "l2"})
     starts[MEAN:] *= unit
-    flat = _flattened(trees, np.arange(len(FIELDS)), np.zeros(0), tags, matrix)
+    flat = flattened(trees, np.arange(len(FIELDS)), np.zeros(0), tags, matrix)
     return NumberForest(flat._replace(targets=np.array(fields, np.int32)), terms, starts, unit)
 
 

@@ -17,18 +17,16 @@ from bodl.learner.numbers.forest import TERM, NumberForest, no_number_forest
 from bodl.learner.numbers.sample import ROW, SIZES, Sample, is_full, new_sample, thinned
 from bodl.learner.trees import forest as forests
 from bodl.learner.trees.background import BackgroundFit
+from bodl.learner.trees.sample_log import TABLE, SampleLog
 from bodl.native.arrays import Arrays, Keys, copied, from_fields
 from bodl.native.signatures import owned_by
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
-from bodl.storage.embedded import BLOCKS_SECTION, with_embedded
-from bodl.storage.row_log import RowLog, names_in
 
 TREES_SECTION = "number_trees"
 FIRST_LABELS = 1000
 _GROWTH, _LONGEST_INTERVAL = 0.25, 200_000
 _LEAST_LEAD, _LONGEST_LEAD, _LEAD_PART = 128, 65_536, 32  # In events.
-_TABLE = ("rows", "tags", "values")
 
 
 @dataclass
@@ -53,15 +51,14 @@ class NumberRefits:
         self.schedule, self._seed = _Schedule(), seed
         self._fit: BackgroundFit[NumberForest] | None = None
         self._fitted: NumberForest | None = None  # The refit's result, if a snapshot had it.
-        self._log: RowLog | None = None
-        self._logged_rows = 0
+        self._log = SampleLog()
 
     @property
     def block_names(self) -> list[str]:
-        return self._log.block_names if self._log else []
+        return self._log.block_names
 
     def forget_blocks(self) -> None:
-        self._log, self._logged_rows = None, 0
+        self._log = SampleLog()
 
     def _finished(self) -> NumberForest | None:
         return self._fit.forest if self._fit else self._fitted
@@ -81,7 +78,7 @@ class NumberRefits:
         """Start the thread of the refit that is under way, unless it has one or needs none."""
         schedule = self.schedule
         if schedule.fit_rows and not (self._fit or self._fitted):
-            rows, tags, values = (getattr(self.sample, it)[: schedule.fit_rows] for it in _TABLE)
+            rows, tags, values = (getattr(self.sample, it)[: schedule.fit_rows] for it in TABLE)
             seed = (self._seed + schedule.begun) % 2**31
             training = fitting.TrainingSet(rows, tags, values, schedule.interval, seed)
             self._fit = BackgroundFit(partial(fitting.fit, training))
@@ -104,7 +101,8 @@ class NumberRefits:
         if is_full(self.sample) or (not schedule.fit_rows and offers >= schedule.due_offer):
             self._end()
             if (sample := thinned(self.sample)) is not self.sample:
-                self.sample, self._logged_rows = sample, 0
+                self.sample = sample
+                self._log.start_again()
             schedule.begun, schedule.fit_rows = schedule.begun + 1, int(sample.sizes[0]["rows"])
             schedule.interval, schedule.effect_events = interval, events + _lead(events)
             schedule.due_offer = offers + min(int(_GROWTH * offers), _LONGEST_INTERVAL)
@@ -120,7 +118,7 @@ class NumberRefits:
             self._end()
             self.schedule.fit_rows = fit_rows
         sample.sizes["rows"] = len(kept)
-        self.sample = sample._replace(**{name: getattr(sample, name)[kept] for name in _TABLE})
+        self.sample = sample._replace(**{name: getattr(sample, name)[kept] for name in TABLE})
         self.forget_blocks()
 
     def _end(self) -> None:
@@ -131,17 +129,10 @@ class NumberRefits:
 
     def state(self, blocks: BlockStore | None) -> Section:
         """Given blocks, a large sample goes to them, and a finished fit is stored too."""
-        sample, (count, width, _) = self.sample, self.sample.sizes[0].tolist()
-        facts: dict[str, Any] = {"schedule": asdict(self.schedule), "rows": None, "forests": {}}
-        arrays: Arrays = {"events": self.events, "sizes": sample.sizes, "chance": sample.chance}
-        if blocks:
-            log = self._log = self._log if self._log and self._logged_rows else RowLog(blocks)
-            table = {name: getattr(sample, name) for name in _TABLE}
-            facts["rows"] = log.save(table, count, np.arange(self._logged_rows, count))
-            facts["width"], self._logged_rows = sample.values.shape[1], count
-        if not facts["rows"]:
-            arrays["rows"] = sample.rows[:count]
-            arrays |= {name: getattr(sample, name)[:count, :width] for name in _TABLE[1:]}
+        sample = self.sample
+        facts, arrays = self._log.save(sample, blocks)
+        facts |= {"schedule": asdict(self.schedule), "forests": {}}
+        arrays |= {"events": self.events, "sizes": sample.sizes, "chance": sample.chance}
         stored = {"forest": self.forest, "fitted": self._finished() if blocks else None}
         for name, forest in stored.items():
             if forest is not None:
@@ -155,18 +146,7 @@ class NumberRefits:
         facts, arrays = sections[TREES_SECTION]
         self.schedule, self.events = _Schedule(**facts["schedule"]), arrays["events"].copy()
         sizes = from_fields(arrays, "sizes", SIZES)
-        if facts["rows"]:
-            shape = int(sizes[0]["rows"]), facts["width"]
-            table = np.zeros(shape[0], ROW), np.zeros(shape, np.uint32), np.zeros(shape, np.float32)
-            embedded = sections[BLOCKS_SECTION].arrays if BLOCKS_SECTION in sections else {}
-            if blocks is None or embedded.keys() >= set(names_in(facts["rows"])):
-                log = RowLog(with_embedded(BlockStore(), sections))
-            else:
-                log = self._log = RowLog(blocks)
-                self._logged_rows = shape[0]
-            log.load(facts["rows"], dict(zip(_TABLE, table, strict=True)))
-        else:
-            table = from_fields(arrays, "rows", ROW), arrays["tags"].copy(), arrays["values"].copy()
+        table = self._log.load(sections, TREES_SECTION, ROW, int(sizes[0]["rows"]), blocks)
         self.sample = Sample(sizes, arrays["chance"].copy(), *table)
         found = {name: _read_forest(arrays, name, *its) for name, its in facts["forests"].items()}
         self.forest, self._fitted = found["forest"], found.get("fitted")

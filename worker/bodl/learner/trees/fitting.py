@@ -4,40 +4,29 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from bodl.errors import BodlError
 from bodl.learner.trees import delays
-from bodl.learner.trees.forest import NODE, Forest, forest_of, no_forest
+from bodl.learner.trees.booster import (
+    LEAST_COLUMN_ROWS,
+    PARAMETERS,
+    flattened,
+    load_lightgbm,
+    matrix_of,
+)
+from bodl.learner.trees.forest import Forest, no_forest
 from bodl.learner.trees.silences import is_uncovered
-from bodl.learner.trees.tags import LARGEST_VALUE, Tags
+from bodl.learner.trees.tags import Tags
 from bodl.learner.trees.thinning import relevance
 from bodl.learner.weighting import MOST_RELATIVE
 from bodl.native.arrays import Doubles, Flags, Floats, Int64s, Structs
 from bodl.native.scalar_math import log
 
 MOST_CLASSES = 12
-_MOST_COLUMNS, _LEAST_COLUMN_ROWS = 512, 50
-_MOST_CELLS = 8_000_000  # Rows times columns.
 _ROUNDS, _MOST_TREES = 80, 180
 _TOTAL_RATE = 9.0  # The rate times the rounds.
 _RECENT_SHARE = 0.05
 _RUN, _DISTRUST = 64, 10.0
-_PARAMETERS = {
-    "num_leaves": 31,
-    "max_depth": 10,
-    "min_data_in_leaf": 30,
-    "feature_fraction": 0.4,
-    "lambda_l2": 10,
-    "max_bin": 63,
-    "extra_trees": True,  # Random thresholds cannot cut out single bursts of labels.
-    "max_delta_step": 2,
-    "bin_construct_sample_cnt": 10_000,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,  # Otherwise it times both ways and takes the faster.
-    "verbosity": -1,
-}
 _TREE_SIZE = {"num_leaves": 16, "max_depth": 7}
 _ROUGH_ROUNDS = 12
 _ROUGH = {"objective": "l2", "learning_rate": 0.4, "feature_fraction": 1, "extra_trees": False}
@@ -70,7 +59,9 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     if len(classes) < 2:
         return no_forest()
     is_used = is_covered & np.isin(rows["label"], classes)
-    tags, matrix = _matrix(training, is_used, _obsolete_tags(training))
+    tags, matrix = matrix_of(
+        training.tags[is_used], training.values[is_used], _obsolete_tags(training)
+    )
     if not len(tags):
         return no_forest()
     rows, true_weights, events = rows[is_used], weights[is_used], training.events
@@ -90,7 +81,7 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     lately = delays.is_lately_learned(rows, targets)
     biases = _biases(booster, matrix[lately], targets[lately], true_weights[lately])
     trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    forest = _flattened(trees, classes, biases, tags, matrix)
+    forest = flattened(trees, classes, biases, tags, matrix)
     if arrival.leans and not rows["is_open"].all():
         usual_odds = np.bincount(targets[lately], weights[lately])
         leans = first_odds / usual_odds
@@ -107,22 +98,6 @@ def _biases(booster: Any, matrix: Floats, targets: Int64s, weights: Doubles) -> 
 
 def _logs(positive: NDArray[Any]) -> Doubles:
     return np.reshape([log(it) for it in positive.ravel().tolist()], positive.shape)
-
-
-def _matrix(training: TrainingSet, is_used: Flags, without: ArrayLike = ()) -> tuple[Tags, Floats]:
-    """The features that the most rows have, and a column for each."""
-    all_tags, values = training.tags[is_used], training.values[is_used]
-    tags, counts = np.unique(all_tags, return_counts=True)
-    counts[(tags == 0) | np.isin(tags, without)] = 0
-    commonest = np.argsort(-counts, kind="stable")[: min(_MOST_COLUMNS, _MOST_CELLS // len(values))]
-    tags = np.sort(tags[commonest[counts[commonest] >= _LEAST_COLUMN_ROWS]])
-    matrix = np.empty((len(values), len(tags)), np.float32)
-    matrix[:] = np.where(tags & 1, 0, np.nan)
-    for entries, their_values in zip(all_tags.T, values.T, strict=True) if len(tags) else ():
-        columns = tags.searchsorted(entries).clip(max=len(tags) - 1)
-        found = np.flatnonzero(tags[columns] == entries)
-        matrix[found, columns[found]] = their_values[found]
-    return tags, matrix
 
 
 def _obsolete_tags(training: TrainingSet) -> Tags:
@@ -147,29 +122,17 @@ def _trust_by_pace(matrix: Floats, rows: Structs) -> list[float]:
     return trust
 
 
-def _lightgbm() -> Any:
-    """Importing it takes a second, which a short stream never needs."""
-    try:
-        import lightgbm
-    except OSError as error:
-        raise BodlError(
-            f"The trees cannot be fitted, as LightGBM does not load: {error}. Install OpenMP, "
-            "which is the package libgomp1 on Debian and Ubuntu, and libomp in Homebrew."
-        ) from error
-    return lightgbm
-
-
 class _Boosting:
     """Fits on one matrix, which LightGBM sorts into bins only once."""
 
     def __init__(self, matrix: Floats, seed: int, each_round: Callable[[Any], None]) -> None:
-        self.parameters: dict[str, Any] = _PARAMETERS | _TREE_SIZE | {"seed": seed}
+        self.parameters: dict[str, Any] = PARAMETERS | _TREE_SIZE | {"seed": seed}
         self._matrix, self._each_round = matrix, each_round
-        self._rows = _lightgbm().Dataset(matrix, params=self.parameters).construct()
+        self._rows = load_lightgbm().Dataset(matrix, params=self.parameters).construct()
 
     def _train(self, labels: NDArray[Any], weights: Doubles, rounds: int, **own: Any) -> Any:
         self._rows.set_label(labels).set_field("weight", weights)
-        return _lightgbm().train(
+        return load_lightgbm().train(
             self.parameters | own,
             self._rows,
             rounds,
@@ -179,7 +142,7 @@ class _Boosting:
 
     def expected(self, numbers: Doubles, is_shown: Flags) -> Doubles:
         """Roughly, for every row, as learned from those that are shown."""
-        if is_shown.sum() < _LEAST_COLUMN_ROWS:
+        if is_shown.sum() < LEAST_COLUMN_ROWS:
             return np.zeros(len(numbers))
         booster = self._train(numbers, is_shown.astype(np.float64), _ROUGH_ROUNDS, **_ROUGH)
         found: Doubles = booster.predict(self._matrix, num_threads=1)
@@ -194,50 +157,3 @@ class _Boosting:
             rounds, own = _MOST_TREES // classes, {"objective": "multiclass", "num_class": classes}
         self._rows.set_init_score(offsets)
         return self._train(targets, weights, rounds, learning_rate=_TOTAL_RATE / rounds, **own)
-
-
-def _flattened(
-    trees: list[dict[str, Any]],
-    classes: Int64s,
-    biases: Doubles,
-    tags: Tags,
-    matrix: Floats,
-) -> Forest:
-    used: dict[int, int] = {}  # The forest's column for each of the matrix's that a node reads.
-    queue, nodes = [(tree, 0) for tree in trees], []
-    for number, (node, depth) in enumerate(queue):
-        if "leaf_value" in node:
-            nodes.append((0, np.inf, number, node["leaf_value"]))
-            continue
-        column = used.setdefault(node["split_feature"], len(used))
-        place = 2 * column + (not node["default_left"])
-        nodes.append((place, _rounded_down(node["threshold"]), len(queue), 0.0))
-        queue += [(node["left_child"], depth + 1), (node["right_child"], depth + 1)]
-    blanks = [_blank(matrix[:, column], int(tags[column])) for column in used]
-    targets = np.arange(len(trees)) % len(classes) if len(classes) > 2 else np.ones(len(trees))
-    return forest_of(
-        queue[-1][1],
-        nodes=np.array(nodes, NODE),
-        targets=targets.astype(np.int32),
-        classes=classes.astype(np.int32),
-        biases=biases.astype(np.float32),
-        tags=tags[list(used)],
-        blank_row=np.array(blanks, np.float32).ravel(),
-        replays=np.zeros(0, np.int64),
-    )
-
-
-def _rounded_down(threshold: float) -> float:
-    rounded = np.float32(min(max(threshold, -2 * LARGEST_VALUE), 2 * LARGEST_VALUE))
-    below = np.nextafter(rounded, np.float32(-np.inf))
-    return float(below if float(rounded) > threshold else rounded)
-
-
-def _blank(column: Floats, tag: int) -> tuple[float, float]:
-    """What stands for an absent feature. A number that no row lacked is taken to be typical."""
-    if tag & 1:
-        return 0.0, 0.0
-    if np.isnan(column).any():
-        return -np.inf, np.inf
-    median = float(np.partition(column, len(column) // 2)[len(column) // 2])
-    return median, median

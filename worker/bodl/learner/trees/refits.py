@@ -23,6 +23,7 @@ from bodl.learner.trees.fitting import TrainingSet
 from bodl.learner.trees.forest import Forest
 from bodl.learner.trees.generations import averaged, with_newest
 from bodl.learner.trees.sample import ROW, SIZES, Sample, most_rows
+from bodl.learner.trees.sample_log import TABLE, SampleLog
 from bodl.learner.trees.silences import uncovered_events
 from bodl.learner.trees.state import SCHEDULE, Trees, is_due, new_trees
 from bodl.learner.trees.thinning import thinned
@@ -30,8 +31,6 @@ from bodl.native.arrays import Arrays, Keys, copied, from_fields
 from bodl.native.signatures import owned_by
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
-from bodl.storage.embedded import BLOCKS_SECTION, with_embedded
-from bodl.storage.row_log import RowLog, names_in
 
 TREES_SECTION = "trees"
 FIRST_LABELS, FIRST_REPORTS = 4000, 32
@@ -41,7 +40,6 @@ _LEAST_LEAD, _LONGEST_LEAD, _LEAD_PART = 256, 65_536, 32  # In events.
 _LEAST_LEANING_INTERVAL = 50_000
 _LEAST_TRUSTED_WEIGHT = 0.25
 _DOUBTED_LABELS = 2
-_TABLE = ("rows", "tags", "values")
 
 
 def _lead(events: int) -> int:
@@ -89,8 +87,7 @@ class Refits:
         self._fit: BackgroundFit[Forest] | None = None
         self._fitted: Forest | None = None  # The refit's result, if a snapshot had it.
         self._generations: list[Forest] = []
-        self._log: RowLog | None = None
-        self._logged_rows = 0
+        self._log = SampleLog()
         self._heard: dict[str, int] = {}  # By class: its first few labels in open windows.
 
     def believed(self, label: str | None) -> str | None:
@@ -102,11 +99,11 @@ class Refits:
 
     @property
     def block_names(self) -> list[str]:
-        return self._log.block_names if self._log else []
+        return self._log.block_names
 
     def forget_blocks(self) -> None:
         """The next save writes the whole sample."""
-        self._log, self._logged_rows = None, 0
+        self._log = SampleLog()
 
     def _finished(self) -> Forest | None:
         return self._fit.forest if self._fit else self._fitted
@@ -140,7 +137,7 @@ class Refits:
         schedule = trees.schedule[0]
         if self._fit or self._fitted or not (count := int(schedule["fit_rows"])):
             return
-        rows, tags, values = (getattr(trees.sample, name)[:count] for name in _TABLE)
+        rows, tags, values = (getattr(trees.sample, name)[:count] for name in TABLE)
         first, offers, events = schedule[["first_offer", "fit_offer", "fit_events"]].tolist()
         seed = (self._seed + int(schedule["fits"])) % 2**31
         training = TrainingSet(rows, tags, values, first, offers, events, seed, _arrival(trees))
@@ -192,7 +189,7 @@ class Refits:
             schedule["fair_step"] = 0
         sample = thinned(sample, int(schedule["first_offer"]), int(schedule["closed_events"]))
         if sample.rows is not trees.sample.rows:
-            self._logged_rows = 0
+            self._log.start_again()
         schedule["changed_offer"], schedule["fits"] = 0, schedule["fits"] + 1
         schedule["fit_rows"], schedule["fit_offer"] = sample.sizes[0]["rows"], offers
         schedule["fit_events"] = events = int(schedule["events"])
@@ -217,7 +214,7 @@ class Refits:
             self._end(model)
             schedule["fit_rows"] = fit_rows
         sample.sizes["rows"] = len(kept)
-        sample = sample._replace(**{name: getattr(sample, name)[kept] for name in _TABLE})
+        sample = sample._replace(**{name: getattr(sample, name)[kept] for name in TABLE})
         self.forget_blocks()
         return model._replace(trees=model.trees._replace(sample=sample))
 
@@ -227,18 +224,11 @@ class Refits:
         A finished fit that has not taken effect is then stored too, to spare a recovery the work.
         Without blocks, equal state gives equal bytes.
         """
-        sample, (count, width, _) = trees.sample, trees.sample.sizes[0].tolist()
-        facts: dict[str, Any] = {"rows": None, "depths": {}, "heard": dict(self._heard)}
-        arrays = {"schedule": trees.schedule, "weight": trees.blend.weight}
+        sample = trees.sample
+        facts, arrays = self._log.save(sample, blocks)
+        facts |= {"depths": {}, "heard": dict(self._heard)}
+        arrays |= {"schedule": trees.schedule, "weight": trees.blend.weight}
         arrays |= {name: getattr(sample, name) for name in ("sizes", "generator", "chances")}
-        if blocks:
-            log = self._log = self._log if self._log and self._logged_rows else RowLog(blocks)
-            table = {name: getattr(sample, name) for name in _TABLE}
-            facts["rows"] = log.save(table, count, np.arange(self._logged_rows, count))
-            facts["width"], self._logged_rows = sample.values.shape[1], count
-        if not facts["rows"]:
-            arrays["rows"] = sample.rows[:count]
-            arrays |= {name: getattr(sample, name)[:count, :width] for name in _TABLE[1:]}
         stored: dict[str, Forest | None] = {"fitted": self._finished() if blocks else None}
         stored |= {f"forest{age}": it for age, it in enumerate(self._generations)}
         for name, forest in stored.items():
@@ -254,19 +244,7 @@ class Refits:
         """
         facts, arrays = sections[TREES_SECTION]
         sizes, self._heard = from_fields(arrays, "sizes", SIZES), dict(facts["heard"])
-        if facts["rows"]:
-            shape = int(sizes[0]["rows"]), facts["width"]
-            parts = np.zeros(shape[0], ROW), np.zeros(shape, np.uint32), np.zeros(shape, np.float32)
-            embedded = sections[BLOCKS_SECTION].arrays if BLOCKS_SECTION in sections else {}
-            if blocks is None or embedded.keys() >= set(names_in(facts["rows"])):
-                log = RowLog(with_embedded(BlockStore(), sections))
-            else:
-                log = self._log = RowLog(blocks)
-                self._logged_rows = shape[0]
-            log.load(facts["rows"], dict(zip(_TABLE, parts, strict=True)))
-        else:
-            rows = from_fields(arrays, "rows", ROW)
-            parts = rows, arrays["tags"].copy(), arrays["values"].copy()
+        parts = self._log.load(sections, TREES_SECTION, ROW, int(sizes[0]["rows"]), blocks)
         if "fitted" in facts["depths"]:
             self._fitted = _read_forest(arrays, "fitted", facts["depths"]["fitted"])
         depths = ((it, depth) for it, depth in sorted(facts["depths"].items()) if it != "fitted")
