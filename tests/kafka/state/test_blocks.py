@@ -89,8 +89,13 @@ def test_a_lost_cache_loses_nothing_and_says_so(rig, fault, problem):
     assert logged(rig.feed(1000).run().err, problem)
     assert not logged(rig.feed(500).run().err, "replay-mismatch")
     rig.assert_exactly_once()
-    [row], text = status(rig)
+    [row], _ = status(rig)
     assert row["waiting"]["events"] == rig.undisturbed_tasks[0].accounts.quality()["pending"] > 2000
+
+
+def test_status_says_when_a_model_with_few_labels_will_start(rig):
+    rig.create().send_reports(**LONG).feed(100).run()
+    [row], text = status(rig)
     assert "first label window" in text and row["waiting"]["first_close_ms"]
 
 

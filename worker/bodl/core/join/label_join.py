@@ -273,7 +273,7 @@ class LabelJoin:
         limits = settings.max_pending, settings.max_pending_bytes, max_classes
         times_s = settings.label_timeout_s, settings.grace_s
         switches = settings.corrections, bool(self.lasting_parts), self.has_numbers
-        return _rules_for(*limits, *times_s, timeout_class, *switches)
+        return _rules_for(MOST_EARLY_LABELS, *limits, *times_s, timeout_class, *switches)
 
     def add_classes(self, names: Sequence[str]) -> list[int]:
         """The place of each, from 1."""
@@ -406,6 +406,7 @@ class LabelJoin:
 
 @functools.lru_cache(maxsize=64)
 def _rules_for(
+    max_early: int,
     max_pending: int,
     max_bytes: int,
     max_classes: int,
@@ -419,7 +420,7 @@ def _rules_for(
     return Rules(
         max_events=min(max_pending, 2**30),
         max_bytes=min(max_bytes, 2**60),
-        max_early=min(max_pending, MOST_EARLY_LABELS),
+        max_early=min(max_pending, max_early),
         max_classes=0 if has_numbers else min(max_classes, _MOST_CLASSES),
         timeout_ms=_milliseconds(timeout_s),
         kept_ms=_milliseconds(timeout_s + grace_s),

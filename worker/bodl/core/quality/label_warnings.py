@@ -27,7 +27,7 @@ def about_first_window(pending: int, closes_ms: int | None) -> str | None:
         return None
     return (
         f"The model is waiting for its first label window to close, at {time_text(closes_ms)} in "
-        f"event time. Its predictions are null until then, or until it has some thousands of "
+        f"event time. Its predictions are null until then, or until it has some hundreds of "
         f"events and some tens of real labels. {pending:,} events wait."
     )
 
