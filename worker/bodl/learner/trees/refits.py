@@ -156,6 +156,10 @@ class Refits:
             forest = self._fit.result() if self._fit else self._fitted
             self._generations = with_newest(self._generations, forest or forests.no_forest())
             forest = averaged(self._generations)
+            # The other voters are young only while they have learned less than the trees have seen.
+            model.trees.blend.weight["young_steps"] = np.clip(
+                schedule["fit_events"], 1, FIRST_LABELS
+            )
             standing.allow_for_runs(model)
             model = model._replace(trees=model.trees._replace(forest=forest))
             standing.allow_for_order(model, arrival := _arrival(model.trees))
