@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bodl.learner.numbers.estimates import FIELDS, LOWER, MEAN, UPPER, VALUE
-from bodl.learner.trees.forest import Forest, _fill_row, no_forest
+from bodl.learner.trees.forest import Forest, no_forest, reach_leaves
 from bodl.learner.trees.tags import is_seen, tag_of
 from bodl.native.arrays import Doubles, Keys, Structs
 from bodl.native.jit import inlined
@@ -38,14 +38,8 @@ def no_number_forest() -> NumberForest:
 @inlined
 def read_forest(forest: NumberForest, keys: Keys, values: Doubles, out: Doubles) -> None:
     trees = forest.trees
-    _fill_row(trees, keys, values)
-    nodes, row, reached = trees.nodes, trees.row, trees.reached
-    for tree in range(len(reached)):
-        reached[tree] = tree
-    for _ in range(trees.depth):
-        for tree in range(len(reached)):
-            node = nodes[np.uint32(reached[tree])]
-            reached[tree] = node["child"] + np.uint32(row[node["place"]] > node["threshold"])
+    reach_leaves(trees, keys, values)
+    nodes, reached = trees.nodes, trees.reached
     for field in range(len(out)):
         out[field] = forest.starts[field]
     compressed = 0.0

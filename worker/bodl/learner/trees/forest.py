@@ -93,11 +93,11 @@ def _fill_row(forest: Forest, keys: Keys, values: Doubles) -> None:
             row[2 * column] = row[2 * column + 1] = clipped(values[entry])
 
 
-@kernel
-def forest_vote(forest: Forest, keys: Keys, values: Doubles, classes: int, out: Floats) -> None:
-    """Write each class's probability to its vector's first lane: 0 if the trees do not know it."""
+@inlined
+def reach_leaves(forest: Forest, keys: Keys, values: Doubles) -> None:
+    """Write each tree's leaf for this record to `reached`."""
     _fill_row(forest, keys, values)
-    nodes, row, reached, scores = forest.nodes, forest.row, forest.reached, forest.scores
+    nodes, row, reached = forest.nodes, forest.row, forest.reached
     for tree in range(len(reached)):
         reached[tree] = tree
     # Level by level, so that the processor works on many trees at once and has no branch to guess.
@@ -105,6 +105,13 @@ def forest_vote(forest: Forest, keys: Keys, values: Doubles, classes: int, out: 
         for tree in range(len(reached)):
             node = nodes[np.uint32(reached[tree])]
             reached[tree] = node["child"] + np.uint32(row[node["place"]] > node["threshold"])
+
+
+@kernel
+def forest_vote(forest: Forest, keys: Keys, values: Doubles, classes: int, out: Floats) -> None:
+    """Write each class's probability to its vector's first lane: 0 if the trees do not know it."""
+    reach_leaves(forest, keys, values)
+    nodes, reached, scores = forest.nodes, forest.reached, forest.scores
     known = len(forest.classes)
     for target in range(known):
         scores[target] = forest.biases[target]
