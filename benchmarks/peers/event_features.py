@@ -10,7 +10,7 @@ import itertools
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -189,6 +189,12 @@ def features(columns: dict[str, np.ndarray], setup: dict) -> dict[str, np.ndarra
     made += numbers
     for entity in entities:
         made += of_entity(entity, numbers[:MOST_NUMBERS])
+    return with_codes_and_pairs(made, entities, codes, times, labels)
+
+
+def with_codes_and_pairs(
+    made: list, entities: list[Key], codes: list[Key], times: np.ndarray, labels: Labels
+) -> dict[str, np.ndarray]:
     for code in codes:
         made += *code.label_shares(), code.gap(), code.rate(HOUR_S)
     pairs = [*itertools.combinations(entities, 2)]
@@ -205,13 +211,13 @@ def features(columns: dict[str, np.ndarray], setup: dict) -> dict[str, np.ndarra
     }
 
 
-def main(path: str, setup_json: str, result_path: str) -> None:
+def main(features_of: Callable, path: str, setup_json: str, result_path: str) -> None:
     setup = json.loads(setup_json)
     with gzip.open(path, "rt", encoding="utf-8", newline="") as lines:
         header, *rows = itertools.islice(csv.reader(lines), setup["rows"] + 1)
     columns = dict(zip(header, map(np.array, zip(*rows, strict=True)), strict=True))
-    np.savez(result_path, **features(columns, setup))
+    np.savez(result_path, **features_of(columns, setup))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(features, *sys.argv[1:])

@@ -3,26 +3,21 @@
 A key's label shares become its mean labels, and each entity also has those by hour and by weekday.
 """
 
-import csv
-import gzip
-import itertools
-import json
 import sys
 
 import numpy as np
 from event_features import (
     DAY_S,
     HOUR_S,
-    MOST_CODE_VALUES,
     MOST_NUMBERS,
-    MOST_PAIRS,
     Key,
     Labels,
     _ids,
     _numbers,
     _seconds,
+    main,
     of_entity,
-    of_pair,
+    with_codes_and_pairs,
 )
 
 
@@ -45,29 +40,8 @@ def features(columns: dict[str, np.ndarray], setup: dict) -> dict[str, np.ndarra
         for part in (hours, weekdays):
             ids = np.where(entity.ids >= 0, entity.ids * 24 + part, -1)
             made += Key(ids, times, labels).label_shares()
-    for code in codes:
-        made += *code.label_shares(), code.gap(), code.rate(HOUR_S)
-    pairs = [*itertools.combinations(entities, 2)]
-    pairs += [(entity, code) for code in codes for entity in entities]
-    for pair in pairs[:MOST_PAIRS]:
-        made += of_pair(*pair)
-    few = [code.ids for code in codes if code.ids.max() + 1 < MOST_CODE_VALUES]
-    return {
-        "numbers": np.stack(made, 1, dtype=np.float32),
-        "codes": np.array(few, np.int32).reshape(len(few), len(times)).T,
-        "time": times,
-        "label": values,
-        "known_from": labels.known_from,
-    }
-
-
-def main(path: str, setup_json: str, result_path: str) -> None:
-    setup = json.loads(setup_json)
-    with gzip.open(path, "rt", encoding="utf-8", newline="") as lines:
-        header, *rows = itertools.islice(csv.reader(lines), setup["rows"] + 1)
-    columns = dict(zip(header, map(np.array, zip(*rows, strict=True)), strict=True))
-    np.savez(result_path, **features(columns, setup))
+    return with_codes_and_pairs(made, entities, codes, times, labels)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(features, *sys.argv[1:])

@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -70,18 +70,21 @@ class EventStream:
         of_truth = np.maximum(np.where(truth, stated, 1 - stated), _LEAST_PROBABILITY)
         return Figures(average_precision(truth, stated), float(-np.log(of_truth).mean()))
 
-    def bodl_probabilities(self, more_options: Sequence[str] = ()) -> np.ndarray:
+    def bodl_records(self, more_options: Sequence[str]) -> Iterator[dict]:
         """Through the command that a user would type."""
-        probabilities = np.full(len(self.truth), np.nan)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "predictions.jsonl"
             command = [sys.executable, "-m", "bodl", "evaluate", str(self.path), *self.options]
             command += [*more_options, "--predictions", str(path)]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             with path.open(encoding="utf-8") as lines:
-                for record in map(json.loads, lines):
-                    if record.get("prediction") is not None:
-                        probabilities[record["row"]] = record["probabilities"].get(self.positive, 0)
+                yield from map(json.loads, lines)
+
+    def bodl_probabilities(self, more_options: Sequence[str] = ()) -> np.ndarray:
+        probabilities = np.full(len(self.truth), np.nan)
+        for record in self.bodl_records(more_options):
+            if record.get("prediction") is not None:
+                probabilities[record["row"]] = record["probabilities"].get(self.positive, 0)
         return probabilities
 
 

@@ -4,14 +4,9 @@ import csv
 import functools
 import gzip
 import itertools
-import json
 import shlex
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -55,17 +50,10 @@ class NumberStream(EventStream):
         return Errors(float(np.abs(value - truth).mean()), float((outside == 0).mean()), score)
 
     def bodl_estimates(self, more_options: Sequence[str] = ()) -> np.ndarray:
-        """Through the command that a user would type."""
         estimates = np.full((len(self.truth), 3), np.nan)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "estimates.jsonl"
-            command = [sys.executable, "-m", "bodl", "evaluate", str(self.path), *self.options]
-            command += [*more_options, "--predictions", str(path)]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            with path.open(encoding="utf-8") as lines:
-                for record in map(json.loads, lines):
-                    if record["value"] is not None:
-                        estimates[record["row"]] = record["value"], record["lower"], record["upper"]
+        for record in self.bodl_records(more_options):
+            if record["value"] is not None:
+                estimates[record["row"]] = record["value"], record["lower"], record["upper"]
         return estimates
 
 
