@@ -16,6 +16,7 @@ from confluent_kafka import Producer
 
 from bodl.cli.main import execute
 from bodl.kafka.client import connection
+from bodl.kafka.commit.schedule import SnapshotSchedule
 from bodl.kafka.follow import standby
 from bodl.kafka.recovery import restore as recovery
 from bodl.kafka.runtime import worker  # noqa: F401
@@ -100,7 +101,9 @@ def slowed_replay(seconds):
     return replay
 
 
-def launch(group, arguments, log_path, tripwire, slow_restore_s, log_batches, block_bytes):
+def launch(
+    group, arguments, log_path, tripwire, slow_restore_s, log_batches, block_bytes, keeps_journal
+):
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.setpgid(0, group)
     with open(log_path, "a") as log:
@@ -109,6 +112,8 @@ def launch(group, arguments, log_path, tripwire, slow_restore_s, log_batches, bl
     if block_bytes:
         shrink_blocks(setattr, block_bytes)
         standby._MOST_BYTES_APART = 32 * block_bytes
+    if keeps_journal:
+        SnapshotSchedule.choose = lambda *_: []
     batch_log = BatchLog() if log_batches else None
     with (
         batch_log.recording() if batch_log else contextlib.nullcontext(),

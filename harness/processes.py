@@ -56,7 +56,12 @@ class WorkerProcess:
         slow_restore_s=0.0,
         log_batches=False,
         block_bytes=None,
+        keeps_journal=False,
     ):
+        """`keeps_journal` leaves out the snapshots that timing decides, for a test of a replay.
+
+        Otherwise a slow batch or a finished fit of the trees may empty the journal at any commit.
+        """
         self.tripwire = Tripwire()
         if trip:
             self.tripwire.arm(*trip)
@@ -70,6 +75,7 @@ class WorkerProcess:
             slow_restore_s,
             log_batches,
             block_bytes,
+            keeps_journal,
         )
         self._process = FORKS.Process(target=launch, args=given, daemon=True)
         self._process.start()

@@ -321,7 +321,7 @@ class Rig:
     def crash_with_journal(self, count=300):
         """Leave committed work that no snapshot holds, as a crash does."""
         self.feed(count)
-        worker = self.spawn()
+        worker = self.spawn(keeps_journal=True)
         self.await_end()
         self.feed(count).await_end()
         worker.kill()

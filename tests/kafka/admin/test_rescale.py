@@ -61,7 +61,7 @@ def test_each_new_model_starts_from_the_best_trained_of_its_partitions(rig):
 
 def test_a_crashed_workers_journal_is_kept_and_retired_models_are_deleted(rig):
     """Partition 2 has never had a record, and so has no model."""
-    worker = send(send(rig.create(3), range(20), 0), range(30), 1).spawn()
+    worker = send(send(rig.create(3), range(20), 0), range(30), 1).spawn(keeps_journal=True)
     rig.await_end()
     send(rig, range(30, 50), 1).await_end()
     worker.kill()

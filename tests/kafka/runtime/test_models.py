@@ -100,7 +100,8 @@ def test_workers_share_out_the_models_and_a_spare_takes_over(rig):
 
 def test_a_wide_model_keeps_its_progress_record_small_and_replays_it(rig):
     """One partition is far behind: its records are the oldest, and there are many of them."""
-    worker = rig.create(256, models=1).create_outputs(1).feed(3000, [7]).feed(2).spawn()
+    rig.create(256, models=1).create_outputs(1).feed(3000, [7]).feed(2)
+    worker = rig.spawn(keeps_journal=True)
     rig.await_end()
     while len(rig.progress()[0].journal) < 4:
         rig.feed(1).await_end()

@@ -33,7 +33,7 @@ def test_kills_compaction_and_a_lost_disk_change_nothing(rig, follower):  # noqa
     """Two models share each side input, on one worker and then on two."""
     rig.create(2, models=2).log_batches().send_reports(timeout_s=2, max_pending=5000, latest=150)
     table = rig.add_side_inputs().feed(400).names.inputs[-1]
-    worker = rig.spawn()
+    worker = rig.spawn(keeps_journal=True)
     rig.await_end()
     caught_up(rig, follower)
     for _ in range(3):
@@ -41,6 +41,7 @@ def test_kills_compaction_and_a_lost_disk_change_nothing(rig, follower):  # noqa
     caught_up(rig, follower)
     worker.kill()
     needed = {(it.partition, it.offset) for it in rig.progress()[0].table_records}
+    assert needed
 
     def has_lost_some():
         rig.feed(30)

@@ -56,7 +56,7 @@ def test_crashes_and_a_second_worker_leave_a_backfill_unchanged(rig):
     """Both inputs of a partition go to one worker, and a replay interleaves them as before."""
     replay(rig.create(2, labels=True), "--label-delay", 50)
     for step in ("after-offsets", "committed"):
-        assert rig.spawn(trip=(step, SIGKILL, 3)).wait() == -SIGKILL
+        assert rig.spawn(trip=(step, SIGKILL, 3), keeps_journal=True).wait() == -SIGKILL
     assert any(len(progress.journal) > 1 for progress in rig.progress().values())
     workers = rig.spawn(), rig.spawn(name="b")
     rig.finish(*workers)
@@ -66,7 +66,7 @@ def test_crashes_and_a_second_worker_leave_a_backfill_unchanged(rig):
 def test_events_that_wait_for_labels_survive_a_crash(rig):
     """So do labels that came early. Meanwhile an idle labels topic holds no prediction up."""
     events, labels = rig.create(labels=True).names.inputs
-    worker = rig.spawn()
+    worker = rig.spawn(keeps_journal=True)
     for topic, rows in ((events, range(100)), (events, range(100, 200)), (labels, range(200, 250))):
         send(rig, topic, rows).await_end()
     assert len(rig.read(rig.names.predictions)) == 200
@@ -80,7 +80,7 @@ def test_events_that_wait_for_labels_survive_a_crash(rig):
 def test_a_live_interleaving_is_replayed_as_it_happened(rig):
     """Here the order depends on when records arrive, so only the journal can tell it."""
     events, labels = rig.create(labels=True).names.inputs
-    worker = rig.spawn()
+    worker = rig.spawn(keeps_journal=True)
     worker.await_log("serving")
     for row in range(0, 600, 10):
         rig.producer.produce(labels, json.dumps({"id": str(row - 5), "label": 1}), timestamp=1000)
@@ -173,7 +173,7 @@ def test_the_remedy_for_a_recreated_input_leaves_the_other_where_it_is(rig, side
 def test_another_labels_topic_brings_labels_for_events_that_no_snapshot_held(rig):
     """After a crash, the journal is replayed in the input that is intact."""
     events, labels = rig.create(labels=True).names.inputs
-    worker = rig.spawn()
+    worker = rig.spawn(keeps_journal=True)
     for topic, rows in ((events, range(50)), (events, range(50, 100)), (labels, range(10))):
         send(rig, topic, rows).await_end()
     worker.kill()

@@ -20,6 +20,7 @@ from harness.logs import logged
 from harness.small_blocks import shrink_blocks
 
 LONG = {"timeout_s": 3600, "max_pending": 100_000}
+KEEP_ALL = ("--snapshots-kept", 32)  # Timing decides how many snapshots a run takes.
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +120,7 @@ def test_a_rollback_keeps_the_waiting_events_and_unless_asked_the_history(rig, t
         with exported_task(exported(rig, tmp_path / "x", *options)) as task:
             return task.accounts.quality()["pending"], task.core.deriver.history.entities
 
-    rig.create().send_reports(**LONG).feed(500).run()
+    rig.create().send_reports(**LONG).feed(500).run(*KEEP_ALL)
     number, (_, entities_then) = rig.progress()[0].snapshot.number, held()
     rig.feed(700).run()
     pending, entities = held()

@@ -73,7 +73,7 @@ def test_recovery_after_real_compaction(rig):
     rig.create().create_topic(rig.names.state, config={"cleanup.policy": "compact", **eager})
     for _ in range(3):
         rig.feed(100).run("--snapshots-kept", 2)
-    worker = rig.spawn("--snapshots-kept", 2)
+    worker = rig.spawn("--snapshots-kept", 2, keeps_journal=True)
     for _ in range(4):
         rig.feed(50).await_end()
     worker.kill()
@@ -110,7 +110,7 @@ def test_a_transactional_producer_upstream(rig):
         rig.feed(150, producer=upstream)
         upstream.commit_transaction(10) if commit else upstream.abort_transaction(10)
 
-    worker = rig.spawn()
+    worker = rig.spawn(keeps_journal=True)
     for commit in (True, False, True, True, False):
         send(commit)
         rig.await_end()

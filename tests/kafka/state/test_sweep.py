@@ -11,6 +11,7 @@ from bodl.kafka.state import sweep as sweeping
 from bodl.kafka.state.state_topic import block_key, chunk_key, open_state_logs, progress_key
 from harness.logs import logged
 from tests.kafka.state.test_blocks import (
+    KEEP_ALL,
     LONG,
     assert_blocks_are_those_needed,
     small_blocks,  # noqa: F401
@@ -28,7 +29,7 @@ def leak(rig, model=0):
 
 
 def test_the_blocks_that_a_kill_leaves_ahead_of_a_commit_are_reclaimed(rig):
-    worker = rig.create().send_reports(**LONG, block_bytes=1024).feed(1).spawn()
+    worker = rig.create().send_reports(**LONG, block_bytes=1024).feed(1).spawn(keeps_journal=True)
     rig.await_end()
     rig.feed(300).await_end()
     worker.tripwire.arm("committed", signal.SIGKILL)
@@ -73,7 +74,8 @@ def test_what_a_damaged_progress_record_led_to_is_reclaimed(rig, tmp_path, comma
 def test_an_old_leak_goes_the_blocks_of_older_snapshots_stay_and_nothing_is_read_twice(
     rig, monkeypatch
 ):
-    rig.create().send_reports(timeout_s=3, max_pending=100_000, latest=400).feed(600).run()
+    rig.create().send_reports(timeout_s=3, max_pending=100_000, latest=400).feed(600)
+    rig.run(*KEEP_ALL)
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(JournaledTask, "reclaim", lambda *_: None)
         leak(rig)
