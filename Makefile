@@ -16,7 +16,9 @@ test: .venv/installed
 	.venv/bin/pytest --numprocesses 3 --dist worksteal $(PYTEST_ARGS)
 
 # They are compiled once here, and not by each of pytest's processes.
+# An editable install has no bytecode, and PYTHONDONTWRITEBYTECODE would keep it so.
 kernels: .venv/installed
+	.venv/bin/python -m compileall -q worker schemas producers harness
 	.venv/bin/bodl prepare
 
 lint: .venv/installed

@@ -155,7 +155,10 @@ def test_an_import_against_the_direction_is_caught(source):
     ("program", "unwanted"),
     [
         ("import bodl_schemas", {"numpy", "numba", "bodl", "confluent_kafka"}),
-        ("import bodl.cli.main as cli; cli.execute(['--help'])", {"numba", "torch", "pyarrow"}),
+        (
+            "import bodl.cli.main as cli; cli.execute(['--help'])",
+            {"numba", "torch", "pyarrow", "httpx2", "tomlkit"},
+        ),
         ("import bodl.kafka.runtime.worker, bodl.evaluation, bodl.model", {"torch"}),
     ],
     ids=["schemas", "commands", "worker"],

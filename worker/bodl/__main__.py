@@ -2,13 +2,16 @@
 
 import gc
 
-# A start makes many objects and frees few. Collecting at the usual pace is an eighth of its time.
+from bodl.cli.importing import without_collections
+
+# Commands go on importing as they start. Collecting at the usual pace is an eighth of that time.
 _YOUNG_OBJECTS = 50_000
 
 
 def main() -> None:
     gc.set_threshold(_YOUNG_OBJECTS)
-    from bodl.cli import main as command
+    with without_collections():
+        from bodl.cli import main as command
 
     try:
         command.main()

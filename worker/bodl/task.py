@@ -4,8 +4,8 @@ read → core → encode
 """
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -306,9 +306,16 @@ def _reader(
 
 def warm_up(model: ModelSettings, engine: str = "compiled") -> None:
     """Compile or load every kernel that `process` can reach."""
+    with warm_learner(model, engine):
+        _warm_up_the_rest(model, engine)
+
+
+@contextmanager
+def warm_learner(model: ModelSettings, engine: str) -> Iterator[None]:
+    """Ready the learner's kernels. The others are loaded or compiled when they are first called."""
     with compiling.shared_with(_HELPER, json.dumps(asdict(model))):
         learning.warm_up(model, engine)
-        _warm_up_the_rest(model, engine)
+        yield
 
 
 def _warm_up_the_rest(model: ModelSettings, engine: str = "compiled") -> None:

@@ -19,6 +19,7 @@ from bodl_producers.profile.first_rows import take_sample
 _SEPARATORS = "\t;|, "
 _SPACES = " "
 _EXCEL_HINT = re.compile(r'"?sep=([^"\'\\\n])"?\n?', re.IGNORECASE)
+_QUOTING = re.compile(r"""["'\\]""")
 _TEXT_FORMULA = re.compile(r'^="([^"]*)"$')  # It keeps Excel from dropping leading zeros.
 
 
@@ -80,7 +81,22 @@ def _as_unsplit(top: list[Line]) -> _Dialect | None:
 
 
 def _dialect_of(top: list[Line], separators: str) -> _Dialect:
-    import clevercsv  # Slow to load, and most commands read no table.
+    dialect = _plain_dialect(top, separators) or _detected_dialect(top, separators)
+    widths = Counter(len(cells) for _, cells in _rows(iter(top), dialect) if len(cells) > 1)
+    return dialect._replace(width=max(widths, key=widths.__getitem__, default=1))
+
+
+def _plain_dialect(top: list[Line], separators: str) -> _Dialect | None:
+    """Nothing is quoted, and every line has as many of the first line's only separator."""
+    lines = [line for _, line in top]
+    marks = [it for it in separators if lines and it in lines[0]]
+    if len(marks) != 1 or marks == [_SPACES] or any(map(_QUOTING.search, lines)):
+        return None
+    return _Dialect(marks[0], '"') if len({it.count(marks[0]) for it in lines}) == 1 else None
+
+
+def _detected_dialect(top: list[Line], separators: str) -> _Dialect:
+    import clevercsv  # It takes a tenth of a second to load.
 
     # Where several ways of quoting fit the rows alike, the header says which is the plainest.
     samples = ("".join(line for _, line in it) for it in (top, top[:1]))
@@ -92,9 +108,7 @@ def _dialect_of(top: list[Line], separators: str) -> _Dialect:
             "first line such as sep=; or save it again with every text cell in double quotes."
         )
     quote, escape = "'" if found.quotechar == "'" else '"', found.escapechar == "\\"
-    dialect = _Dialect(found.delimiter or ",", quote, "\\" if escape else None)
-    widths = Counter(len(cells) for _, cells in _rows(iter(top), dialect) if len(cells) > 1)
-    return dialect._replace(width=max(widths, key=widths.__getitem__, default=1))
+    return _Dialect(found.delimiter or ",", quote, "\\" if escape else None)
 
 
 def _rows(lines: Iterator[Line], dialect: _Dialect) -> Iterator[Row]:

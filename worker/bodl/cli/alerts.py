@@ -1,7 +1,7 @@
 """`bodl alerts`."""
 
 import hashlib
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
@@ -11,13 +11,16 @@ from bodl.cli.signals import stop_requests
 from bodl.errors import SettingsError
 from bodl.kafka.client.properties import parse_property
 from bodl.kafka.client.subscriber import Subscriber, Subscription
+from bodl.observe.forms import Form
 from bodl.observe.sentences import describe_alert
-from bodl.observe.webhook import Form, Webhook, idempotency_key
 from bodl_schemas import decode_alert
+
+if TYPE_CHECKING:  # Every command would wait for its HTTP client to load.
+    from bodl.observe.webhook import Webhook
 
 
 class Destination(NamedTuple):
-    webhook: Webhook
+    webhook: "Webhook"
     name: str
 
 
@@ -35,6 +38,8 @@ def webhook_options(
 ) -> Destination | None:
     if webhook is None:
         return None
+    from bodl.observe.webhook import Webhook
+
     headers = dict(parse_property(text, "A --webhook-header") for text in webhook_header or ())
     # Two webhooks in one group would each get only some of the alerts.
     name = hashlib.sha256(webhook.encode(errors="replace")).hexdigest()[:8]
@@ -62,6 +67,8 @@ def alerts(
     ] = False,
 ) -> None:
     """Print each drift alert as a sentence, and post it to a webhook at least once."""
+    from bodl.observe.webhook import idempotency_key
+
     if group == topics.app:
         raise SettingsError(f"The group {group} is the workers' own. Give --group another name.")
     if destination and not group:

@@ -13,6 +13,7 @@ from rich.console import Console
 from typer import Option
 
 from bodl.cli.file_app import file_app
+from bodl.cli.importing import without_collections
 from bodl.cli.options import DeviceOption, EngineOption, ModelOptions
 from bodl.cli.side_options import SideOptions
 from bodl.cli.source_options import Bars, ReadingOptions, ScheduleOptions, SourceArgument
@@ -103,7 +104,7 @@ def evaluate(
     with Bars() as bars, ExitStack() as stack:
         rows = bars.open_source(source, replace(reading, max_depth=limits.max_depth))
         first = list(islice(rows, 1))  # A source that cannot be read says so at once.
-        with bars.waiting("Loading the learner"):
+        with bars.waiting("Loading the learner"), without_collections():
             from bodl import evaluation
             from bodl.evaluation.feature_table import feature_table
             from bodl.evaluation.label_timing import with_known_label_timing

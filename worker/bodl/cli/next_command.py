@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import tomlkit
 import typer
 
 from bodl import logs
@@ -120,6 +119,8 @@ class NextCommand:
 
     def as_toml(self) -> str:
         """The user's own file, if they gave one, with all that has been added to it."""
+        import tomlkit  # Few commands need it, and all would wait for it to load.
+
         file = self._context.params["config_file"]
         settings: dict[str, Any] = tomlkit.parse(read_text(file)).unwrap() if file else {}
         settings = {key.replace("_", "-"): it for key, it in settings.items()}
@@ -165,6 +166,8 @@ class NextCommand:
 
 
 def _inline(table: dict[str, Any]) -> Any:
+    import tomlkit
+
     inline = tomlkit.inline_table()
     inline.update({key: _inline(it) if isinstance(it, dict) else it for key, it in table.items()})
     return inline

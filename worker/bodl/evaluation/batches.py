@@ -99,7 +99,7 @@ def _encoded(messages: Iterable[Message | SideMessage], growth: float) -> Iterat
     rows = size = rows_end = 0
     most = _SMALLEST_BATCH * _COLUMNS
     for message in messages:
-        if isinstance(message, SideMessage):
+        if type(message) is SideMessage:
             time_ms, side, key, value, headers = message
             is_row, truth = False, None
         else:

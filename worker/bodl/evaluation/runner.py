@@ -1,7 +1,7 @@
 """Feeds tasks the messages that `bodl replay` would send, dealt out as a worker would get them."""
 
 import functools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from operator import itemgetter
 from typing import Any
@@ -23,7 +23,7 @@ from bodl.learner.settings import ModelSettings
 from bodl.read.extractor import class_named
 from bodl.read.readings import Readings
 from bodl.storage.folder import TemporaryStore
-from bodl.task import ModelTask, warm_up
+from bodl.task import ModelTask, warm_learner
 from bodl_producers import Source, SourceError
 from bodl_producers.replay.schedule import Schedule, scheduled
 from bodl_schemas import Event
@@ -75,32 +75,34 @@ def evaluate(
     except SourceError as error:
         raise BodlError(str(error)) from error
     events = with_known_label_timing(events, model.kinds, schedule)
-    warm_up(model, engine)
-    tasks = [
-        ModelTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
-        for it in range(models)
-    ]
-    kind, scorer_of = (NumberEvaluation, NumberScorer) if model.regression else (Evaluation, Scorer)
-    evaluation = kind(tasks, schedule, partitions, score_from=first_scored)
-    scorers = [scorer_of(evaluation, task, feature_table) for task in tasks]
-    evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
-    growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
-    booleans = tasks[0].core.habits.booleans.names.values()
-    spelled = events if model.regression else _with_one_spelling(events, booleans)
-    messages: Iterable[Any] = scheduled(spelled, schedule)
-    if stream.side_inputs:
-        messages = with_side_files(messages, stream.side_inputs, structlog.get_logger().warning)
-    for batch in batches(messages, partitions, growth):
-        rows = []
-        for scorer, share in zip(scorers, batch.by_model(models), strict=True):
-            if share.truths:
-                rows += scorer.take(share, with_predictions=write_predictions is not None)
-        if write_predictions:
-            write_predictions(sorted(rows, key=itemgetter("row")))
-        if feature_table:
-            feature_table.end_batch()
-        evaluation.rows = int(batch.rows[-1]) + 1
-        evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
+    with warm_learner(model, engine):
+        tasks = [
+            ModelTask(it, model, stream, engine=engine, device=device, blocks=TemporaryStore())
+            for it in range(models)
+        ]
+        kind, scorer_of = (
+            (NumberEvaluation, NumberScorer) if model.regression else (Evaluation, Scorer)
+        )
+        evaluation = kind(tasks, schedule, partitions, score_from=first_scored)
+        scorers = [scorer_of(evaluation, task, feature_table) for task in tasks]
+        evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
+        growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
+        booleans = tasks[0].core.habits.booleans.names.values()
+        spelled = events if model.regression else _with_one_spelling(events, booleans)
+        messages: Iterable[Any] = scheduled(spelled, schedule)
+        if stream.side_inputs:
+            messages = with_side_files(messages, stream.side_inputs, structlog.get_logger().warning)
+        for batch in batches(messages, partitions, growth):
+            rows = []
+            for scorer, share in zip(scorers, batch.by_model(models), strict=True):
+                if share.truths:
+                    rows += scorer.take(share, with_predictions=write_predictions is not None)
+            if write_predictions:
+                write_predictions(sorted(rows, key=itemgetter("row")))
+            if feature_table:
+                feature_table.end_batch()
+            evaluation.rows = int(batch.rows[-1]) + 1
+            evaluation.history.add_weights(evaluation.rows, evaluation.task.learner.depth_weights())
     for scorer in scorers:
         scorer.finish()
     if isinstance(events, Source):
@@ -131,5 +133,8 @@ def _with_one_spelling(events: Iterable[Event], classes: Iterable[str]) -> Itera
 
     for event in events:
         label = event.get("label")
-        usual = respelled(label) if label is not None and isinstance(label, Hashable) else None
+        try:
+            usual = None if label is None else respelled(label)
+        except TypeError:  # A list or a mapping, which the task will reject.
+            usual = None
         yield event if usual is None else event | {"label": usual}

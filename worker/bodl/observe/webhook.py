@@ -7,7 +7,7 @@ import json
 import re
 import threading
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -17,11 +17,10 @@ import tenacity
 import bodl
 from bodl import logs
 from bodl.errors import BodlError, SettingsError
+from bodl.observe.forms import Form
 from bodl.observe.sentences import describe_alert
 from bodl.text import printable
 from bodl_schemas import DriftAlert, to_json
-
-Form = Literal["json", "slack"]
 
 _TIMEOUT_S = 10
 _LONGEST_PAUSE_S = 60
