@@ -198,6 +198,16 @@ def test_the_time_field_is_the_clock_of_the_timeout():
     assert task.counters["joined_labels"] == 5 and task.counters["expired_labels"] == 80
 
 
+def test_history_has_the_joins_settings_however_it_came_to_be():
+    kinds, join = FieldKinds(entities=("card",)), {"timeout_label": "0", "label_timeout_s": 5}
+    gained, changed = new_task(**join), new_task(kinds=kinds)
+    for task in (gained, changed):
+        task.retune(ModelSettings(kinds=kinds), settings(**join))
+    for task in (gained, changed, restored(changed)):
+        history = task.core.deriver.history
+        assert (history.timeout_label, history.timeout_ms) == ("0", 5000)
+
+
 def test_a_field_that_never_comes_is_warned_of():
     task = new_task(kinds=FieldKinds(time_field="time", entities=("cart",)))
     task.process(messages(late(payments(300))))

@@ -89,12 +89,14 @@ class Core:
         """It takes the learner's field kinds, and keeps the history of the fields that stay."""
         self.deriver, kinds = deriver, self.learner.settings.kinds
         deriver.use_kinds(kinds, self.learner.settings.max_entities)
+        deriver.configure(self.join.settings)
         self.join.has_time_field = bool(kinds.time_field)
         self.join.lasting_parts = {HISTORY_PART} if self.deriver.history else set()
 
     def configure(self, stream: StreamSettings) -> None:
         self.target.check(stream)
         self.stream, self.join.settings = stream, stream.join
+        self.deriver.configure(stream.join)
         self.decider.configure(stream.answers)
         self.side_joiner.configure(stream, self.learner.settings.kinds)
         model = self.learner.settings
@@ -208,8 +210,6 @@ class Core:
         if inputs.kinds is None and inputs.joined is None:
             return steps
         features = _with_rows(inputs)
-        if self.deriver.history:
-            self.deriver.history.timeout_label = self.stream.join.timeout_label
         if inputs.kinds is not None:
             features = self.deriver.enrich(noted._replace(features=features), inputs.kinds)
         features = _with_context(features, inputs)

@@ -183,6 +183,23 @@ def test_the_latest_label_is_that_of_the_newest_event():
     assert peek(history, Event(("a",)))["card:latest label"] == "fraud"
 
 
+@pytest.mark.parametrize(("timeout", "is_overdue"), [(2 * DAY, True), (9 * DAY, False)])
+def test_windows_that_close_after_an_outage_do_not_wash_out_its_backlog(timeout, is_overdue):
+    past = [Event(("a",), START + at * HOUR, label="ok") for at in range(-60, 0)]
+    held = [Event(("a",), START + at * 4 * HOUR, slot=at) for at in range(20)]
+    backlog = [Label(18, "fraud"), Label(19, "fraud")]
+    closing, now = [Label(at, "ok") for at in range(18)], Event(("a",), START + 6 * DAY)
+
+    def shares(labels):
+        history = new_history()
+        history.timeout_ms = float(timeout)
+        row = enrich(history, [*past, *held, now, *labels, now])[-1]
+        return [row[f"card:label fraud share of {span}"] for span in (2, 8, 128)]
+
+    in_order = pytest.approx(shares(closing + backlog), abs=0.02)
+    assert (shares(backlog + closing) == in_order) == is_overdue
+
+
 def test_a_label_that_comes_again_is_not_counted_again():
     events = [*labelled("ab"), Event(("a",), START + 2 * DAY, slot=3)]
     twice = after(events)

@@ -7,6 +7,7 @@ from bodl.core.features.history import EntityHistory, HistoryLog
 from bodl.core.features.history.label_numbers import LabelNumbers
 from bodl.core.features.lists import with_lists
 from bodl.core.features.text import with_tokens
+from bodl.core.settings import JoinSettings
 from bodl.learner.steps import Steps
 from bodl.native.arrays import Int64s, Keys
 from bodl.native.slot_table import SlotTable
@@ -24,7 +25,14 @@ class Deriver:
     def __init__(self, kinds: FieldKinds, max_entities: int, regression: bool = False) -> None:
         self.history: EntityHistory | None = None
         self._numbers = LabelNumbers() if regression else None
+        self._join = JoinSettings()
         self.use_kinds(kinds, max_entities)
+
+    def configure(self, join: JoinSettings) -> None:
+        self._join = join
+        if self.history:
+            self.history.timeout_label = join.timeout_label
+            self.history.timeout_ms = 1000.0 * join.label_timeout_s
 
     def use_kinds(self, kinds: FieldKinds, max_entities: int) -> None:
         """The fields that stay keep their history."""
@@ -35,6 +43,7 @@ class Deriver:
             self.history.use_entities(groups)
         elif kinds.entities or kinds.time_field or kinds.categorical:
             self.history = EntityHistory(groups, max_entities, bool(self._numbers))
+            self.configure(self._join)
 
     def enrich(self, steps: Steps, columns: KindColumns) -> Features:
         """The steps' rows with their derived features. Events and labels enter history."""
@@ -104,5 +113,6 @@ class Deriver:
             if self._numbers:
                 self._numbers.restore(section.arrays)
             self.history.use_entities(self._kinds.groups)
+            self.configure(self._join)
             if not with_waiting:
                 self.history.release(section.arrays["slots"])

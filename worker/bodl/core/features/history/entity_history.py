@@ -147,7 +147,8 @@ class EntityHistory:
         self.old_tags: list[int] = []  # Of the entity fields, when waiting events had no tags.
         self._split_ms = 0  # When other models last got a copy of it.
         self.groups: dict[str, str] = {}
-        self.timeout_label: str | None = None  # A setting, and not state.
+        self.timeout_label: str | None = None  # These two are the join's settings, and not state.
+        self.timeout_ms = np.inf
         self.use_entities(groups)
         self._indexes_of(label_numbers.CLASSES * regression)
 
@@ -331,6 +332,7 @@ class EntityHistory:
             entities.heads,
             entities.tallies,
             waiting.notes,
+            self.timeout_ms,
         )
         layout, bound = (plan.subjects, plan.tags, plan.columns, steps.keeps_slots), Bound(walk)
         arrivals = Arrivals(*layout, sources, rows, slots, batch.labels[run], times_ms)

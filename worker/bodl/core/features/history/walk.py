@@ -78,6 +78,7 @@ class Walk(NamedTuple):
     entities: Structs
     tallies: Structs
     notes: Structs  # [slot, place]
+    timeout_ms: float
 
 
 class Visit(NamedTuple):

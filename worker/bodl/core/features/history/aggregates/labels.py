@@ -2,6 +2,9 @@
 
 Shares fade by the label, in order of arrival. Times are those of the labelled events, so they do
 not depend on how late a label came, or on whose clock stamped it.
+
+Windows that were held through an outage of the labels close after its backlog has come. So that
+these old labels do not wash the newer ones out, a label that is overdue fades none of those.
 """
 
 import math
@@ -50,6 +53,7 @@ STREAM_LABELS = 2**17  # The stream's class counts are halved when they reach th
 _SPANS = len(LABEL_SPANS)
 _KEEP = tuple(1 - 1 / span for span in LABEL_SPANS)
 _MOST_COUNT = 2**15 - 1
+_OVERDUE_TIMEOUTS = 17 / 16  # Windows close a little late, in ticks.
 _LN2 = math.log(2)
 
 STREAM_FIELDS = [
@@ -144,9 +148,33 @@ def _weigh(entity: Struct, tally: Struct, note: Struct, sign: float) -> None:
 
 
 @inlined
-def _add_label(entity: Struct, tallies: Structs, note: Struct, label: int, time_ms: int) -> None:
+def _is_overtaken(visit: Visit, tallies: Structs, time_ms: int) -> bool:
+    """Whether the label is overdue, and a later event has had another."""
+    is_overtaken = False
+    if time_ms and visit.step["present_ms"] - time_ms > _OVERDUE_TIMEOUTS * visit.walk.timeout_ms:
+        for at in range(len(tallies)):
+            is_other = tallies[at]["label"] != visit.step["label"]
+            is_overtaken |= is_other and _dated(visit, tallies[at]) > time_ms
+    return is_overtaken
+
+
+@inlined
+def _weigh_as_old(entity: Struct, tally: Struct) -> None:
+    """It adds as much to the total as any label does, which is nothing once a span is full."""
+    for span in range(_SPANS):
+        room = np.float32(max(1 - entity["label_weights"][span] * (1 - _KEEP[span]), 0.0))
+        entity["label_weights"][span] += room
+        tally["weights"][span] += room
+
+
+@inlined
+def _add_label(visit: Visit, entity: Struct, tallies: Structs, note: Struct, time_ms: int) -> None:
     """A label that has a number already takes the place of one that was removed."""
-    if not note["label_number"]:
+    label = visit.step["label"]
+    is_old = not note["label_number"] and _is_overtaken(visit, tallies, time_ms)
+    if is_old:
+        note["label_number"] = entity["labels"]
+    elif not note["label_number"]:
         entity["labels"] += 1
         note["label_number"] = entity["labels"]
         for span in range(_SPANS):
@@ -155,7 +183,10 @@ def _add_label(entity: Struct, tallies: Structs, note: Struct, label: int, time_
                 tallies[at]["weights"][span] *= np.float32(_KEEP[span])
     at = _tally_of(tallies, label)
     tally = tallies[at if at >= 0 else _new_tally(tallies, label)]
-    _weigh(entity, tally, note, 1.0)
+    if is_old:
+        _weigh_as_old(entity, tally)
+    else:
+        _weigh(entity, tally, note, 1.0)
     tally["count"] = min(tally["count"] + 1, _MOST_COUNT)
     note["replaced_ms"] = tally["latest_ms"]
     tally["latest_ms"] = later(tally["latest_ms"], time_ms)
@@ -188,7 +219,7 @@ def _note_label(visit: Visit) -> None:
             time_ms = sighting["last_ms"] if step["event"] == FOREIGN_EVENT else 0
     if step["former"] != NO_LABEL and note["label_number"]:
         _remove_label(entity, tallies, note, step["former"], time_ms)
-    _add_label(entity, tallies, note, step["label"], time_ms)
+    _add_label(visit, entity, tallies, note, time_ms)
 
 
 @inlined
