@@ -89,12 +89,30 @@ def test_a_long_delay_does_not_sink_the_headline(tmp_path):
         assert f"{found['accuracy']:.2%}" in text
 
 
+@pytest.mark.parametrize(("timeout_s", "left_out"), [(0.2, 50), (0.03, 30)])
+def test_rows_whose_labels_have_not_had_time_to_come_are_not_scored(timeout_s, left_out):
+    """Rows are a millisecond apart. Every fifth is a fraud, reported 2 or 50 rows later."""
+    source = []
+    for row in range(600):
+        source.append({"id": str(row), "features": {"x": float(row % 5 == 0)}, "label": None})
+        for late in (it for it in (2, 50) if row >= it and (row - it) % 10 == 5 * (it == 2)):
+            source.append({"id": str(row - late), "features": None, "label": "1"})
+    stream = StreamSettings(join=JoinSettings(timeout_label="0", label_timeout_s=timeout_s))
+    found = evaluate(source, stream=stream, score_from=400).summary()
+    assert (found["window_open"], found["scored"]) == (left_out, 200 - left_out)
+    assert (
+        found["classes"]["1"]["support"] == (200 - max(left_out, 50)) / 10 + (200 - left_out) / 10
+    )
+    with pytest.raises(library.BodlError, match="may yet get a label"):
+        evaluate(source, stream=stream, score_from=590).summary()
+
+
 @pytest.mark.parametrize("apart", [False, True])
 def test_with_a_timeout_label_a_row_without_a_label_is_of_that_class(apart):
     events = stream_of(Random(3).choices("01", (4, 1), k=600))
     positives = [event | {"label": event["label"].strip("0") or None} for event in events]
     stream = StreamSettings(join=JoinSettings(timeout_label="0", label_timeout_s=0.05))
-    want = evaluate(events, label_delay=5, stream=stream).summary()
+    want = evaluate(events[: 595 if apart else 600], label_delay=5, stream=stream).summary()
     source, delay = (delay_labels(positives, 5), None) if apart else (positives, 5)
     found = evaluate(source, label_delay=delay, stream=stream).summary()
     assert want["scored"] > 500 and want["classes"]["1"]["pr_auc"] < 0.4

@@ -67,7 +67,8 @@ def test_the_rows_of_several_models_are_in_order_with_the_labels_that_came_later
     table = pandas.read_csv(written(tmp_path / "f.csv", rows, stream=stream, partitions=3))
     assert list(table["x"]) == [*range(-1, 50)] and list(table["row"]) == [*range(51)]
     assert list(table["x"][table["label"] == "bad"]) == [-1, 3, *range(40, 50)]
-    assert set(table["label"]) == {"bad", "good"}
+    assert set(table["label"][:24]) == {"bad", "good"}
+    assert table["label"][25:41].isna().all(), "Their labels may yet come."
 
 
 def test_a_spreadsheet_takes_names_values_and_labels_for_text(tmp_path):

@@ -14,6 +14,7 @@ from bodl.core.quality.figures import Quality, choose_positive
 from bodl.errors import BodlError
 from bodl.evaluation.history import History
 from bodl.evaluation.importance import LatestRows
+from bodl.evaluation.label_horizon import LabelHorizon
 from bodl.evaluation.score_from import ScoreFrom
 from bodl.evaluation.scores import ClassScore, Scores
 from bodl.evaluation.trends import Trends
@@ -49,6 +50,8 @@ class Evaluation:
     readings: Readings = field(default_factory=Readings)  # How the rows' file was read.
     score_from: ScoreFrom = field(default_factory=ScoreFrom)
     before_score_from: int = 0  # Labelled rows. Learned, but not scored.
+    horizon: LabelHorizon = field(default_factory=LabelHorizon)
+    window_open: int = 0  # Rows past the horizon, where silence is a label. Not scored.
 
     @property
     def task(self) -> ModelTask:
@@ -145,6 +148,11 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """What `bodl evaluate --json` prints."""
+        if self.window_open and not self.scored:
+            raise BodlError(
+                f"No row could be scored, as the last {self.window_open:,} may yet get a label. "
+                "Give more rows, or a shorter --label-timeout-s."
+            )
         if not self.scored:
             raise BodlError(
                 f"No row could be scored, as all {self.unpredicted:,} came before the first label "
@@ -157,6 +165,7 @@ class Evaluation:
             "rejected": self.counters["dead_letters"],
             "unpredicted": self.unpredicted,
             "before_score_from": self.before_score_from,
+            "window_open": self.window_open,
             **self._figures(),
             "live_quality": msgspec.structs.asdict(self.live_quality),
             "alert_count": self.counters["alerts"],

@@ -109,12 +109,13 @@ def evaluate(
         evaluation.readings = Readings(events.readings())
     scorers[0].read_live_quality()
     evaluation.alerts.sort(key=itemgetter("row"))
-    if evaluation.before_score_from and not evaluation.scored + evaluation.unpredicted:
+    counted = evaluation.scored + evaluation.unpredicted + evaluation.window_open
+    if evaluation.before_score_from and not counted:
         raise BodlError(
             f"No row could be scored, as all {evaluation.before_score_from:,} with a label come "
             f"before --score-from {first_scored.text}. Give an earlier time or row."
         )
-    if not evaluation.scored + evaluation.unpredicted:
+    if not counted:
         remedy = "None has a label: name its column with --label-field."
         raise BodlError(f"No row could be scored. {' '.join(evaluation.warnings()) or remedy}")
     if feature_table:

@@ -1,7 +1,7 @@
 """Scores one task's predictions against the source's labels."""
 
-from collections import OrderedDict
-from itertools import islice
+from collections import OrderedDict, deque
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,12 @@ class _Guess(NamedTuple):
     probabilities: Floats
 
 
+class _Waiting(NamedTuple):
+    sent_ms: int
+    guess: _Guess
+    truth: float | None = None  # Once its label has come.
+
+
 class Guesses(NamedTuple):
     """For some events. `numbers.py` has numbers, baselines and estimates in their places."""
 
@@ -42,13 +48,15 @@ class Guesses(NamedTuple):
 class Scorer:
     """A row that has a label is scored when it is predicted, whether or not the model learns it.
 
-    With a timeout label, a row that the source never labels is of that class.
+    With a timeout label, a row that the source never labels is of that class. Rows that may yet
+    get a label when the source ends are left out, and so are their peers that have got one.
     """
 
     def __init__(self, evaluation: Evaluation, task: ModelTask, table: FeatureTable | None) -> None:
         self._evaluation, self._task, self._table = evaluation, task, table
         self._last_label, self._has_new_rows = NONE, False
-        self._waiting: OrderedDict[str, _Guess] = OrderedDict()
+        self._waiting: OrderedDict[str, _Waiting] = OrderedDict()
+        self._labelled: deque[_Waiting] = deque()  # Their windows may prove to be open.
 
     def read_live_quality(self) -> None:
         """Only just after a row: after the last one, every label is sent at once."""
@@ -71,7 +79,7 @@ class Scorer:
             new = processed.is_new_event
             numbers = rows[processed.positions[new]]
             self._table.add(numbers, processed.features, processed.steps.rows[new])
-        self._score(processed, rows, counts, batch.truths)
+        self._score(processed, rows, counts, batch)
         if self._task is evaluation.task:
             evaluation.latest_rows.add(processed)
         for alert in processed.alerts[: MOST_ALERTS - len(evaluation.alerts)]:
@@ -103,8 +111,13 @@ class Scorer:
         predicted = shared[results.predicted[steps]]
         return Guesses(truth, truth != NONE, predicted, no_change, probabilities)
 
-    def _score(self, processed: Processed, rows: Int64s, counts: Flags, truths: list[Any]) -> None:
-        evaluation, inputs = self._evaluation, processed.inputs
+    def _score(self, processed: Processed, rows: Int64s, counts: Flags, batch: SentBatch) -> None:
+        evaluation, inputs, truths = self._evaluation, processed.inputs, batch.truths
+        horizon, join, sent_ms = (
+            evaluation.horizon,
+            self._task.stream.join,
+            batch.records.timestamps,
+        )
         steps = np.flatnonzero(processed.is_new_event)
         positions = processed.positions[steps]
         truth, known, *said = self._guesses(
@@ -112,46 +125,61 @@ class Scorer:
         )
         guesses: tuple[Any, ...] = rows[positions], counts[positions], *said
         self._add(truth[known], *(column[known] for column in guesses))
+        if len(positions):
+            horizon.end_ms = max(horizon.end_ms, sent_ms[positions[-1]])
         if known.all() and not self._waiting:
             return
 
         unknown = dict(zip(positions[~known].tolist(), np.flatnonzero(~known), strict=True))
-        settled, unlabelled, repeated = [], [], set(processed.repeated.tolist())
+        settled, repeated = [], set(processed.repeated.tolist())
         for position, (identifier, label) in enumerate(
             zip(folded_ids(inputs.ids), inputs.labels, strict=True)
         ):
             if position in unknown:
                 if evaluation.is_unknown(truths[position]):
                     continue
-                made = _Guess(*(it[unknown[position]] for it in guesses))
+                made = _Waiting(
+                    sent_ms[position], _Guess(*(it[unknown[position]] for it in guesses))
+                )
                 if not identifier:
-                    unlabelled.append(made)
+                    settled.append(made)
                     continue
                 self._waiting[identifier] = made
-                if len(self._waiting) > self._task.stream.join.max_pending:
-                    unlabelled.append(self._waiting.popitem(last=False)[1])
-            elif label is not None and (guess := self._waiting.pop(identifier, None)):
+                if len(self._waiting) > join.max_pending:
+                    settled.append(self._waiting.popitem(last=False)[1])
+            elif label is not None and (waiting := self._waiting.pop(identifier, None)):
                 is_scored = inputs.has_features[position] and position not in repeated
                 if not is_scored and (late := self._truth_of(label)) is not None:
-                    settled.append((late, *guess))
+                    horizon.note_label(waiting.sent_ms, sent_ms[position])
+                    self._labelled.append(waiting._replace(truth=late))
+        most_held = 0 if join.timeout_label is None else join.max_pending
+        settled += (self._labelled.popleft() for _ in range(len(self._labelled) - most_held))
         self._settle(settled)
-        self._settle_unlabelled(unlabelled)
 
     def finish(self) -> None:
         """The source has ended, so no more labels will come."""
-        waiting = iter(self._waiting.values())
-        while some := list(islice(waiting, _SETTLED_AT_ONCE)):
-            self._settle_unlabelled(some)
+        evaluation, join = self._evaluation, self._task.stream.join
+        held = chain(self._labelled, self._waiting.values())
+        while join.timeout_label is not None and (some := list(islice(held, _SETTLED_AT_ONCE))):
+            closed = []
+            for it in some:
+                if not evaluation.horizon.is_open(it.sent_ms, join.label_timeout_s):
+                    closed.append(it)
+                    continue
+                evaluation.window_open += bool(it.guess.counts)
+                if self._table and it.truth is not None:
+                    self._table.label(np.array([it.guess.row]), it.truth)
+            self._settle(closed)
         self._waiting.clear()
+        self._labelled.clear()
 
-    def _settle_unlabelled(self, guesses: list[_Guess]) -> None:
-        silent = self._task.stream.join.timeout_label
-        if guesses and silent is not None and (truth := self._truth_of(silent)) is not None:
-            self._settle([(truth, *guess) for guess in guesses])
-
-    def _settle(self, settled: list[tuple[float, int, bool, int, Any, Floats]]) -> None:
-        """Each is a truth, and then a guess."""
-        if settled:
+    def _settle(self, rows: list[_Waiting]) -> None:
+        """One with no label is of the timeout label's class, or else is not scored."""
+        silent, timeout_label = None, self._task.stream.join.timeout_label
+        if timeout_label is not None and any(it.truth is None for it in rows):
+            silent = self._truth_of(timeout_label)
+        truths = ((silent if it.truth is None else it.truth, *it.guess) for it in rows)
+        if settled := [it for it in truths if it[0] is not None]:
             *columns, ragged = zip(*settled, strict=True)
             self._add(*map(np.array, columns), self._stacked(ragged))  # type: ignore[call-arg]
 

@@ -24,6 +24,8 @@ def describe_run(summary: dict[str, Any]) -> str:
         parts.append(f"{summary['before_score_from']:,} from before --score-from left out")
     if summary["unpredicted"]:
         parts.append(f"{summary['unpredicted']:,} from before the first label left out")
+    if summary["window_open"]:
+        parts.append(f"the last {summary['window_open']:,} left out, as labels may yet come")
     if field := summary["label_time_field"]:
         parts.append(f"labels at {printable(field, 40)}")
     elif seconds := summary["label_delay_s"]:
