@@ -190,9 +190,8 @@ class ModelTask:
         return processed.with_steps_for_repeats()
 
     def read_ahead(self, batch: Batch) -> None:
-        """Decode the next batch, on any thread, unless it has records of side inputs."""
-        if not self._side_reader or self._side_reader.own(batch) is batch:
-            self.reader.read_ahead(batch)
+        """Decode the next batch's events, on any thread."""
+        self.reader.read_ahead(self._side_reader.own(batch) if self._side_reader else batch)
 
     def peek(self, events: Records, reason_count: int = 0) -> list[Answer | Rejection]:
         """What each of these would get as the next event. Nothing changes."""

@@ -25,7 +25,8 @@ from bodl.core.placeholders import without_placeholders, without_unknown_outcome
 from bodl.core.processed import Processed
 from bodl.core.reasons import TYPICAL_SECTION, TypicalEvents
 from bodl.core.settings import StreamSettings
-from bodl.core.side.joiner import SideJoiner, extended
+from bodl.core.side.entries import extended
+from bodl.core.side.joiner import SideJoiner
 from bodl.core.target import target_of
 from bodl.core.waiting import HISTORY_PART, WaitingEvents
 from bodl.drift import Alert

@@ -248,15 +248,23 @@ class SideReader:
         self._paths = tuple(dict.fromkeys(path for it in inputs for path in it.event_paths))
         self._events = MessageReader(fields, limits, schemas, self._paths, None)
         self._entities = [folded(it) for it in kinds.entities]
+        self._last_own: tuple[Batch, Batch] | None = None
 
     def own(self, batch: Batch) -> Batch:
-        """For the events' reader: without the side inputs' values, which it takes for blank."""
+        """For the events' reader: without the side inputs' values, which it takes for blank.
+
+        A batch that was read ahead gets the same object again.
+        """
+        if (last := self._last_own) and last[0] is batch:
+            return last[1]
         if batch.sides is None or not (is_side := batch.sides >= self.first_side).any():
             return batch
         values = list(batch.records.values)
         for at in np.flatnonzero(is_side).tolist():
             values[at] = None
-        return batch._replace(records=batch.records._replace(values=values))
+        own = batch._replace(records=batch.records._replace(values=values))
+        self._last_own = batch, own
+        return own
 
     def read(self, batch: Batch, inputs: Inputs) -> SideBatch:
         """`inputs` are what the events' reader has made of `own`. May raise RegistryUnavailable."""
@@ -275,8 +283,8 @@ class SideReader:
                 except Rejection as rejection:
                     if not inputs.has_features[at]:  # An event gets its prediction all the same.
                         rejected.setdefault(at, Rejection(rejection.reason, rejection.message))
-            chosen = (columns[path] for path in (None, *side.event_paths))
-            events = {at: tuple(key) for at, *key in zip(*chosen, strict=True) if key}
+            keys = zip(*(columns[path] for path in side.event_paths), strict=True)
+            events = dict(zip(columns[None], keys, strict=False))
             by_input.append(SideRecords(found, events, len(offered)))
         for at in [it for it in rejected if any(it in each.records for each in by_input)]:
             del rejected[at]  # One of the inputs that share its topic has a use for it.

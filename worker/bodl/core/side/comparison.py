@@ -4,75 +4,42 @@ Two fields of text are compared once they have been seen to hold the same values
 and a payment's `device.ip` do. Two numbers are compared if their names end in the same word.
 """
 
-import functools
-import re
-import zlib
-from collections.abc import Sequence
+import bisect
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bodl.core.features.history.fading import signed_log
-from bodl.core.side.ages import age_in_words
-from bodl.read.batch import Features, FeatureValue
+from bodl.core.side.ages import age_number
+from bodl.core.side.entries import (
+    LAST_EQUAL,
+    LESS,
+    NEVER_EQUAL,
+    OVER,
+    PLAIN,
+    SAME,
+    Entries,
+    NameBook,
+    collected,
+    put,
+)
+from bodl.core.side.own_fields import NO_MARK, OwnFields
+from bodl.native.arrays import Int64s, Structs
+from bodl.native.jit import kernel
 
 _MOST_PAIRS, _MOST_ON_TRIAL = 32, 256
 _LEAST_MATCHES, _REVIEW_EVENTS, _KEPT_AT_REVIEW = 3, 64, 255 / 256
 _MOST_NAMESAKES = 3
-_LARGEST = 2.0**63
-_POSITION = re.compile(r"\.\d{1,4}(?=\.|$)")
-_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+")
-
-
-def mark_of(text: str) -> int:
-    """Short, since an entity keeps several for each field."""
-    return zlib.crc32(text.casefold().encode(errors="surrogatepass"))
-
-
-@functools.lru_cache(1 << 12)
-def _last_word(field: str) -> str:
-    words: list[str] = _WORD.findall(field)
-    word = words[-1].lower() if words else ""
-    return "" if word == "id" else word
-
-
-@functools.lru_cache(1 << 15)
-def _name_of(encoded: bytes) -> tuple[str, bool]:
-    """Without the positions in arrays, and whether it had any."""
-    name, positions = _POSITION.subn("", encoded.decode(errors="surrogatepass"))
-    return name, positions > 0
-
-
-class OwnFields:
-    """An event's, which are decoded only if some input knows the event."""
-
-    def __init__(self, parts: Sequence[tuple[Features, bytes]], row: int) -> None:
-        self._parts, self._row = parts, row
-
-    @functools.cached_property
-    def values(self) -> tuple[dict[str, list[int]], dict[str, list[tuple[str, float]]]]:
-        """By field the marks of its texts, and by their last word the numbers."""
-        marks, numbers = dict[str, list[int]](), dict[str, list[tuple[str, float]]]()
-        for features, text in self._parts:
-            entries = slice(*features.starts[self._row : self._row + 2].tolist())
-            spans, values = features.spans[entries].tolist(), features.values[entries].tolist()
-            for (start, end, first, last), value in zip(spans, values, strict=True):
-                name, is_member = _name_of(text[start:end])
-                if first < last:
-                    mark = mark_of(text[first:last].decode(errors="surrogatepass"))
-                    marks.setdefault(name, []).append(mark)
-                elif first < 0 and abs(value) < _LARGEST:
-                    if value.is_integer():  # The other side may have it as a code.
-                        marks.setdefault(name, []).append(mark_of(str(int(value))))
-                    if not is_member and (word := _last_word(name)):
-                        numbers.setdefault(word, []).append((name, value))
-        return marks, numbers
 
 
 class Known(NamedTuple):
-    """What one input has for one event, by the name that its features begin with."""
+    """The entries that one input has for the events. Their features begin with their names."""
 
-    numbers: dict[str, tuple[str, float]]  # Its field, and the latest value.
-    # The marks of the latest texts, the newest first. A table's have no age.
-    texts: dict[str, dict[int, int | None]]
+    numbers: Structs  # The latest values. `other` is the last word of the field.
+    # The latest texts of a name, the newest first. `other` is the mark, and `value` the age.
+    texts: Structs  # A table's have no age.
 
 
 class Comparison:
@@ -82,39 +49,39 @@ class Comparison:
         blank = {"events": 0, "matches": {}, "pairs": []}
         self._memory: dict[str, Any] = memory.setdefault("comparison", blank)
 
-    def describe(self, known: Known, own: OwnFields, features: dict[str, FeatureValue]) -> None:
-        marks, numbers = own.values
-        for name, (field, theirs) in known.numbers.items():
-            for other, value in sorted(numbers.get(_last_word(field), ()))[:_MOST_NAMESAKES]:
-                features[f"{name}:less {other}"] = signed_log(theirs - value)
-                features[f"{name}:over {other}"] = signed_log(theirs) - signed_log(value)
-        for name, other in self._memory["pairs"]:
-            if (ages := known.texts.get(name)) and (its := marks.get(other)):
-                latest = next(iter(ages))
-                features[f"{name}:same as {other}"] = latest in its
-                if ages[latest] is not None:
-                    age_ms = next((age for mark, age in ages.items() if mark in its), None)
-                    last = "never" if age_ms is None else age_in_words(age_ms)
-                    features[f"{name}:last equal to {other}"] = last
+    def describe(
+        self, known: Known, own: OwnFields, book: NameBook, *, learns: bool
+    ) -> Iterator[Structs]:
+        """Each event is compared by the pairs that the events before it have shown."""
+        yield from collected(_compare_numbers, (known.numbers, own), 2 * len(known.numbers))
+        changes = [(0, self._memory["pairs"]), *(self._note(known, own, book) if learns else ())]
+        ends = [start for start, _ in changes[1:]] + [len(known.texts)]
+        for (start, pairs), end in zip(changes, ends, strict=True):
+            if pairs:
+                numbered = np.array([list(map(book.number, it)) for it in pairs], np.int64)
+                inputs = known.texts[start:end], numbered, own
+                yield from collected(_compare_texts, inputs, 2 * (end - start))
 
-    def note(self, known: Known, own: OwnFields) -> None:
-        memory, matches = self._memory, self._memory["matches"]
-        holders: dict[int, set[str]] = {}
-        for other, marks in own.values[0].items():
-            for mark in marks:
-                holders.setdefault(mark, set()).add(other)
-        met = {
-            f"{name}\0{other}"
-            for name, marks in known.texts.items()
-            for mark in marks
-            for other in holders.get(mark, ())
-        }
-        for pair in sorted(met):
-            if pair in matches or (len(matches) < 2 * _MOST_ON_TRIAL and pair.count("\0") == 1):
-                matches[pair] = matches.get(pair, 0.0) + 1
-        memory["events"] += 1
-        if memory["events"] < _REVIEW_EVENTS or not memory["events"] % _REVIEW_EVENTS:
-            self._review()
+    def _note(self, known: Known, own: OwnFields, book: NameBook) -> Iterator[tuple[int, Any]]:
+        """Gives each new list of pairs, after the first of the texts for which it holds."""
+        memory, words, done = self._memory, book.words, 0
+        rows, starts = (it.tolist() for it in np.unique(known.texts["row"], return_index=True))
+        [equal] = collected(_find_equal, (known.texts, own), len(known.texts))
+        columns = zip(*(equal[it].tolist() for it in ("row", "name", "other")), strict=True)
+        met = sorted({(row, f"{words[name]}\0{words[other]}") for row, name, other in columns})
+        while done < len(rows):
+            events, matches, pairs = memory["events"], memory["matches"], memory["pairs"]
+            due = 1 if events < _REVIEW_EVENTS else _REVIEW_EVENTS - events % _REVIEW_EVENTS
+            some = rows[done : done + due]
+            first, end = (bisect.bisect_left(met, (it,)) for it in (some[0], some[-1] + 1))
+            for _, pair in met[first:end]:
+                if pair in matches or (len(matches) < 2 * _MOST_ON_TRIAL and pair.count("\0") == 1):
+                    matches[pair] = matches.get(pair, 0.0) + 1
+            memory["events"], done = events + len(some), done + len(some)
+            if len(some) == due:
+                self._review()
+            if memory["pairs"] != pairs and done < len(rows):
+                yield starts[done], memory["pairs"]
 
     def _review(self) -> None:
         """The pairs that match most are compared. One stays until others need its place."""
@@ -124,3 +91,49 @@ class Comparison:
         proven = [it for it in best if it in held or round(matches[it]) >= _LEAST_MATCHES]
         memory["pairs"] = [it.split("\0") for it in sorted(proven[:_MOST_PAIRS])]
         memory["matches"] = {it: matches[it] * _KEPT_AT_REVIEW for it in best}
+
+
+@kernel
+def _compare_numbers(numbers: Structs, own: OwnFields, out: Entries) -> None:
+    for it in numbers:
+        row, theirs, last_rank = it["row"], it["value"], -1
+        for _ in range(_MOST_NAMESAKES if it["other"] else 0):
+            first = -1
+            for at in range(own.starts[row], own.starts[row + 1]):
+                is_left = own.last_words[at] == it["other"] and own.ranks[at] > last_rank
+                if is_left and (first < 0 or own.ranks[at] < own.ranks[first]):
+                    first = at
+            if first < 0:
+                break
+            other, value, last_rank = own.names[first], own.values[first], own.ranks[first]
+            put(out, row, LESS, it["name"], other, signed_log(theirs - value))
+            put(out, row, OVER, it["name"], other, signed_log(theirs) - signed_log(value))
+
+
+@kernel
+def _find_equal(texts: Structs, own: OwnFields, out: Entries) -> None:
+    for it in texts:
+        for at in range(own.starts[it["row"]], own.starts[it["row"] + 1]):
+            if own.marks[at] == it["other"]:
+                put(out, it["row"], PLAIN, it["name"], own.names[at], 1.0)
+
+
+@kernel
+def _compare_texts(texts: Structs, pairs: Int64s, own: OwnFields, out: Entries) -> None:
+    end = 0
+    while end < len(texts):
+        latest, row, name = end, texts[end]["row"], texts[end]["name"]
+        while end < len(texts) and texts[end]["row"] == row and texts[end]["name"] == name:
+            end += 1
+        for pair in range(len(pairs)):
+            other, has_other, equal = pairs[pair, 1], False, end
+            for at in range(own.starts[row], own.starts[row + 1] if pairs[pair, 0] == name else 0):
+                if own.names[at] == other and own.marks[at] != NO_MARK:
+                    has_other = True
+                    for text in range(equal - 1, latest - 1, -1):
+                        equal = text if texts[text]["other"] == own.marks[at] else equal
+            if has_other:
+                put(out, row, SAME, name, other, 1.0 if equal == latest else 0.0)
+            if has_other and not math.isnan(texts[latest]["value"]):
+                age = age_number(texts[min(equal, end - 1)]["value"])
+                put(out, row, LAST_EQUAL + age if equal < end else NEVER_EQUAL, name, other, 1.0)

@@ -1,23 +1,22 @@
 """Context: how lately and how often each kind of record has named an entity, and what it said."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bodl.core.features.history.fading import exp_of_minus, signed_log
+from bodl.core.features.history.fading import exp_of_minus
 from bodl.core.settings import StreamSettings
-from bodl.core.side.ages import DISTANCE, MINUTE_MS, age_in_words, distance
-from bodl.core.side.comparison import mark_of
-from bodl.core.side.keeper import Keeper, SideEvent
-from bodl.core.side.kinds import ANY, COUNT, DATE, NEW_PAIR, NUMBER, Kinds
+from bodl.core.side.ages import SPANS_MS
+from bodl.core.side.context_features import Wording, context_features
+from bodl.core.side.entries import NameBook
+from bodl.core.side.keeper import Described, Keeper, Met
+from bodl.core.side.kinds import ANY, COUNT, DATE, NEW_PAIR, Kinds
+from bodl.core.side.own_fields import mark_of
 from bodl.core.side.store import key_of
 from bodl.read.batch import NO_TIME
 from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord
-from bodl_schemas.times import DAY_MS, HOUR_MS
 
-_SPANS = {"an hour": HOUR_MS, "a day": DAY_MS, "a month": 30 * DAY_MS}
-_SKEW_MS = 5 * MINUTE_MS  # Context from further beyond an event's time has come out of its turn.
 _RECENT_TEXTS = 8
 
 _Tally = list[Any]
@@ -27,7 +26,7 @@ _Tally = list[Any]
     number  its fading counts and sums, the latest value, and the one before
     date    the latest
 """
-_BLANK: _Tally = [*[0.0] * (2 * len(_SPANS)), None, None]
+_BLANK: _Tally = [*[0.0] * (2 * len(SPANS_MS)), None, None]
 
 
 class ContextKeeper(Keeper):
@@ -47,32 +46,39 @@ class ContextKeeper(Keeper):
         contexts = (it for it in stream.side_inputs if it.role == side.role)
         namesakes = [it for it in contexts if not set(paths).isdisjoint(it.event_paths)]
         self._tag = f" ({namesakes.index(side) + 1})" if namesakes.index(side) else ""
+        self._worded: tuple[NameBook, int] | None = None
 
-    def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:
-        keys = {*events, *(it.key for it in records)}
-        self.store.fetch(stored for key in keys for _, stored in self._named(key))
+    def keys_read(self, events: Sequence[Key]) -> list[int]:
+        count = len(self._subjects)
+        keys = [0] * (count * len(events))
+        for place, path in enumerate(self.side.event_paths):
+            keys[place::count] = [key_of(path, it[place]) if it[place] else 0 for it in events]
+        if count > 1:
+            keys[count - 1 :: count] = [key_of("", *it) if all(it) else 0 for it in events]
+        return keys
 
-    def _named(self, key: Key) -> Iterator[tuple[str, int]]:
-        yield from ((it, key_of(it, id)) for it, id in zip(self._subjects, key, strict=False) if id)
-        if len(key) > 1 and all(key):
-            yield self._subjects[-1], key_of("", *key)
+    def keys_written(self, events: Sequence[Key], records: Sequence[SideRecord]) -> list[int]:
+        return self.keys_read([it.key for it in records])
 
     def take(self, record: SideRecord) -> list[str]:
         time_ms, kinds = record.time_ms, self._kinds.all
-        amounts, texts = self._kinds.sort(record.fields or {}, time_ms)
+        amounts, texts = self._kinds.sort(record.fields or {}, time_ms, self.totals["records"])
         if time_ms == NO_TIME:
             return []
-        named = list(self._named(record.key))
-        is_new_pair = len(named) > len(record.key) and self.store.get(named[-1][1]) is None
-        for place, (_, key) in enumerate(named):
+        paths = zip(self._subjects, record.key, strict=False)
+        parts = [key_of(path, it) for path, it in paths if it]
+        pair = [key_of("", *record.key)] if len(parts) == len(record.key) > 1 else []
+        is_new_pair = bool(pair) and self.store.get(pair[0]) is None
+        marks = [(place, mark_of(text)) for place, text in texts.items()]
+        for key in (*parts, *pair):
             first_ms, tallies, recent, *_ = self.store.get(key) or (time_ms, dict[int, Any](), {})
-            news = self._remember(recent, texts, time_ms)
-            news += [NEW_PAIR] * (is_new_pair and place < len(record.key))
-            for kind, amount in [*amounts, *((it, 1.0) for it in news)]:
+            news = self._remember(recent, marks, time_ms)
+            if is_new_pair and key not in pair:
+                news.append((NEW_PAIR, 1.0))
+            for kind, amount in amounts + news:
                 tallies[kind] = _with_one_more(tallies.get(kind), kinds[kind][1], time_ms, amount)
             live = {kind: it for kind, it in tallies.items() if kinds[kind]}
-            parts = [it for _, it in named[:-1]] if place == len(record.key) else ()
-            self.store.put(key, [min(first_ms, time_ms), live, recent, *parts])
+            self.store.put(key, [min(first_ms, time_ms), live, recent, *parts * (key in pair)])
         return []
 
     def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
@@ -84,79 +90,44 @@ class ContextKeeper(Keeper):
             keys += [it for it in parts if (own := store.get(it)) and own[1][ANY] == tallies[ANY]]
         store.erase(keys)
 
-    def _remember(self, recent: dict[int, Any], texts: dict[int, str], time_ms: int) -> list[int]:
+    def _remember(
+        self, recent: dict[int, Any], marks: list[tuple[int, int]], time_ms: int
+    ) -> list[tuple[int, float]]:
         """Gives the kinds of the values that are new, where others have come before."""
         news = []
-        for place, text in texts.items():
-            mark, before = mark_of(text), recent.get(place, [])
+        for place, mark in marks:
+            before = recent.get(place, ())
             others = [it for it in before if it[0] != mark]
             kind = self._kinds.new_value(place, has_recurred=len(others) < len(before))
             if kind is not None and 0 < len(others) == len(before):
-                news.append(kind)
+                news.append((kind, 1.0))
             recent[place] = [[mark, time_ms // 1000], *others[: _RECENT_TEXTS - 1]]
         return news
 
-    def describe(self, event: SideEvent) -> bool:
-        count, now_ms = len(event.derived), event.time_ms
-        for subject, key in self._named(event.key) if now_ms != NO_TIME else ():
-            first_ms, tallies, recent, *_ = self.store.get(key) or (0, {}, {})
-            if not tallies or first_ms > now_ms + _SKEW_MS:
-                continue
-            of = f"of {subject}{self._tag}"
-            event.derived[f"first record {of}"] = age_in_words(now_ms - first_ms)
-            self._describe_kinds(event, tallies, of)
-            for place, marks in recent.items():
-                ages = ((mark, now_ms - 1000 * seconds) for mark, seconds in marks)
-                name = f"{self._kinds.fields[place]} {of}"
-                event.known.texts[name] = {mark: age for mark, age in ages if age >= -_SKEW_MS}
-        return len(event.derived) > count
-
-    def _describe_kinds(self, event: SideEvent, tallies: dict[int, _Tally], of: str) -> None:
-        features, latest = event.derived, dict[str, tuple[int, str]]()
-        for kind, (last_ms, *rest) in tallies.items():
-            if not self._kinds.all[kind] or (age_ms := event.time_ms - last_ms) < -_SKEW_MS:
-                continue
-            own_name, form, field = self._kinds.all[kind]
-            name = f"{own_name} {of}"
-            if form == DATE:
-                if event.own_time_ms != NO_TIME:
-                    features[name + DISTANCE] = distance(rest[0], event.own_time_ms)
-                continue
-            totals = rest[len(_SPANS) :] if form == NUMBER else rest
-            for span, total, left in zip(_SPANS, totals, _left_after(age_ms), strict=False):
-                features[f"{name}:in {span}"] = total * left
-            if form == COUNT:
-                features[name] = age_in_words(age_ms)
-                if field is not None:
-                    latest[field] = max(latest.get(field, (last_ms, "")), (last_ms, own_name))
-                continue
-            for span, total, count in zip(_SPANS, totals, rest, strict=False):
-                features[f"{name}:mean of {span}"] = total / count
-            features[f"{name}:latest"], before = rest[-2:]
-            event.known.numbers[name] = own_name, rest[-2]
-            if before is not None:
-                features[f"{name}:change"] = signed_log(rest[-2] - before)
-        for field, (_, own_name) in latest.items():
-            features[f"{field} {of}:latest"] = own_name[len(field) + 1 :]
+    def describe(self, met: Met, book: NameBook) -> Described:
+        if self._worded != (worded := (book, self._kinds.changes)):
+            subjects = [it + self._tag for it in self._subjects]
+            self._worded, self._wording = worded, Wording.of(self._kinds, subjects, book)
+        return context_features(met, self._wording)
 
 
 @functools.lru_cache(64)  # An entity's kinds often have the same age.
 def _left_after(age_ms: int) -> list[float]:
     """By span, what is left of a count."""
-    return [exp_of_minus(age_ms / it) if age_ms > 0 else 1.0 for it in _SPANS.values()]
+    return [exp_of_minus(age_ms / it) if age_ms > 0 else 1.0 for it in SPANS_MS]
 
 
 def _with_one_more(tally: _Tally | None, form: str, time_ms: int, amount: float) -> _Tally:
-    last_ms, *rest = tally or (time_ms, *_BLANK)
-    if last_ms > time_ms + _SPANS["a month"]:  # A wrong time must not hide all that follows.
-        last_ms = time_ms
-    now_ms, is_latest = max(last_ms, time_ms), time_ms >= last_ms
+    """The three spans are written out, as this is most of what a record costs."""
+    tally = tally or [time_ms, *_BLANK]
+    # A wrong time must not hide all that follows.
+    last_ms = time_ms if tally[0] > time_ms + SPANS_MS[-1] else tally[0]
+    now_ms = time_ms if (is_latest := time_ms >= last_ms) else last_ms
     if form == DATE:
-        return [now_ms, amount if is_latest else rest[0]]
-    kept, added = _left_after(now_ms - last_ms), _left_after(now_ms - time_ms)
-    counts = [count * left + one for count, left, one in zip(rest, kept, added, strict=False)]
+        return [now_ms, amount if is_latest else tally[1]]
+    (a, b, c), (x, y, z) = _left_after(now_ms - last_ms), _left_after(now_ms - time_ms)
+    counts = [now_ms, tally[1] * a + x, tally[2] * b + y, tally[3] * c + z]
     if form == COUNT:
-        return [now_ms, *counts]
-    by_span = zip(rest[len(_SPANS) :], kept, added, strict=False)
-    sums = [total * left + amount * one for total, left, one in by_span]
-    return [now_ms, *counts, *sums, *((amount, rest[-2]) if is_latest else rest[-2:])]
+        return counts
+    sums = tally[4] * a + amount * x, tally[5] * b + amount * y, tally[6] * c + amount * z
+    return [*counts, *sums, *((amount, tally[-2]) if is_latest else tally[-2:])]

@@ -1,11 +1,11 @@
 """Labels by entity: a record labels every event of its entity that lies within the timeout."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
 from bodl.core.settings import StreamSettings
-from bodl.core.side.keeper import Keeper, SideEvent
+from bodl.core.side.keeper import Keeper
 from bodl.core.side.store import key_of
 from bodl.native.arrays import Flags
 from bodl.read.batch import NO_TIME
@@ -27,12 +27,13 @@ class EntityLabelKeeper(Keeper):
         self._timeout_ms = stream.join.label_timeout_s * 1000
         self.store.kept_writes = 2 * stream.join.max_pending
 
-    def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:
-        self.store.fetch(key_of(*key) for key in (*events, *(it.key for it in records)))
+    def keys_written(self, events: Sequence[Key], records: Sequence[SideRecord]) -> list[int]:
+        return [key_of(*key) for key in (*events, *(it.key for it in records))]
 
-    def note(self, event: SideEvent) -> None:
-        if event.id and all(event.key):
-            self._add(key_of(*event.key), [event.time_ms, event.id])
+    def note(self, ids: Sequence[str], keys: Sequence[Key], times_ms: Sequence[int]) -> None:
+        for identifier, key, time_ms in zip(ids, keys, times_ms, strict=True):
+            if identifier and all(key):
+                self._add(key_of(*key), [time_ms, identifier])
 
     def _add(self, key: int, entry: list[Any]) -> None:
         first, end, page = self.store.get(key) or (0, 0, [])

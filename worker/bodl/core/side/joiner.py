@@ -1,5 +1,6 @@
 """Takes a batch's side records and events in order, so that no event sees what came after it."""
 
+import bisect
 import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -7,22 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.core.features.derived import Derived, appended
 from bodl.core.quality.figures import SideFigures
 from bodl.core.settings import StreamSettings
 from bodl.core.side import store
-from bodl.core.side.comparison import Known, OwnFields
 from bodl.core.side.context import ContextKeeper
 from bodl.core.side.entity_labels import EntityLabelKeeper
-from bodl.core.side.keeper import Keeper, SideEvent
+from bodl.core.side.entries import NameBook, extended
+from bodl.core.side.keeper import Keeper, Met
+from bodl.core.side.own_fields import own_fields
 from bodl.core.side.table import TableKeeper
 from bodl.native.arrays import Int64s
-from bodl.read.batch import NO_TIME, Features, FeatureValue, features_from_rows
+from bodl.read.batch import NO_TIME, features_from_rows
 from bodl.read.input_reader import Arrived
-from bodl.read.inputs import Joined, Rejection
+from bodl.read.inputs import Inputs, Joined, Rejection
 from bodl.read.settings import FieldKinds
 from bodl.read.side_inputs import SideInput
-from bodl.read.side_reader import SideBatch, SideRecords
+from bodl.read.side_reader import SideBatch, SideRecord, SideRecords
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 
@@ -30,21 +31,17 @@ SIDE_SECTION = "side inputs"
 _KEEPERS = {"labels": EntityLabelKeeper, "context": ContextKeeper, "tables": TableKeeper}
 _FEW_EVENTS, _FEW_RECORDS = 2000, 200  # Fewer may well have nothing in common.
 
-_Rows = list[dict[str, FeatureValue]]
-
 
 class _Findings(NamedTuple):
-    fields: _Rows
-    derived: _Rows
     labels: dict[int, list[tuple[str, str | None]]]  # By position: each event's id, and its class.
     rejected: dict[int, Rejection]
-    own: list[OwnFields]
 
 
 class SideJoiner:
     def __init__(self, blocks: BlockStore, model_number: int) -> None:
         self._blocks, self._model_number = blocks, model_number
         self.keepers: list[Keeper] = []
+        self._book = NameBook()
 
     def configure(self, stream: StreamSettings, kinds: FieldKinds) -> None:
         """An input whose layout has changed starts empty."""
@@ -63,11 +60,12 @@ class SideJoiner:
 
         A record that labels several events becomes several. Their positions in the batch are given.
         """
-        found = self._walk(arrived, batch, is_request=False)
+        found = _Findings({}, {})
+        joined = self._walk(arrived, batch, found)
         inputs, rejected = arrived.inputs, batch.rejected | found.rejected
         if self._model_number:  # Every model reads these topics, and the first reports on them.
             rejected = {at: it for at, it in rejected.items() if not batch.is_side[at]}
-        inputs = inputs._replace(rejected=rejected, joined=_joined(found))
+        inputs = inputs._replace(rejected=rejected, joined=joined)
         counts = np.ones(len(inputs.ids), np.int64)
         counts[list(found.labels)] = [len(it) for it in found.labels.values()]
         origins, arrived = None, arrived._replace(inputs=inputs)
@@ -83,59 +81,76 @@ class SideJoiner:
 
     def peek(self, arrived: Arrived, batch: SideBatch) -> Arrived:
         """Nothing changes."""
-        joined = _joined(self._walk(arrived, batch, is_request=True))
+        joined = self._walk(arrived, batch, None)
         return arrived._replace(inputs=arrived.inputs._replace(joined=joined))
 
-    def _walk(self, arrived: Arrived, batch: SideBatch, *, is_request: bool) -> _Findings:
-        positions = range(len(arrived.inputs.ids))
-        kinds = arrived.inputs.kinds
-        parts = [arrived.inputs.features, *((kinds.entity_ids, kinds.texts) if kinds else ())]
-        with_texts = [(it, it.text.tobytes()) for it in parts if it.rows]
-        own_fields = [OwnFields(with_texts, at) for at in positions]
-        found = _Findings([{} for _ in positions], [{} for _ in positions], {}, {}, own_fields)
-        for keeper, own in zip(self.keepers, batch.by_input, strict=True):
-            if is_request:
-                own = own._replace(records={})
-            else:
-                keeper.totals["offered"] += own.offered
-                keeper.totals["events"] += len(own.events)
-            keeper.fetch(own.events.values(), own.records.values())
-            self._follow(keeper, own, arrived, found, is_request)
-            keeper.store.settle()
-        return found
+    def _walk(self, arrived: Arrived, batch: SideBatch, found: _Findings | None) -> Joined:
+        """Requests have no findings."""
+        book = self._book = NameBook() if self._book.is_full else self._book
+        inputs, own, fields, derived = arrived.inputs, None, [], []
+        values = np.zeros(0, np.uint8)  # They hold the texts of the tables' fields.
+        for keeper, records in zip(self.keepers, batch.by_input, strict=True):
+            if (met := self._follow(keeper, records, arrived, found)) is None:
+                continue
+            described = keeper.describe(met, book)
+            derived.append(described.derived)
+            if len(described.fields):
+                spans = described.fields["span"]
+                spans[spans >= 0] += len(values)
+                fields.append(described.fields)
+                values = np.append(values, met.data)
+            if any(map(len, described.known)):
+                own = own or own_fields(inputs, book)
+                derived += keeper.comparison.describe(
+                    described.known, own, book, learns=bool(found)
+                )
+            if found:
+                keeper.totals["matches"] += described.matches
+        rows = len(inputs.ids)
+        return Joined(book.features(fields, rows, values), book.features(derived, rows, values[:0]))
 
     def _follow(
-        self, keeper: Keeper, own: SideRecords, arrived: Arrived, found: _Findings, is_request: bool
-    ) -> None:
+        self, keeper: Keeper, own: SideRecords, arrived: Arrived, found: _Findings | None
+    ) -> Met | None:
+        """Take the records, and see what the store holds for each event when its turn comes."""
+        positions, keys, totals = list(own.events), list(own.events.values()), keeper.totals
         # Two clocks are never mixed, so both sides go by their time fields or neither does.
         by_fields = self._has_time_field and keeper.side.time_field is not None
-        ids = arrived.inputs.ids
-        for at in sorted(own.events.keys() | own.records.keys()):
-            stamp_ms = arrived.timestamps_ms[at] if arrived.timestamps_ms[at] >= 0 else NO_TIME
-            if at in own.events:
-                own_ms = arrived.times_ms[at] if self._has_time_field else stamp_ms
-                own_ms = stamp_ms if own_ms == NO_TIME else own_ms
-                times_ms = own_ms if by_fields else stamp_ms, own_ms
-                naming, rows = (ids[at], own.events[at]), (found.fields[at], found.derived[at])
-                event = SideEvent(*naming, *times_ms, *rows, known=Known({}, {}))
-                is_match = keeper.describe(event)
-                if any(event.known):
-                    keeper.comparison.describe(event.known, found.own[at], event.derived)
-                if event.known.texts and not is_request:
-                    keeper.comparison.note(event.known, found.own[at])
-                if not is_request:
-                    keeper.totals["matches"] += is_match
-                    keeper.note(event)
-            if (record := own.records.get(at)) is None:
-                continue
-            if not by_fields or record.time_ms == NO_TIME:
-                record = record._replace(time_ms=stamp_ms)
-            try:
-                if named := keeper.take(record):
-                    found.labels.setdefault(at, []).extend((it, record.label) for it in named)
-                keeper.totals["records"] += 1
-            except Rejection as rejection:
-                found.rejected[at] = Rejection(rejection.reason, rejection.message)
+        stamps_ms, own_times_ms = self._times(arrived, positions)
+        times_ms = own_times_ms if by_fields else stamps_ms
+        read, records = keeper.keys_read(keys), own.records if found else {}
+        keeper.store.fetch(read + keeper.keys_written(keys, list(records.values())))
+        ids, noted_ms = [arrived.inputs.ids[at] for at in positions], times_ms.tolist()
+        width, values, used = len(read) // max(len(keys), 1), list[bytes](), list[int]()
+        for at in (*records, len(arrived.inputs.ids)):
+            if (start := len(used)) < (end := bisect.bisect(positions, at)):
+                values += keeper.store.encoded(read[start * width : end * width])
+                used += [totals["records"]] * (end - start)
+                if found:
+                    keeper.note(ids[start:end], keys[start:end], noted_ms[start:end])
+            if found and (record := records.get(at)):
+                if not by_fields or record.time_ms == NO_TIME:
+                    stamp_ms = arrived.timestamps_ms[at]
+                    record = record._replace(time_ms=stamp_ms if stamp_ms >= 0 else NO_TIME)
+                _take(keeper, record, at, found)
+        keeper.store.settle()
+        if found:
+            totals["offered"] += own.offered
+            totals["events"] += len(keys)
+        if not (data := bytearray().join(values)):
+            return None
+        rows, counts = np.array([positions, used], np.int64)
+        starts = np.cumsum([0, *map(len, values)], dtype=np.int64)
+        return Met(rows, times_ms, own_times_ms, counts, starts, np.frombuffer(data, np.uint8))
+
+    def _times(self, arrived: Arrived, positions: list[int]) -> tuple[Int64s, Int64s]:
+        """The messages' timestamps, and the events' own times, for which those may stand in."""
+        stamps_ms = np.array([arrived.timestamps_ms[at] for at in positions], np.int64)
+        stamps_ms[stamps_ms < 0] = NO_TIME
+        if not self._has_time_field:
+            return stamps_ms, stamps_ms
+        own_ms = np.array([arrived.times_ms[at] for at in positions], np.int64)
+        return stamps_ms, np.where(own_ms == NO_TIME, stamps_ms, own_ms)
 
     @property
     def unread(self) -> set[str]:
@@ -201,6 +216,15 @@ class SideJoiner:
                 keeper.absorb(theirs)
 
 
+def _take(keeper: Keeper, record: SideRecord, at: int, found: _Findings) -> None:
+    try:
+        if named := keeper.take(record):
+            found.labels.setdefault(at, []).extend((it, record.label) for it in named)
+        keeper.totals["records"] += 1
+    except Rejection as rejection:
+        found.rejected[at] = Rejection(rejection.reason, rejection.message)
+
+
 def _stored(sections: Mapping[str, Section]) -> Sequence[Mapping[str, Any]]:
     return sections[SIDE_SECTION].facts["inputs"] if SIDE_SECTION in sections else ()
 
@@ -209,19 +233,19 @@ def stored_inputs(sections: Mapping[str, Section]) -> tuple[SideInput, ...]:
     return tuple(SideInput(**it["side"]) for it in _stored(sections))
 
 
-def _joined(found: _Findings) -> Joined:
-    return Joined(features_from_rows(found.fields), features_from_rows(found.derived))
-
-
-def extended(features: Features, more: Features) -> Features:
-    """Each row, followed by the same row of `more`."""
-    counts = np.diff(more.starts).astype(np.int32)
-    if not len(more.keys):
-        return features
-    entries = np.minimum(more.starts[:-1, None] + np.arange(counts.max()), len(more.keys) - 1)
-    return appended(features, more, Derived(counts, entries.astype(np.int32), more.values[entries]))
-
-
 def warm_up() -> None:
     store.warm_up()
-    extended(*[features_from_rows([{"x": 1}])] * 2)
+    given = {"topic": "any", "join": {"key": "key"}}
+    sides = tuple(SideInput.of(role, given) for role in ("context", "tables"))
+    joiner = SideJoiner(BlockStore(), 0)
+    joiner.configure(StreamSettings(side_inputs=sides), FieldKinds())
+    fields: dict[str, Any] = {"x": 1, "y": "z"}
+    count = 8  # Enough events to show that a pair is worth comparing.
+    rows = features_from_rows([fields] * count)
+    events = Inputs(rows, [True] * count, [""] * count, [None] * count, {})
+    own = SideRecords(
+        {0: SideRecord(("k",), fields=fields)}, dict.fromkeys(range(count), ("k",)), 1
+    )
+    batch = SideBatch([own, own], np.zeros(count, np.bool_), {})
+    joiner.take(Arrived(events, [0] * count, [0] * count), batch)
+    extended(rows, rows)

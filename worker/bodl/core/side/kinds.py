@@ -4,6 +4,8 @@ A record is of several kinds. It is a record, it has a value in each field that 
 as `type=password.reset`, and it may bring a value that is new to its entity.
 """
 
+import functools
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -40,17 +42,27 @@ def _date_in(value: Any, now_ms: int) -> int | None:
     return time_ms if time_ms is not None and abs(time_ms - now_ms) < _NEAR_MS else None
 
 
+@functools.lru_cache(1 << 10)
+def _new_value_of(field: str) -> Kind:
+    return Kind(f"new {field}")
+
+
 class Kinds:
     def __init__(self, memory: dict[str, Any], kind_field: str | None) -> None:
         first = [list(Kind("record")), list(Kind("new pair"))]
         self.all: list[Any] = memory.setdefault("kinds", first)  # One that is given up is None.
         self.fields: list[str] = memory.setdefault("fields", [])
         self._records: list[int] = memory.setdefault("records", [])  # By field.
+        # Events that came before a kind was given up may be described afterwards. So these have it
+        # still, with how many records had been used by then.
+        self.ever = [Kind(*it) if it else Kind("") for it in self.all]
+        self.ended = [sys.maxsize if it else -1 for it in self.all]
+        self.changes = 0
         self._numbers = {Kind(*it): number for number, it in enumerate(self.all) if it}
         self._places = {field: place for place, field in enumerate(self.fields)}
         self._chosen = kind_field and folded(kind_field)
 
-    def sort(self, fields: Mapping[str, Any], now_ms: int) -> Sorted:
+    def sort(self, fields: Mapping[str, Any], now_ms: int, records_used: int) -> Sorted:
         found = Sorted([(ANY, 1.0)], {})
         for field, value in fields.items():
             is_chosen = self._chosen is not None and folded(field) == self._chosen
@@ -63,14 +75,14 @@ class Kinds:
             else:
                 if type(value) is str:
                     found.texts[place] = value
-                number, amount = self._of_value(place, value, is_chosen), 1.0
+                number, amount = self._of_value(place, value, is_chosen, records_used), 1.0
             if number is not None:
                 found.amounts.append((number, amount))
         return found
 
     def new_value(self, place: int, *, has_recurred: bool) -> int | None:
         """There is none until a value recurs, as the ids of the records themselves never do."""
-        kind = Kind(f"new {self.fields[place]}")
+        kind = _new_value_of(self.fields[place])
         return self._admitted(kind) if has_recurred else self._numbers.get(kind)
 
     def _place_of(self, field: str, is_chosen: bool) -> int | None:
@@ -78,15 +90,19 @@ class Kinds:
             self._places[field] = len(self.fields)
             self.fields.append(field)
             self._records.append(0)
+            self.changes += 1
         return self._places.get(field)
 
     def _admitted(self, kind: Kind) -> int | None:
         if kind not in self._numbers and len(self._numbers) < _MOST_KINDS:
             self._numbers[kind] = len(self.all)
             self.all.append(list(kind))
+            self.ever.append(kind)
+            self.ended.append(sys.maxsize)
+            self.changes += 1
         return self._numbers.get(kind)
 
-    def _of_value(self, place: int, value: Any, is_chosen: bool) -> int | None:
+    def _of_value(self, place: int, value: Any, is_chosen: bool, records_used: int) -> int | None:
         if self._records[place] == _GIVEN_UP or (self._chosen and not is_chosen):
             return None
         field = self.fields[place]
@@ -98,6 +114,8 @@ class Kinds:
         number = self._admitted(kind) if len(own) < _MOST_VALUES else None
         if number is None and self._records[place] < len(own) * _RECORDS_PER_VALUE:
             for it in own:
-                self.all[self._numbers.pop(it)] = None
+                gone = self._numbers.pop(it)
+                self.all[gone], self.ended[gone] = None, records_used
+            self.changes += 1
             self._records[place] = _GIVEN_UP
         return number

@@ -4,7 +4,7 @@ A value is MessagePack. It lies in the shelf of the least width that fits it, so
 cost the short ones nothing. Which row it gets has no effect on any result.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -22,6 +22,7 @@ from bodl.storage.row_log import RowLog
 _HEAD = np.dtype([("key", np.uint64), ("number", np.int64), ("length", np.int32)])
 _LEAST_WIDTH, _MOST_ROWS = 16, 2**30
 _UINT64 = 0xCF  # What MessagePack writes before a key.
+_MISSING = 0, b""
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
@@ -91,14 +92,14 @@ class _Shelf:
         self.index, self.log = tables.new_table(_HEAD), RowLog(blocks)
         self.data: Bytes = np.zeros((rows, width), np.uint8)
 
-    def find(self, keys: Keys) -> Iterator[tuple[int, int, bytes]]:
+    def find(self, keys: Keys) -> dict[int, tuple[int, bytes]]:
         """Those that it has, each with its number and its value."""
         rows = np.empty(len(keys), np.int64)
         tables.find_rows(self.index, keys, rows)
         rows = rows[rows != NO_ROW]
         data, width = self.data[rows].tobytes(), self.data.shape[1]
-        for at, (key, number, length) in enumerate(self.index.rows[rows].tolist()):
-            yield key, number, data[at * width : at * width + length]
+        heads = zip(range(0, len(data), width), self.index.rows[rows].tolist(), strict=True)
+        return {key: (number, data[at : at + length]) for at, (key, number, length) in heads}
 
     def add(self, entries: list[tuple[int, int, bytes]]) -> None:
         width, rows = self.data.shape[1], np.empty(len(entries), np.int64)
@@ -140,7 +141,9 @@ class KeyValueStore:
         self.kept_writes: int | None = None  # A value is forgotten after so many later writes.
         self._blocks, self._writes, self._forgotten = blocks, 0, 0
         self._shelves: dict[int, _Shelf] = {}
-        self._open: dict[int, tuple[int, Any]] = {}  # The number of its write, and its value.
+        # The number of its write, and its bytes, which are None until a new value is encoded.
+        self._open: dict[int, tuple[int, bytes | None]] = {}
+        self._decoded: dict[int, Any] = {}
         self._put: dict[int, None] = {}  # In the order of their last writes.
 
     def __len__(self) -> int:
@@ -158,33 +161,48 @@ class KeyValueStore:
 
     def fetch(self, keys: Iterable[int]) -> None:
         """`get` is far quicker for keys that have been fetched together."""
-        if wanted := {key: (0, None) for key in keys if key not in self._open}:
+        if wanted := {key: _MISSING for key in keys if key not in self._open}:
             self._open |= wanted
             array = np.fromiter(wanted, np.uint64, len(wanted))
             for shelf in self._shelves.values():
-                self._open |= {key: (at, _decode(it)) for key, at, it in shelf.find(array)}
+                self._open |= shelf.find(array)
 
     def get(self, key: int) -> Any:
         if key not in self._open:
             self.fetch([key])
-        number, value = self._open[key]
-        return value if number > self._forgotten else None
+        number, data = self._open[key]
+        if number <= self._forgotten:
+            return None
+        if key not in self._decoded:
+            self._decoded[key] = _decode(data) if data else None
+        return self._decoded[key]
+
+    def encoded(self, keys: Iterable[int]) -> list[bytes]:
+        """The values of keys that have been fetched. A missing one is empty."""
+        found, forgotten = [], self._forgotten
+        for key in keys:
+            number, data = self._open[key]
+            if data is None:
+                data = _encode(self._decoded[key])
+                self._open[key] = number, data
+            found.append(data if number > forgotten else b"")
+        return found
 
     def put(self, key: int, value: Any) -> None:
         """None deletes it."""
         self._writes += 1
         if self.kept_writes is not None:
             self._forgotten = max(self._forgotten, self._writes - self.kept_writes)
-        self._open[key] = self._writes, value
+        self._open[key], self._decoded[key] = (self._writes, b"" if value is None else None), value
         self._put.pop(key, None)
         self._put[key] = None
 
     def settle(self) -> None:
         by_width: dict[int, list[tuple[int, int, bytes]]] = {}
-        for key in self._put:
-            if (value := self.get(key)) is not None:
-                entry = key, self._open[key][0], _encode(value)
-                by_width.setdefault(_width_for(len(entry[2])), []).append(entry)
+        for key, data in zip(self._put, self.encoded(self._put), strict=True):
+            if data:
+                entry = key, self._open[key][0], data
+                by_width.setdefault(_width_for(len(data)), []).append(entry)
         keys = np.fromiter(self._put, np.uint64, len(self._put))
         for shelf in self._shelves.values() if self._put else ():
             _remove(shelf.index, shelf.data, keys, self._forgotten)
@@ -192,7 +210,7 @@ class KeyValueStore:
             if width not in self._shelves:
                 self._shelves[width] = _Shelf(width, 0, self._blocks)
             self._shelves[width].add(entries)
-        self._open, self._put = {}, {}
+        self._open, self._decoded, self._put = {}, {}, {}
 
     def about(self, keys: Iterable[int]) -> list[int]:
         """Those of these keys that it has, and the keys of the values that hold one of them."""

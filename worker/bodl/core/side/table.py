@@ -1,22 +1,20 @@
 """A table: the latest row for each key, whose fields join those of the events."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bodl.core.settings import StreamSettings
-from bodl.core.side.ages import DISTANCE, distance
-from bodl.core.side.comparison import mark_of
-from bodl.core.side.keeper import Keeper, SideEvent
+from bodl.core.side.ages import DISTANCE
+from bodl.core.side.entries import NameBook
+from bodl.core.side.keeper import Described, Keeper, Met
 from bodl.core.side.store import key_of
+from bodl.core.side.table_features import ADDED, CHANGED, PART, table_features, wording_of
 from bodl.read.batch import NO_TIME
 from bodl.read.inputs import Rejection, RejectionCause
 from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord, date_ms
 
-# A name may end in one of these, or in DISTANCE for a date. Its value is then a time.
-_CHANGED, _ADDED = ":changed", "row:added"
 _MOST_NAMES = 20_000
-_PART = -1  # As a field's number: the value is a hash of one part of the key, to erase the row by.
 
 
 def _alias_of(message_key: str) -> int:
@@ -40,12 +38,16 @@ class TableKeeper(Keeper):
         self.memory.setdefault("rows", 0)
         self.memory.setdefault("has_events", False)
         self._numbers = {name: number for number, name in enumerate(self._names)}
+        self._worded: tuple[NameBook, int] | None = None
 
-    def fetch(self, events: Iterable[Key], records: Iterable[SideRecord]) -> None:
-        keys = [key_of(*it) for it in events]
+    def keys_read(self, events: Sequence[Key]) -> list[int]:
+        return [key_of(*it) if all(it) else 0 for it in events]
+
+    def keys_written(self, events: Sequence[Key], records: Sequence[SideRecord]) -> list[int]:
+        keys: list[int] = []
         for it in records:
             keys += key_of(*it.key), key_of(it.message_key), _alias_of(it.message_key)
-        self.store.fetch(keys)
+        return keys
 
     def take(self, record: SideRecord) -> list[str]:
         store, message_key = self.store, record.message_key
@@ -69,7 +71,7 @@ class TableKeeper(Keeper):
             if self.memory["has_events"] and record.time_ms != NO_TIME:
                 values |= _times(None if is_new else self._values(before), values, record.time_ms)
             parts = zip(self.side.event_paths, record.key, strict=True) if record.key[1:] else ()
-            marks = (it for part in parts for it in (_PART, key_of(*part)))
+            marks = (it for part in parts for it in (PART, key_of(*part)))
             store.put(key, [owner, *self._row_of(values), *marks])
             if owner:
                 store.put(owner, key)
@@ -97,7 +99,7 @@ class TableKeeper(Keeper):
 
     def _values(self, row: list[Any]) -> dict[str, Any]:
         fields = zip(row[::2], row[1::2], strict=True)
-        return {self._names[it]: value for it, value in fields if it != _PART}
+        return {self._names[it]: value for it, value in fields if it != PART}
 
     def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
         keys = [key_of(*key) for key in self.whole_keys(entities)]
@@ -106,29 +108,12 @@ class TableKeeper(Keeper):
         self.memory["rows"] -= len(rows)
         self.store.erase([*keys, *rows])  # Its owner holds a row's key, and so goes with it.
 
-    def describe(self, event: SideEvent) -> bool:
-        if not all(event.key) or (row := self.store.get(key_of(*event.key))) is None:
-            return False
-        for field, value in self._values(row[1:]).items():
-            name = self._prefix + field
-            if _is_note(field, value):
-                if event.time_ms != NO_TIME:
-                    name = " ".join(name.rsplit(":", 1)) + DISTANCE
-                    event.derived.setdefault(
-                        name, distance(min(value, event.time_ms), event.time_ms)
-                    )
-            elif field.endswith(DISTANCE) and type(value) is int:
-                if event.own_time_ms != NO_TIME:
-                    event.derived.setdefault(name, distance(value, event.own_time_ms))
-            else:
-                event.fields.setdefault(name, value)
-                if type(value) is str:
-                    event.known.texts[name] = {mark_of(value): None}
-                elif type(value) is not bool:
-                    event.known.numbers[name] = field, float(value)
-        return True
+    def describe(self, met: Met, book: NameBook) -> Described:
+        if self._worded != (worded := (book, len(self._names))):
+            self._worded, self._wording = worded, wording_of(self._names, self._prefix, book)
+        return table_features(met, self._wording)
 
-    def note(self, event: SideEvent) -> None:
+    def note(self, ids: Sequence[str], keys: Sequence[Key], times_ms: Sequence[int]) -> None:
         self.memory["has_events"] = True
 
 
@@ -138,12 +123,12 @@ def _stored(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_note(name: str, value: Any) -> bool:
-    return name.endswith((_CHANGED, _ADDED)) and type(value) is int
+    return name.endswith((CHANGED, ADDED)) and type(value) is int
 
 
 def _times(before: Mapping[str, Any] | None, now: Mapping[str, Any], ms: int) -> dict[str, int]:
     if before is None:
-        return {_ADDED: ms}
+        return {ADDED: ms}
     times = {name: it for name, it in before.items() if _is_note(name, it)}
     changed = (it for it in {**before, **now} if before.get(it) != now.get(it) and it not in times)
-    return times | {it.removesuffix(DISTANCE) + _CHANGED: ms for it in changed}
+    return times | {it.removesuffix(DISTANCE) + CHANGED: ms for it in changed}

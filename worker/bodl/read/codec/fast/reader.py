@@ -20,7 +20,7 @@ from bodl.read.codec.fast.text import DECLINED
 from bodl.read.codec.fast.values import MORE_VALUES, VALUE
 from bodl.read.codec.wire import Encoding
 from bodl.read.inputs import Inputs
-from bodl.read.kinds import NO_HOUR, KindColumns, entity_keys, normalised
+from bodl.read.kinds import MOST_CHARACTERS, NO_HOUR, KindColumns, entity_keys, normalised
 from bodl.read.settings import FieldKinds, FieldMapping, Limits
 from bodl_schemas import canonical_class
 from bodl_schemas.fields import MOST_LEFT_OUT, SPARE_FIELDS
@@ -198,13 +198,30 @@ def _ids_and_labels(text: Bytes, rows: Structs) -> tuple[list[str], list[str | N
 
 
 def _texts(text: Bytes, found: Int64s, rows: int) -> Features:
-    """Unicode's normal forms are Python's work."""
+    starts = np.searchsorted(found[:, 0], np.arange(rows + 1))
+    if len(found) and (features := _ascii_texts(text, found[:, 1:], starts)):
+        return features
+    # Unicode's normal forms are Python's work.
     by_row: dict[int, dict[str, str]] = {}
     for row, name_start, name_end, start, end in found.tolist():
         name = _text(text, name_start, name_end)
         by_row.setdefault(row, {})[name] = normalised(_text(text, start, end))
-    features = features_from_rows(by_row.values())
-    return features._replace(starts=np.searchsorted(found[:, 0], np.arange(rows + 1)))
+    return features_from_rows(by_row.values())._replace(starts=starts)
+
+
+def _ascii_texts(text: Bytes, spans: Int64s, starts: Int64s) -> Features | None:
+    """As `normalised` gives them, unless one is not ASCII."""
+    firsts = spans[:, ::2].T.ravel()  # Of all the names, and then of all the texts.
+    lengths, count = spans[:, 1::2].T.ravel() - firsts, len(spans)
+    lengths[count:] = np.minimum(lengths[count:], MOST_CHARACTERS)
+    ends = lengths.cumsum()
+    packed = text[np.arange(ends[-1]) + (firsts - ends + lengths).repeat(lengths)].tobytes()
+    names, texts = packed[: ends[count - 1]], packed[ends[count - 1] :]
+    if not texts.isascii():
+        return None
+    moved = np.hstack(np.split(np.column_stack([ends - lengths, ends]), 2)).astype(np.int32)
+    lowered = np.frombuffer(bytearray(names + texts.lower()), np.uint8)
+    return keyed_features(starts, np.ones(count), moved, lowered)
 
 
 def _text(text: Bytes, start: int, end: int) -> str:
