@@ -35,6 +35,24 @@ def _recall_emitted(rows: Int64s, slots: Int64s, predicted: Int32s, emitted: Int
             predicted[step] = emitted[slot] - 1
 
 
+@kernel
+def _find_event_times(
+    own_ms: Int64s,
+    now_ms: Int64s,
+    positions: Int64s,
+    rows: Int64s,
+    slots: Int64s,
+    kept_ms: Int64s,
+    found: Int64s,
+) -> None:
+    for step, at in enumerate(positions):
+        if rows[step] != NONE:
+            found[step] = kept_ms[slots[step]] = now_ms[at] if own_ms[at] == NO_TIME else own_ms[at]
+    for step, slot in enumerate(slots):
+        if rows[step] == NONE:
+            found[step] = kept_ms[slot]
+
+
 class WaitingEvents:
     def __init__(self, join: LabelJoin) -> None:
         self._join = join
@@ -72,11 +90,10 @@ class WaitingEvents:
     def event_times(self, plan: Plan, times_ms: Sequence[int]) -> Int64s:
         """By step, the time of its event. One that came with none has the clock's."""
         self._make_space()
-        own = np.array(times_ms, np.int64)
-        own = np.where(own == NO_TIME, plan.now_ms, own)[plan.positions]
-        is_event, slots = plan.steps.rows != NONE, plan.steps.slots
-        self._times_ms[slots[is_event]] = own[is_event]
-        return np.where(is_event, own, self._times_ms[slots])
+        own, found = np.array(times_ms, np.int64), np.empty(len(plan.positions), np.int64)
+        places = plan.positions, plan.steps.rows, plan.steps.slots
+        _find_event_times(own, plan.now_ms, *places, self._times_ms, found)
+        return found
 
     def _make_space(self) -> None:
         if self._join.slots >= len(self._times_ms):

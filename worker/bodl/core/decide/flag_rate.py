@@ -51,6 +51,9 @@ class FlagRate:
 
     def threshold_at(self, now_ms: int) -> float:
         """That which the next event would get. Nothing changes."""
+        is_same_hour = now_ms - self._hour_start_ms < _HOUR_MS or self._hour_start_ms < 0
+        if is_same_hour and not (self._is_young() and self._events >= self._block_end()):
+            return self.threshold
         twin = FlagRate.from_state(*self.state())
         twin.span(np.array([now_ms]))
         return twin.threshold

@@ -10,9 +10,10 @@ import numpy as np
 
 from bodl.core.features import lists
 from bodl.core.features.derived import SEPARATOR
+from bodl.core.reasons import swaps
 from bodl.core.reasons.event import SIDE, Entry, Origin, entries_of
-from bodl.core.reasons.typical import KeptEvent, TypicalEvents, stacked, without_text
-from bodl.native.arrays import Doubles, Flags, Int64s, Keys
+from bodl.core.reasons.typical import KeptEvent, TypicalEvents, stacked
+from bodl.native.arrays import Doubles, Int64s, Keys
 from bodl.read.batch import Features, features_from_rows
 from bodl.read.settings import FieldKinds
 
@@ -56,6 +57,7 @@ class _Typical(NamedTuple):
     aspects: dict[Aspect, int]
     aspect_of_entry: Int64s
     shared_values: dict[str, set[tuple[int, float]]]  # Of the fields on which all of them agree.
+    entity_keys: list[list[int]]
 
 
 _PREPARED: WeakKeyDictionary[TypicalEvents, _Typical] = WeakKeyDictionary()
@@ -79,25 +81,10 @@ def _prepared(typical: TypicalEvents, kinds: FieldKinds) -> _Typical:
     codes = [aspects.setdefault(aspect_of(it), len(aspects)) for row in entries for it in row]
     first, *others = (_own_values(it, row.keys) for it, row in zip(entries, rows, strict=True))
     shared = {name: own for name, own in first.items() if all(it.get(name) == own for it in others)}
-    known = _Typical((events, kinds), stacked(rows), aspects, np.array(codes, np.int64), shared)
+    by_entry, keys = np.array(codes, np.int64), [it.entity_keys.tolist() for it in events]
+    known = _Typical((events, kinds), stacked(rows), aspects, by_entry, shared, keys)
     _PREPARED[typical] = known
     return known
-
-
-class _Pairs(NamedTuple):
-    """For each typical event, a row with the event's entries and then its own."""
-
-    entries: Int64s
-    is_real: Flags  # The rest is padding.
-    is_start: Flags  # Whether it is of the event in which the swap is made.
-
-    @classmethod
-    def of(cls, starts: Int64s) -> "_Pairs":
-        size, firsts, ends = starts[1], starts[1:-1, None], starts[2:, None]
-        places = np.arange(size + (ends - firsts).max())
-        entries = np.where(places < size, places, places - size + firsts)
-        is_odd = np.arange(len(firsts))[:, None] % 2 == 1
-        return cls(entries * (entries < ends), entries < ends, (places < size) ^ is_odd)
 
 
 class Contrast:
@@ -111,27 +98,24 @@ class Contrast:
         typical: TypicalEvents,
         kinds: FieldKinds,
     ) -> None:
-        known, part = _prepared(typical, kinds), slice(*features.starts[row : row + 2])
+        known, part = _prepared(typical, kinds), slice(*features.starts[row : row + 2].tolist())
         self.entries = entries_of(features, row, kinds)  # The event's.
-        self._pool = stacked(
-            [without_text(features, np.arange(part.start, part.stop)), known.features]
-        )
+        self._pool = swaps.pooled(features, row, known.features)
         self.typical_events = known.features.rows
-        self._pairs = _Pairs.of(self._pool.starts)
         aspects = known.aspects.copy()
         own = [aspects.setdefault(aspect_of(it), len(aspects)) for it in self.entries]
-        self.aspects = list(aspects)
+        self.aspects, self.own_aspects = list(aspects), set(own)
         self.aspect_of_entry = np.concatenate((np.array(own, np.int64), known.aspect_of_entry))
 
-        values = _own_values(self.entries, features.keys[part])
+        values = _own_values(self.entries, features.keys[part]) if known.shared_values else {}
         self._constant = {it for it, same in known.shared_values.items() if values.get(it) == same}
-        others = [it.entity_keys.tolist() for it in known.made_from[0]]
-        for at, (field, key) in enumerate(zip(kinds.entities, entity_keys.tolist(), strict=False)):
+        others, own_keys = known.entity_keys, entity_keys.tolist()
+        for at, (field, key) in enumerate(zip(kinds.entities, own_keys, strict=False)):
             if others and all(keys[at : at + 1] == [key] for keys in others):
                 self._constant.add(field)
         seen = {it.field for it in self.entries if it.detail == "events" and it.value}
         self._entities, self._unseen = kinds.entities, set(kinds.entities) - seen
-        named = (it for it, key in zip(kinds.entities, entity_keys, strict=False) if key)
+        named = (it for it, key in zip(kinds.entities, own_keys, strict=False) if key)
         self.new_entities = [it for it in named if it in self._unseen]
 
     def owners(self, aspect: Aspect) -> list[str]:
@@ -165,15 +149,8 @@ class Contrast:
         of the typical events, and in the typical event for the others. The first way alone would
         miss two fields that say the same, and the second two that only count together.
         """
-        pool, rows = self._pool, slice(typical.start, typical.stop)
-        entries, is_real, is_start = (table[rows, None] for table in self._pairs)
-        # The last variant swaps nothing.
-        is_swapped = (groups[:, entries] == np.arange(count + 1)[:, None]).any(axis=0)
-        is_kept = (is_swapped ^ is_start) & is_real  # [typical event, variant, entry]
-        taken = np.broadcast_to(entries, is_kept.shape)[is_kept]
-        starts = np.append(0, np.count_nonzero(is_kept, axis=2).cumsum())
-        columns = pool.keys[taken], pool.values[taken], pool.spans.take(taken, axis=0)
-        scores = score(Features(starts, *columns, pool.text)).reshape(len(typical), -1)
+        scores = score(swaps.variants(self._pool, groups, count, typical))
+        scores = scores.reshape(len(typical), -1)
         signs = np.array([[1.0 if number % 2 else -1.0] for number in typical])
         effects: Doubles = signs * (scores[:, :-1] - scores[:, -1:])
         return effects

@@ -4,7 +4,6 @@ The whole model predicts the event again with that field from a typical event, s
 the mixer count. Predicting changes no state, and so neither does explaining.
 """
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,7 @@ from bodl.core.reasons.event import entries_of
 from bodl.core.reasons.typical import TypicalEvents
 from bodl.learner.learner import Learner
 from bodl.learner.steps import Steps
-from bodl.native.arrays import Doubles, Int64s
+from bodl.native.arrays import Doubles, Int64s, filled
 from bodl.read.batch import Features
 from bodl.read.kinds import KindColumns
 from bodl_schemas import Reason
@@ -75,9 +74,9 @@ class Explainer:
             ]
             tried, effects = tried[best], effects[:, best]
         if rest := everyone[len(effects) :]:
-            effects = np.vstack((effects, self._swapped(groups, len(names), tried[:, None], rest)))
+            effects = np.concatenate((effects, self._each_swapped(groups, len(names), tried, rest)))
         means = zip(
-            tried.tolist(), (effects.mean(axis=0) * shares[tried]).round(4).tolist(), strict=True
+            tried.tolist(), (_means(effects) * shares[tried]).round(4).tolist(), strict=True
         )
         return {names[at]: effect for at, effect in sorted(means, key=lambda it: (-it[1], it[0]))}
 
@@ -101,17 +100,16 @@ class Explainer:
     def _aspect_effects(self, fields: list[str]) -> dict[str, dict[Aspect, float]]:
         """For each field, those parts of history that the event has, the strongest first."""
         contrast, found = self._contrast, {field: dict[Aspect, float]() for field in fields}
-        present = np.unique(contrast.aspect_of_entry[: len(contrast.entries)]).tolist()
         wanted = set(fields).difference(contrast.new_entities)
         tried = sorted(
             (contrast.aspects[at], at)
-            for at in present
+            for at in contrast.own_aspects
             if wording.tells_more(contrast.aspects[at]) and wanted.intersection(self._owners[at])
         )
         if tried:
-            parts, typical = [[at] for _, at in tried], range(contrast.typical_events)[:_FIRST_LOOK]
+            chosen, typical = [at for _, at in tried], range(contrast.typical_events)[:_FIRST_LOOK]
             groups, size = contrast.aspect_of_entry[None], len(contrast.aspects)
-            effects = self._swapped(groups, size, parts, typical).mean(axis=0).tolist()
+            effects = _means(self._each_swapped(groups, size, chosen, typical)).tolist()
             for effect, (aspect, at) in sorted(
                 zip(effects, tried, strict=True), key=lambda it: -it[0]
             ):
@@ -152,20 +150,27 @@ class Explainer:
             )
             enough = max(_MOST_TRIED // 4, _MOST_TRIED // 2 // len(parts[0]))
             tried = np.sort(np.concatenate([parts[at] for at in best[:enough]]))
-        return tried, self._swapped(groups, size, tried[:, None], typical)
+        return tried, self._each_swapped(groups, size, tried, typical)
 
-    def _swapped(
-        self,
-        groups: Int64s,
-        size: int,
-        parts: Sequence[Sequence[int] | Int64s] | Int64s,
-        typical: range,
+    def _each_swapped(
+        self, groups: Int64s, size: int, chosen: list[int] | Int64s, typical: range
     ) -> Doubles:
+        part_of = filled(size + 1, -1)
+        part_of[chosen] = np.arange(len(chosen))
+        return self._contrast.swapped(self._score, part_of[groups], len(chosen), typical)
+
+    def _swapped(self, groups: Int64s, size: int, parts: list[Int64s], typical: range) -> Doubles:
         """Each part is some of the `size` groups, which are swapped together."""
         part_of = np.full(size + 1, -1)  # The last is for the entries of no group.
         for number, part in enumerate(parts):
             part_of[part] = number
         return self._contrast.swapped(self._score, part_of[groups], len(parts), typical)
+
+
+def _means(effects: Doubles) -> Doubles:
+    """As `mean(axis=0)`, at a third of its cost."""
+    means: Doubles = np.add.reduce(effects) / len(effects)
+    return means
 
 
 def _that_matter(effects: dict[str, float], least: float) -> dict[str, float]:

@@ -105,10 +105,10 @@ def _copied(features: Features, row: int) -> Features:
     """In the order of its keys, since that of a row depends on the reader."""
     entries: Int64s = np.arange(*features.starts[row : row + 2])
     entries = entries[np.isfinite(features.values[entries])]
-    return without_text(features, entries[features.keys[entries].argsort()])
+    return _without_text(features, entries[features.keys[entries].argsort()])
 
 
-def without_text(features: Features, entries: Int64s) -> Features:
+def _without_text(features: Features, entries: Int64s) -> Features:
     """One row of those entries. It has their names, but each category is empty."""
     spans = features.spans[entries]
     lengths = spans[:, 1] - spans[:, 0]

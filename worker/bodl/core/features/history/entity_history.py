@@ -35,9 +35,10 @@ from bodl.core.features.history.table import (
 )
 from bodl.core.features.history.walk import GROUPS, NO_LABEL, SIGHTING, STEP, Walk
 from bodl.errors import SettingsError, SnapshotError
-from bodl.native.arrays import Doubles, Int64s, Keys, copied, grown
+from bodl.native.arrays import Doubles, Int64s, Keys, copied, filled, grown
 from bodl.native.binding import Bound
 from bodl.native.byte_rows import ByteRows
+from bodl.native.jit import kernel
 from bodl.native.signatures import WORDS
 from bodl.read.batch import Features, features_from_rows
 from bodl.sections import Section
@@ -106,6 +107,13 @@ class KeptFeature(NamedTuple):
     name: str
     family: str
     worth: float  # The log loss that it saves alone, for each label. 0 if that is not proven yet.
+
+
+@kernel
+def _take_entities(entities: Keys, rows: Int64s, sources: Keys) -> None:
+    for step, row in enumerate(rows):
+        for field in range(entities.shape[1] if row >= 0 else 0):
+            sources[step, field] = entities[row, field]
 
 
 def _part_of(walk: Walk, steps: slice) -> Walk:
@@ -240,9 +248,9 @@ class EntityHistory:
     def peek(self, features: Features, times_ms: Int64s, entities: Keys) -> Features:
         """Give each row the history that it would get as the next event. Nothing changes."""
         rows = features.rows
-        steps = _Steps(features, np.arange(rows), [None] * rows, np.full(rows, -1))
+        steps = _Steps(features, np.arange(rows), [None] * rows, filled(rows, -1))
         self._check(steps, times_ms, entities)
-        return self._take(steps, np.full(rows, NO_LABEL, np.int64), times_ms, entities, True)
+        return self._take(steps, filled(rows, NO_LABEL), times_ms, entities, True)
 
     def _check(self, steps: StepsLike, times_ms: Int64s, entities: Keys) -> None:
         if not len(steps.rows) == len(steps.labels) == len(steps.slots) == len(times_ms):
@@ -310,11 +318,11 @@ class EntityHistory:
             needs = int(slots.max()) + 1, len(plan.tags), plan.columns
             self._waiting = waiting_events.with_room(self._waiting, *needs)
         sources = np.zeros((count, len(plan.tags)), np.uint64)
-        operands = np.full((count, plan.operands + LABEL_OPERANDS * self._regression), np.nan)
+        operands = filled((count, plan.operands + LABEL_OPERANDS * self._regression), np.nan, float)
         if batch.numbers is not None:
             operands[:, -LABEL_OPERANDS:] = batch.numbers[run]
         if steps.features.rows:
-            sources[:, :fields] = batch.entities[rows] * (rows >= 0)[:, None]
+            _take_entities(batch.entities, rows, sources)
             reading = Reading(plan.operand_places, plan.source_places, operands, sources)
             read_fields(self._census.fields, steps.features, rows, times_ms, reading, batch.peek)
         entities, links, waiting = self._entities, self._links, self._waiting
@@ -323,7 +331,7 @@ class EntityHistory:
             np.zeros(count, STEP),
             np.zeros((count, subjects), SIGHTING),
             operands,
-            np.full((count, plan.columns), np.nan, np.float32),
+            filled((count, plan.columns), np.nan, np.float32),
             self._budget.learned,
             batch.derived,
             fields,
