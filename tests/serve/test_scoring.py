@@ -2,8 +2,8 @@
 
 import asyncio
 
-from bodl.serve.models import TurnLock
 from bodl.serve.scoring import ScoringQueue
+from bodl.serve.turns import TurnLock
 from tests.core.test_peek import records
 
 

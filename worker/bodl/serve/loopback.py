@@ -1,11 +1,13 @@
 """What counts as this machine. Names are not looked up, as their owner can change the answer."""
 
+import functools
 import ipaddress
 import re
 
 _AUTHORITY = re.compile(r"(?:\[(?P<v6>[^\]]*)\]|(?P<name>[^:]*))(?::(?P<port>[0-9]+))?")
 
 
+@functools.lru_cache(maxsize=16)  # It is asked for every request.
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -2,36 +2,31 @@
 
 import contextlib
 import dataclasses
-import math
+import gc
 import threading
 import time
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from bodl.core.peek import Answer
+from bodl.errors import BodlError
 from bodl.kafka.client.reader import LogReader
-from bodl.kafka.client.retry import Cancelled, Retry
+from bodl.kafka.client.retry import Cancelled
 from bodl.kafka.follow.follower import ROUND_S, Follower
 from bodl.kafka.follow.replica import Replaying
-from bodl.kafka.recovery.loader import with_registry
-from bodl.kafka.runtime.batch_limits import MOST_RECORDS, BatchLimits
 from bodl.kafka.runtime.task_factory import TaskFactory, read_model_file
 from bodl.kafka.settings import WorkerSettings
 from bodl.kafka.topics.names import TopicNames
+from bodl.learner.trees.booster import load_lightgbm
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.read.inputs import Rejection
-from bodl.read.merge import Batch
 from bodl.read.records import Records
 from bodl.read.settings import FieldMapping
+from bodl.serve.turns import TurnLock, Turns
 from bodl.snapshot import unpack
 from bodl.storage.model_file import open_model_file
 from bodl.task import ModelTask, warm_up
-
-_TURN_S = 0.0015  # The follower aims to hold a model this long, and then lets requests in.
-_QUIET_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nobody asks.
-_FEWEST_RECORDS = 4  # In a turn, however long the turn's fixed costs take.
 
 
 class ServedModel(Protocol):
@@ -43,34 +38,6 @@ class Served(NamedTuple):
     model_count: int = 1
     partition_count: int = 1
     steps: Mapping[int, int] = {}
-
-
-class TurnLock:
-    """With a plain lock, a thread that lets go and asks again at once would starve the other."""
-
-    def __init__(self) -> None:
-        self._next, self._held = threading.Lock(), threading.Lock()
-        self.asked_at = -math.inf  # When a request last came for it.
-        self.held_s = 0.0  # The follower's last turn, in CPU time, which other load leaves alone.
-
-    def __enter__(self) -> None:
-        self.acquire()
-        self._entered_at = time.thread_time()
-
-    def __exit__(self, *_: object) -> None:
-        self.held_s = time.thread_time() - self._entered_at
-        self.release()
-
-    def acquire(self, timeout_s: float = -1) -> bool:
-        if not self._next.acquire(timeout=timeout_s):
-            return False
-        try:
-            return self._held.acquire(timeout=timeout_s)
-        finally:
-            self._next.release()
-
-    def release(self) -> None:
-        self._held.release()
 
 
 class Models:
@@ -129,9 +96,8 @@ class FollowedModels(Models):
     ) -> None:
         super().__init__(Served({}))
         self._prepared: set[str] = set()
-        replaying = Replaying(self._learn, self._prepare_once, may_take_over=False)
+        replaying = Replaying(Turns(self.lock).replay, self._prepare_once, may_take_over=False)
         factory, settings = TaskFactory(schemas=schemas), WorkerSettings(state_dir=state_dir)
-        self._record_s = _TURN_S / _FEWEST_RECORDS  # What a record costs under the lock.
         self.follower = Follower(reader, names, factory, settings, replaying, stop=stop)
         self._no_state = f"The app {names.app} has stored no model yet. Check that `bodl run` runs."
 
@@ -160,22 +126,12 @@ class FollowedModels(Models):
             while not stop.wait(ROUND_S):
                 self.follower.catch_up()
 
-    def _learn(self, task: ModelTask, batch: Batch, _: BatchLimits, retry: Retry) -> None:
-        """Nothing is encoded, as that would register the outputs' schemas."""
-        start, lock = 0, self.lock
-        while start < len(batch.is_label):
-            is_quiet = time.monotonic() > lock.asked_at + _QUIET_AFTER_S
-            count = int((_QUIET_TURN_S if is_quiet else _TURN_S) / self._record_s)
-            count = min(max(count, _FEWEST_RECORDS), MOST_RECORDS)
-            if task.core.records_without_waiting() < count:
-                task.learner.fits.await_fit()  # Under the lock, requests would wait too.
-            part, start = batch.cut(start, start + count), start + count
-            with_registry(partial(task.step, part, lock), retry)
-            if len(part.is_label) == count:  # One that was held up counts for little.
-                self._record_s = min(lock.held_s / count, 1.25 * self._record_s)
-
     def _prepare_once(self, task: ModelTask) -> None:
-        settings = task.learner.settings
+        task.watch.checks_fields, settings = False, task.learner.settings  # Its worker does.
         if (design := repr((settings.preset, settings.kinds))) not in self._prepared:
             _prepare(task)
+            if task.learner.model.recipe.refitted_trees:
+                with contextlib.suppress(BodlError):  # The first fit will report it.
+                    load_lightgbm()  # The import would hold requests up for a second.
+            gc.collect()  # Or the first one to come would look through all that was loaded.
             self._prepared.add(design)

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from bodl.core.peek import Answer
 from bodl.read.inputs import Rejection
 from bodl.read.records import Records, concatenated
-from bodl.serve.models import ServedModel, TurnLock
+from bodl.serve.models import ServedModel
 from bodl.serve.requests import Refusal
+from bodl.serve.turns import TurnLock
 
 _RECORDS_PER_CALL, _EXPLAINED_PER_CALL = 32, 4
 _BLOCKING_S, _BUSY_S = 0.02, 2.0  # The wait for the follower: blocking the loop, and in all.

@@ -16,6 +16,7 @@ from bodl.serve.routes import Routes
 from bodl.serve.settings import ServeSettings
 
 _MOST_CONNECTIONS = 2048
+_YOUNG_OBJECTS = 1000  # A collection is as short as they are few.
 _SWITCH_S = 0.0005  # Python's default would let the follower hold a request up for 5 ms at a time.
 
 log = structlog.get_logger()
@@ -45,5 +46,7 @@ def serve(models: Models, settings: ServeSettings, stop: threading.Event) -> Non
         features_from_rows([{"x": 1}])  # Numba imports much more at its first kernel.
         gc.freeze()  # A full collection over all that was imported would hold requests up.
         stack.callback(gc.unfreeze)
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_YOUNG_OBJECTS)
         stack.enter_context(listening(models, settings))
         models.run(stop)
