@@ -1,12 +1,15 @@
-"""Imports make many objects and free few, so collecting garbage meanwhile only costs time."""
+"""Most of a short command's time goes to imports."""
 
 import contextlib
 import gc
+import importlib
+import sys
 from collections.abc import Iterator
 
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
+    """Imports make many objects and free few."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -17,3 +20,13 @@ def without_collections() -> Iterator[None]:
             gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+def import_without(module: str, optional: str) -> None:
+    """Import a module as if a package that it can do without were not installed."""
+    if optional not in sys.modules:
+        sys.modules[optional] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module(module)
+        finally:
+            del sys.modules[optional]
