@@ -34,6 +34,7 @@ def prepare(
     jars: Annotated[bool, Option(help="Also fetch Kafka's jars, for the demo.")] = True,
 ) -> None:
     """Compile the kernels and fetch Kafka into the cache now, rather than on first use."""
+    from bodl.core.side import joiner
     from bodl.native.cache import unsaved
     from bodl.task import warm_up
 
@@ -43,6 +44,8 @@ def prepare(
         fetching = pool.submit(find_kafka) if jars else None
         for model in models:
             warm_up(model, "compiled")
+            if model is models[0]:
+                joiner.warm_up()
             if unsaved:
                 cause = next(iter(unsaved.values()))
                 raise BodlError(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from bodl.core.peek import Answer
+from bodl.core.side import joiner
 from bodl.errors import BodlError
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import Cancelled
@@ -70,6 +71,8 @@ class Models:
 def _prepare(task: ModelTask) -> None:
     """Compile now what the first request would wait for."""
     warm_up(task.learner.settings)
+    if task.stream.side_inputs:
+        joiner.warm_up()
     task.peek(Records([0], [0], [b"0"], [b'{"id": 0, "x": 1}']), 1)
 
 
@@ -128,7 +131,8 @@ class FollowedModels(Models):
 
     def _prepare_once(self, task: ModelTask) -> None:
         task.watch.checks_fields, settings = False, task.learner.settings  # Its worker does.
-        if (design := repr((settings.preset, settings.kinds))) not in self._prepared:
+        design = repr((settings.preset, settings.kinds, bool(task.stream.side_inputs)))
+        if design not in self._prepared:
             _prepare(task)
             if task.learner.model.recipe.refitted_trees:
                 with contextlib.suppress(BodlError):  # The first fit will report it.
