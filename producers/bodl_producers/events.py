@@ -145,7 +145,7 @@ def table_events(
 def object_events(
     objects: Objects, options: SourceOptions, warn: Warn, read: ColumnsRead
 ) -> Iterator[Event]:
-    objects = without_wrappers(without_envelopes(objects, warn, options.message_id), options)
+    objects = without_wrappers(without_envelopes(objects, warn, options), options)
     objects = selected(objects, options, read.skip)
     unit, given = objects.unit, given_roles(options)
 

@@ -1,7 +1,7 @@
 """How one input is laid out: where its ids and labels are, and which of its records count."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -47,18 +47,35 @@ class InputLayout:
 
     @functools.cached_property
     def conditions(self) -> dict[str, set[str | None]]:
-        """Raises ValueError."""
+        """Those on a record's own fields. Raises ValueError."""
+        return {path: it for path, it in self._wanted.items() if not is_beside_value(path)}
+
+    @functools.cached_property
+    def beside_conditions(self) -> list[str]:
+        """The paths of those on its message's key and headers."""
+        return list(filter(is_beside_value, self._wanted))
+
+    @functools.cached_property
+    def _wanted(self) -> dict[str, set[str | None]]:
         values: dict[str, set[str | None]] = {}
         for condition in self.where:
             path, equals, value = condition.partition("=")
-            if not (path.strip() and equals) or path.endswith("!") or value.startswith("="):
+            is_named = path.strip() not in ("", HEADER_AS_ID)
+            if not (is_named and equals) or path.endswith("!") or value.startswith("="):
                 raise ValueError(f"--where is {condition!r}. Give PATH=VALUE, as in type=payment.")
             values.setdefault(path.strip(), set()).add(_compared(value))
         return values
 
+    def allows(self, path: str, value: Any) -> bool:
+        return _compared(value) in self._wanted[path]
+
+    def admits(self, beside: Callable[[str], Any]) -> bool:
+        """By the message's key and headers, which `beside` gives by path."""
+        return all(self.allows(path, beside(path)) for path in self.beside_conditions)
+
     def selects(self, leaves: Mapping[str, Any]) -> bool:
-        conditions = self.conditions.items()
-        return all(_compared(value_at(leaves, path)) in values for path, values in conditions)
+        """By the record's own fields."""
+        return all(self.allows(path, value_at(leaves, path)) for path in self.conditions)
 
     def label_in(self, leaves: Mapping[str, Any]) -> Any:
         return self.label_value or value_at(leaves, self.label_field)

@@ -178,6 +178,18 @@ def test_cloud_events_are_joined_by_their_header():
     assert evaluated(summary)["accuracy"] > 0.8
 
 
+def test_cloud_events_of_several_types_are_told_apart_by_their_header():
+    rng, sent = random.Random(0), []
+    for row in range(300):
+        at, size = START + 60 * row, rng.random()
+        event = {"time": iso(at), "size": size, "label": "big" if size > 0.5 else "small"}
+        sent.append((at, None, event, {"ce_type": "measured"}))
+        sent += [(at, None, {"level": row % 7}, {"ce_type": "charged"})] * (row % 3 == 0)
+    summary = inspected(dump("a.jsonl", sent))
+    assert "@header:ce_type=measured" in summary["command"]
+    assert evaluated(summary).items() >= {"rows": 300, "skipped": 100}.items()
+
+
 def test_a_quantity_in_another_file_is_estimated():
     rng = random.Random(0)
     trips = [{"id": row, "at": iso(START + 60 * row), "km": rng.random()} for row in range(200)]

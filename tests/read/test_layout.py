@@ -10,6 +10,7 @@ from bodl.learner.settings import ModelSettings
 from bodl.task import ModelTask
 from bodl_producers import SourceError, SourceOptions, open_source
 from tests.core.helpers import dead_letters, messages, new_task, predictions, restored, settings
+from tests.core.side.helpers import batch_of, side, task_with
 from tests.producers.helpers import read
 
 SHOP = [
@@ -65,6 +66,43 @@ def test_an_id_may_be_in_a_header_and_a_labels_in_its_key():
     events = messages([{"x": 1}], headers=[[("ce_type", b"paid"), ("ce_id", b"p-1")]])
     outputs = task.process(events, messages([{"reason": "stolen"}], keys=[b'"p-1"']))
     assert (predictions(outputs)[0]["id"], task.counters["joined_labels"]) == ("p-1", 1)
+
+
+CLOUD = [("paid", {"id": 1, "x": 1}), ("login", {"id": 2, "x": 1}), (None, {"id": 3, "x": 1})]
+CLOUD += [("paid", {"id": 4, "x": 2}), ("graded", {"id": 1, "label": "a"}), ("photo", b"\xff")]
+PAID = ("@header:ce_type=paid", "x=1")
+
+
+def test_where_reads_headers_and_other_types_need_not_be_readable():
+    task, headers = new_task(where=PAID), [it and [("ce_type", it.encode())] for it, _ in CLOUD]
+    outputs = task.process(messages([it for _, it in CLOUD], headers=headers))
+    assert [it["id"] for it in predictions(outputs)] == ["1"] and not dead_letters(outputs)
+    assert (task.counters["skipped_events"], task.counters["joined_labels"]) == (4, 1)
+    assert task.peek(messages([{"x": 1}]))[0]["prediction"] == "a"
+    by_key = new_task(where=("@key=7",)).process(messages([{"x": 1}] * 2, keys=[b"8", b"7"]))
+    assert [it["offset"] for it in predictions(by_key)] == [1]
+
+
+def test_where_reads_the_headers_in_a_dump(tmp_path):
+    lines = [{"ts": 1, "key": None, "headers": ["ce_type", t], "payload": it} for t, it in CLOUD]
+    text = "".join(json.dumps(it) + "\n" for it in lines[:-1])
+    (tmp_path / "dump").write_text(text)
+    source = open_source(tmp_path / "dump", SourceOptions(where=PAID, label_field="label"))
+    assert [(it["id"], it["label"]) for it in source] == [("1", None), ("1", "a")]
+    with pytest.raises(SourceError, match="Only a dump"):
+        read(tmp_path, "x,label\n1,1\n", where=PAID)
+
+
+def test_a_side_inputs_where_reads_headers():
+    graded = side("labels", "all", value="a", where={"@header:ce_type": "graded"})
+    task, records = task_with(graded), [{"id": 1, "x": 1}, {"id": 2, "x": 1}, {"id": 1}, {"id": 2}]
+    topics = "events", "events", "all", "all", "all"
+    batch = batch_of(
+        task, [(it, 0, own) for it, own in zip(topics, [*records, b"\xff"], strict=True)]
+    )
+    headers = [None, None, *([("ce_type", it)] for it in (b"login", b"graded", b"photo"))]
+    processed = task.step(batch._replace(records=batch.records._replace(headers=headers)))
+    assert [task.core.join.holds(it) for it in "12"] == [True, False] and not processed.rejected
 
 
 def test_mistakes_name_the_remedy(tmp_path):

@@ -4,34 +4,37 @@ from collections.abc import Iterator
 
 from bodl_producers.errors import Warn
 from bodl_producers.formats.dumps import as_dumped
-from bodl_producers.formats.rows import Objects, Record
+from bodl_producers.formats.rows import Admitted, Objects, Record
+from bodl_producers.options import SourceOptions
 from bodl_schemas import connect
 from bodl_schemas.decimals import BadDecimal
 from bodl_schemas.shapes import from_json_text
 
 
-def without_envelopes(objects: Objects, warn: Warn, id_path: str | None) -> Objects:
-    """With `id_path`, a message's key or header becomes its record's `id`."""
+def without_envelopes(objects: Objects, warn: Warn, options: SourceOptions) -> Objects:
+    """With a `message_id`, a message's key or header becomes its record's `id`."""
+    id_path, events = options.message_id, options.events
 
     def rows() -> Iterator[Record]:
         for number, record in objects.rows:
-            own_id = {}
+            own_id, is_admitted = {}, False
             if dumped := as_dumped(record):
                 if dumped.value is None:
                     continue
                 record = dumped.value
                 own_id = {"id": dumped.beside_value.get(id_path)} if id_path else {}
-            if not connect.is_envelope(record):
-                yield number, record | own_id if own_id else record
-                continue
-            try:
-                payload = connect.payload_of(record)
-            except BadDecimal as error:
-                warn(f"{objects.unit} {number} is left out, as {error}.")
-                continue
-            if isinstance(payload := from_json_text(payload), dict):
-                yield number, payload | own_id
-            else:
-                warn(f"{objects.unit} {number} is left out, as its payload is not an object.")
+                if events.beside_conditions:
+                    is_admitted = events.admits(dumped.beside_value.get)
+            if connect.is_envelope(record):
+                try:
+                    record = from_json_text(connect.payload_of(record))
+                except BadDecimal as error:
+                    warn(f"{objects.unit} {number} is left out, as {error}.")
+                    continue
+                if not isinstance(record, dict):
+                    warn(f"{objects.unit} {number} is left out, as its payload is not an object.")
+                    continue
+            record = record | own_id if own_id else record
+            yield number, Admitted(record) if is_admitted else record
 
     return objects._replace(rows=rows())

@@ -6,7 +6,7 @@ from itertools import chain, compress, islice
 from typing import Any
 
 from bodl_producers.errors import SourceError, quoted
-from bodl_producers.formats.rows import Objects, Record, TextTable, Unreadable
+from bodl_producers.formats.rows import Admitted, Objects, Record, TextTable, Unreadable
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.file_roles import LABEL_NAMES, given_roles
 from bodl_producers.profile.first_rows import take_sample
@@ -67,7 +67,7 @@ def without_wrappers(objects: Objects, options: SourceOptions) -> Objects:
                     f"its events are in the array {quoted('.'.join(path))}, but {objects.unit} "
                     f"{number} has no such array of objects. Correct or remove it."
                 )
-            yield from found
+            yield from map(Admitted, found) if isinstance(record, Admitted) else found
 
     return Objects(enumerate(inner(), 1), unit="record")
 
@@ -99,7 +99,8 @@ def selected(objects: Objects, options: SourceOptions, skip: Callable[[], None])
             if leaves is None or isinstance(record, Unreadable):
                 yield number, record
                 continue
-            is_selected = events.selects(leaves)
+            is_admitted = isinstance(record, Admitted) or not events.beside_conditions
+            is_selected = is_admitted and events.selects(leaves)
             filled = {folded(path) for path, value in leaves.items() if value is not None}
             if labels and not (events.where and is_selected) and labels.is_label(leaves):
                 identifier, label = value_at(leaves, labels.id_field), labels.label_in(leaves)
@@ -110,6 +111,9 @@ def selected(objects: Objects, options: SourceOptions, skip: Callable[[], None])
             else:
                 skip()
         if events.where and not has_events:
-            raise SourceError(f"no row has {' and '.join(events.where)}. Check --where.")
+            hint = " Only a dump from `kcat -J` has keys and headers." * bool(
+                events.beside_conditions
+            )
+            raise SourceError(f"no row has {' and '.join(events.where)}. Check --where.{hint}")
 
     return objects._replace(rows=rows()) if events.where or labels else objects

@@ -34,6 +34,10 @@ class Unreadable(dict[str, Any]):
         self.rejection = rejection
 
 
+class Admitted(dict[str, Any]):
+    """A record from a dump, whose message has the key and the headers that --where asks for."""
+
+
 class Objects(NamedTuple):
     """Typed values, which may be nested, under keys that may differ from row to row."""
 

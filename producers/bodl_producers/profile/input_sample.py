@@ -17,7 +17,7 @@ from bodl_producers.profile.sample import Sample
 from bodl_schemas import canonical_id
 from bodl_schemas.fields import INSIDE, WORDS, folded
 from bodl_schemas.ids import folded_id
-from bodl_schemas.layout import is_beside_value
+from bodl_schemas.layout import InputLayout, is_beside_value
 from bodl_schemas.times import epoch_ms
 
 _MOST_CELLS = 300_000
@@ -82,6 +82,13 @@ class InputSample:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    def selected(self, where: Sequence[str]) -> "InputSample":
+        layout, leaves = (
+            InputLayout(where=tuple(where)),
+            enumerate(it.leaves for it in self.records),
+        )
+        return self.taken(at for at, it in leaves if layout.admits(it.get) and layout.selects(it))
 
     def taken(self, rows: Iterable[int]) -> "InputSample":
         return replace(self, records=[self.records[row] for row in rows])

@@ -14,7 +14,6 @@ from bodl_producers.profile.links import Link
 from bodl_producers.profile.names import Hint, hint_of
 from bodl_producers.profile.side_classes import are_alike, class_meant_by, own_label_field
 from bodl_producers.profile.sides import Side
-from bodl_schemas.layout import InputLayout, is_beside_value
 
 _POSITIVE = "1"  # The class of records that hold none.
 _FEWEST_DELAYS = 5
@@ -60,8 +59,7 @@ def propose(events: InputSample, others: Sequence[InputSample], given: Given) ->
     proposal = Proposal()
     own_label = events.spelling(given.label_field) if given.label_field else own_label_field(events)
     if given.where:
-        selects = InputLayout(where=given.where).selects
-        events = events.taken(at for at, it in enumerate(events.records) if selects(it.leaves))
+        events = events.selected(given.where)
         left_out: list[Side] = []
     else:
         events, left_out = _without_other_types(proposal, events, others, own_label, given)
@@ -114,25 +112,18 @@ def _without_other_types(
     if not rest:
         return events, []
     counts = ", ".join(f"{len(it):,} {quoted(name)}" for name, it in list(rest.items())[:8])
-    if is_beside_value(types.path):
-        proposal.not_found.append(
-            f"{types.path} shows that the events are mixed with {counts}, but --where reads only "
-            "fields, and no field tells them apart. Add the type to the records, or give "
-            "--where for a field that only the events have one value in."
-        )
-    else:
-        proposal.where = tuple(f"{types.path}={it}" for it in kept)
-        proposal.warn(
-            "mixed-types",
-            f"The records are of several types. Only those whose {quoted(types.path)} is "
-            f"{listed(kept)} are taken for events, and not {counts}. --where names others.",
-        )
+    proposal.where = tuple(f"{types.path}={it}" for it in kept)
+    proposal.warn(
+        "mixed-types",
+        f"The records are of several types. Only those whose {quoted(types.path)} is "
+        f"{listed(kept)} are taken for events, and not {counts}. --where names others.",
+    )
     rows = events.rows_by_id(types.path)
     events = events.taken(sorted(row for name in kept for row in rows[name]))
     sides = [
         Side(it, events, given.time_field, None, {types.path: name}) for name, it in rest.items()
     ]
-    return events, [] if is_beside_value(types.path) else sides
+    return events, sides
 
 
 def _choose_labels(proposal: Proposal, types: list[Side], given: Given, has_own: bool) -> None:

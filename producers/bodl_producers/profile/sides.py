@@ -13,7 +13,7 @@ from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.input_sample import InputSample
 from bodl_producers.profile.links import Clock, Link, find_links, likeliest_unmatched, look_alike
 from bodl_producers.profile.names import Hint, hint_of
-from bodl_schemas.layout import KEY_AS_ID, InputLayout, is_beside_value
+from bodl_schemas.layout import KEY_AS_ID, is_beside_value
 
 _MOST_JOINED, _FEWEST_ENTITIES, _FEWEST_RECORDS = 3, 20, 5
 _NEARLY_ALL = 0.9
@@ -33,8 +33,7 @@ class Side:
         """`told` are the keys that the user gave, if they said that it holds labels."""
         self.is_told, self._told, self.where = told is not None, told or {}, where
         if conditions := self._told.get("where"):
-            selects = InputLayout(where=conditions).selects
-            sample = sample.taken(at for at, it in enumerate(sample.records) if selects(it.leaves))
+            sample = sample.selected(conditions)
         self.sample, self._events = sample, events
         self.title = next(iter(where.values())) if where else sample.name
         self.time_field = sample.spelling(self._told.get("time-field")) or sample.last_clock

@@ -14,6 +14,7 @@ from bodl.read.merge import Batch
 from bodl.read.records import Records
 from bodl.read.side_reader import SideReader
 from bodl_schemas import Reason
+from bodl_schemas.layout import is_beside_value
 
 
 class Answer(TypedDict):
@@ -38,6 +39,12 @@ class Requests:
         self._core, stream = core, core.stream
         fields = dataclasses.replace(
             stream.fields,
+            # A request is an event, whatever its message's key and headers would be.
+            where=tuple(
+                it
+                for it in stream.fields.where
+                if not is_beside_value(it.partition("=")[0].strip())
+            ),
             avro_schema=None,
             protobuf_descriptor=None,
             protobuf_message=None,

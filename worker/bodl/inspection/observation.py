@@ -56,13 +56,18 @@ class Observation:
         id_key: bytes | None = None,
         key: bytes | None = None,
         label_key: bytes | None = None,
+        is_admitted: bool = True,
     ) -> None:
         """`record` may be a Rejection. `id_key` is the message's `key` without its framing."""
         self.records += 1
+        if not (is_admitted or isinstance(record, dict)):
+            return
         try:
             if isinstance(record, Rejection):
                 raise record
-            found = self._extractor.extract(record, id_key, label_only=False, label_key=label_key)
+            found = self._extractor.extract(
+                record, id_key, label_only=False, label_key=label_key, is_admitted=is_admitted
+            )
         except Rejection as rejection:
             self.rejections[rejection.reason.value] += 1
             self.first_rejection = self.first_rejection or rejection.message

@@ -165,7 +165,8 @@ def _observe(
     for start in range(0, len(topic.messages), _BATCH_RECORDS):
         records = to_records(topic.messages[start : start + _BATCH_RECORDS])
         it = reader.decode_plainly(Batch(records, np.full(len(records.keys), False)))
-        for record in zip(it.values, it.keys, records.keys, it.label_keys, strict=True):
+        columns = it.values, it.keys, records.keys, it.label_keys, it.is_admitted.tolist()
+        for record in zip(*columns, strict=True):
             observation.add(*record)
             if not observation.sample.rows_left:
                 return

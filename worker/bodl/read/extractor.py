@@ -123,11 +123,18 @@ class Extractor:
         )
 
     def extract(
-        self, record: Any, key: bytes | None, *, label_only: bool, label_key: bytes | None = None
+        self,
+        record: Any,
+        key: bytes | None,
+        *,
+        label_only: bool,
+        label_key: bytes | None = None,
+        is_admitted: bool = True,
     ) -> Extracted:
         """Raises Rejection. `label_only` is for the labels topic, where nothing is a feature.
 
         `key` is the key or the header that holds the id. `label_key` is that of --label-id-field.
+        `is_admitted` says whether the key and the headers are as --where asks.
         """
         if label_only and is_beside_value(self._labels.id_field) and type(record) in SCALARS:
             record = {self._mapping.label_field: record}
@@ -137,7 +144,7 @@ class Extractor:
                 "The value is not a JSON object or an Avro record. Send one, with named fields.",
             )
         leaves = self.roles.flatten(record) if self._has_label_layout or self.events.where else None
-        is_selected = leaves is None or label_only or self.events.selects(leaves)
+        is_selected = leaves is None or label_only or (is_admitted and self.events.selects(leaves))
         if leaves is not None and self._has_label_layout:
             label_key = label_key if self._mapping.label_id_field else key
             may_be_label = self.has_labels_among_events and not (self.events.where and is_selected)

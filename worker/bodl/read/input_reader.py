@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.native.arrays import Int64s
+from bodl.native.arrays import Flags, Int64s
 from bodl.read.batch import NO_TIME
 from bodl.read.codec.fast.framing import frame
 from bodl.read.codec.fast.misread import Misread
 from bodl.read.codec.fast.path_plan import knows_options
 from bodl.read.codec.fast.reader import MAX_BATCH_BYTES, BatchReader, Read
+from bodl.read.codec.keys import key_text
 from bodl.read.codec.protobuf import ProtobufRecord
 from bodl.read.codec.schema_source import RegistryUnavailable, SchemaSource
 from bodl.read.codec.wire import WireReader
-from bodl.read.extractor import Extracted, Extractor, gather
+from bodl.read.extractor import BLANK, Extracted, Extractor, gather
 from bodl.read.inputs import MAX_ID_BYTES, MAX_KEY_BYTES, Inputs, Rejection, RejectionCause
 from bodl.read.merge import Batch
 from bodl.read.readings import Readings
@@ -35,6 +36,7 @@ class Decoded(NamedTuple):
     values: Iterator[Any]  # A value or a Rejection for each position, decoded when asked for.
     keys: Sequence[bytes | None]  # Of the whole batch: the keys or headers that hold ids, unframed.
     label_keys: Sequence[bytes | None]  # The same for --label-id-field.
+    is_admitted: Flags  # Whether its key and its headers are as --where asks.
 
 
 class Arrived(NamedTuple):
@@ -109,18 +111,22 @@ class InputReader:
             return self.decode_plainly(batch)
         keys = self._keys(batch.records, self._fields.id_field)
         ids = self._ids(keys) if is_beside_value(self._fields.id_field) else None
-        declined = batch.is_label & self._fields.has_label_layout
+        is_admitted = self._admitted(batch)
+        declined = (batch.is_label & self._fields.has_label_layout) | ~is_admitted
         read = self._reader.read(framed, batch.is_label, ids, declined)
         if (is_misread := self._misread.rows(read.inputs)).any():
             read = self._reader.read(framed, batch.is_label, ids, declined | is_misread)
         values = self._values(batch, read.declined)
-        return Decoded(read, read.declined, values, keys, self._label_keys(batch.records))
+        label_keys = self._label_keys(batch.records)
+        return Decoded(read, read.declined, values, keys, label_keys, is_admitted)
 
     def decode_plainly(self, batch: Batch) -> Decoded:
         """The reference: fastavro or msgspec, record by record."""
         positions, records = range(len(batch.is_label)), batch.records
         keys = self._keys(records, self._fields.id_field), self._label_keys(records)
-        return Decoded(None, positions, self._values(batch, positions), *keys)
+        return Decoded(
+            None, positions, self._values(batch, positions), *keys, self._admitted(batch)
+        )
 
     def described(self, batch: Batch, positions: Sequence[int]) -> Iterator[dict[str, Any]]:
         """The usable records' values by path, with their keys and headers as ids would be."""
@@ -135,6 +141,16 @@ class InputReader:
                 for path in (KEY_AS_ID, *headers):
                     leaves[path] = self._ids(self._keys(record, path))[0] or None
                 yield leaves
+
+    def _admitted(self, batch: Batch) -> Flags:
+        is_admitted, layout = np.ones(len(batch.is_label), np.bool_), self.extractor.events
+        for path in layout.beside_conditions:
+            keys = self._keys(batch.records, path)
+            fits = {
+                it: layout.allows(path, it and key_text(it, verbatim=False)) for it in set(keys)
+            }
+            is_admitted &= np.fromiter(map(fits.__getitem__, keys), np.bool_, len(keys))
+        return is_admitted | batch.is_label
 
     def _label_keys(self, records: Records) -> Sequence[bytes | None]:
         return self._keys(records, self._fields.label_id_field)
@@ -186,12 +202,12 @@ class InputReader:
 
     def extract(self, batch: Batch, decoded: Decoded) -> Inputs:
         """Any fault of a record is in the result's `rejected`."""
-        read, positions, values, keys, label_keys = decoded
+        read, positions, values, *_ = decoded
         inputs = None if read is None else self._noted(read)
         if inputs is None or positions:
             is_label = batch.is_label.tolist()
             outcomes = (
-                self._extract_one(value, keys[position], label_keys[position], is_label[position])
+                self._extract_one(value, decoded, position, is_label[position])
                 for position, value in zip(positions, values, strict=True)
             )
             rest = gather(outcomes, self.extractor.kind_reader)
@@ -209,14 +225,22 @@ class InputReader:
         return read.inputs
 
     def _extract_one(
-        self, value: Any, key: bytes | None, label_key: bytes | None, is_label: bool
+        self, value: Any, decoded: Decoded, at: int, is_label: bool
     ) -> Extracted | Rejection:
+        if not (decoded.is_admitted[at] or isinstance(value, dict)):
+            return BLANK  # Records of other types need not be readable.
         if isinstance(value, Rejection):
             return value
         if isinstance(value, ProtobufRecord):
             is_trusted = is_label or self.trusts_default_labels
             self.default_labels += value.drop_default_label(self._label_field, is_trusted)
         try:
-            return self.extractor.extract(value, key, label_only=is_label, label_key=label_key)
+            return self.extractor.extract(
+                value,
+                decoded.keys[at],
+                label_only=is_label,
+                label_key=decoded.label_keys[at],
+                is_admitted=bool(decoded.is_admitted[at]),
+            )
         except Rejection as rejection:
             return rejection

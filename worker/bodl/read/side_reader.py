@@ -156,8 +156,8 @@ class _InputReader:
             message_key = key_part(messages.beside(records, at, KEY_AS_ID))
             if message_key and _is_tombstone(records.values[at]):
                 return SideRecord(message_key=message_key)
-        leaves = messages.leaves(records, at)
-        if not side.layout.selects(leaves):
+        is_admitted = side.layout.admits(lambda path: messages.beside(records, at, path))
+        if not (is_admitted and side.layout.selects(leaves := messages.leaves(records, at))):
             return SideRecord(message_key=message_key) if message_key else None
         key = messages.key(records, at, leaves, self._paths)
         if not (any(key) if side.role == "context" else all(key)):
