@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +11,14 @@ from bodl import BODL, BodlError
 from bodl.core.erasure import Erasure
 from bodl.core.join.sampling import id_keys
 from bodl.core.side.store import key_of
+from bodl.learner.settings import ModelSettings
 from bodl.read.batch import features_from_rows
 from bodl.read.settings import FieldKinds
 from bodl.snapshot import pack, unpack
 from bodl.storage.blocks import BlockStore
 from bodl.task import ModelTask
 from harness.small_blocks import shrink_blocks
-from tests.core.helpers import messages, predictions, saved
+from tests.core.helpers import messages, predictions, saved, settings
 from tests.core.side.helpers import START_MS, batch_of, side, task_with
 from tests.formats.test_version_2 import following, opened, recorded
 from tests.learner.trees.helpers import FIRST_LABELS, hurry
@@ -164,6 +166,46 @@ def test_just_her_records_leave_the_memories_and_a_fit_under_way(monkeypatch):
     after = [predictions(it.process(messages(events[count:]))) for it in (task, copy)]
     assert after[0] == after[1] and len(task.learner.model.trees.forest.classes)
     assert "mail" in traces(stored(task)), "Drift names a category again once it has come back."
+
+
+@pytest.mark.parametrize(
+    ("before", "regression"), [((), False), (("device",), False), (("device",), True)]
+)
+def test_records_from_before_a_field_was_an_entity_go_or_are_owned_up_to(before, regression):
+    def send(first, count, hers_until=0):
+        events = list(payments(count, first, hers_until))
+        labels = [{"id": it["id"], "label": it["t"] % 2} for it in events if it["t"] % 3 == 0]
+        for records in (events, labels):
+            task.process(messages(records, timestamps=[START_MS + 1000 * first] * len(records)))
+        return events
+
+    def remembered():
+        learner = task.learner
+        sample = learner.fits.sample if regression else learner.model.trees.sample
+        return sample.sizes[0]["rows"]
+
+    old = ModelSettings(kinds=FieldKinds(entities=before), regression=regression)
+    task = ModelTask(0, old, settings(label_timeout_s=1000, ignore=("t",)))
+    events = send(0, 90, hers_until=90)
+    waiting, ids = [it for it in events if it["t"] % 3], [it["id"] for it in events]
+    if before:  # History has then taken the customer for a code, by which hers are found.
+        waiting = [it for it in waiting if it["customer"] != HER]
+    stored(task)
+    task.retune(replace(old, kinds=FieldKinds(entities=(*before, "customer"))), task.stream)
+    task = apart(task)
+    send(400, 900)
+    assert "latitude" in traces(stored(task)) and remembered() == 330
+    if before:
+        assert Erasure(task.core, {"device": ["none"]}).finish()["device"].events == 0
+        assert remembered() == 330
+
+    [left] = Erasure(task.core, {"customer": [HER]}).finish().values()
+    assert left == (len(waiting), pytest.approx(600, abs=2)) and remembered() == 300
+    task.process(messages([{"id": it["id"], "label": 1} for it in waiting]))
+    assert remembered() == 300 + len(waiting)
+    assert Erasure(task.core, {"customer": [HER]}).finish()["customer"].events == 0
+    assert remembered() == 300
+    assert traces(stored(task), ids) == {"key"}, "The id was a category, and has weights."
 
 
 def test_a_model_of_release_0_2_0_loses_the_records_whose_owners_it_cannot_know():

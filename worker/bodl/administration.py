@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
-from bodl.core.erasure import Erasure
+from bodl.core.erasure import Erasure, Unsearched, note_new_entities
 from bodl.core.join import handover
 from bodl.core.target import stored_learner
 from bodl.core.waiting import translate
@@ -49,12 +49,13 @@ def adopt_model(
     if not fits:
         core.join.forget_events()
     core.join.change_model()
+    note_new_entities(core, before.settings.kinds, is_new_model=True)
     task.accounts.scoreboard.forget_recent()
 
 
-def erase(task: ModelTask, erasure: Erasure) -> None:
-    erasure.finish()
+def erase(task: ModelTask, erasure: Erasure) -> dict[str, Unsearched]:
     task.accounts.last_rejection = ""  # It may quote a value.
+    return erasure.finish()
 
 
 def take_history(task: ModelTask, other: ModelTask) -> None:

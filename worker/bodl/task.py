@@ -12,6 +12,7 @@ from typing import Any
 from bodl import compiling
 from bodl.core import key_book
 from bodl.core.core import Core
+from bodl.core.erasure import note_new_entities
 from bodl.core.features import history, text
 from bodl.core.join.label_join import NO_LOCK
 from bodl.core.peek import Answer, Requests
@@ -126,6 +127,7 @@ class ModelTask:
                 self.learner.settings, kinds=model.kinds, max_entities=model.max_entities
             )
             self.core.use_deriver(self.core.deriver)
+            note_new_entities(self.core, before.kinds)
         self._read_facts = facts | {"has_labels_topic": self._is_given_labels_topic}
         stream = stream.reading_like(self.stream)
         if differs := has_new_kinds or (stream, self._read_facts) != (self.stream, facts):

@@ -61,8 +61,8 @@ def commands(rig):
         return list(read_commands(reader, rig.names, Retry(30)))
 
 
-def disks(rig):
-    for path in (rig.folder / "disks").rglob("*"):
+def disks(rig, pattern="**/*"):
+    for path in (rig.folder / "disks").glob(pattern):
         try:
             yield path.read_bytes()
         except OSError:  # A folder, or a block that has just gone.
@@ -80,7 +80,12 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
     events = list(payments(600, hers_until=500))
     ids = [it["id"] for it in events]
     send(rig, events[:400]).run(*options)
-    worker = rig.spawn()
+    worker = rig.spawn("--standby")
+    worker.await_log("serving", 2)
+    spare = rig.spawn("--standby", name="b")
+    eventually(lambda: len(worker.models) == len(spare.models) == 1, "a model for each")
+    for it in (worker, spare):
+        it.await_log("following")
     for place in (exports, state_topic, disks):
         assert {"key", "latitude", "event"} <= traces(place(rig), ids), place
 
@@ -108,7 +113,7 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
                 def kill_and_restart():
                     worker.await_log("erased")
                     worker.kill()
-                    return rig.spawn()
+                    return rig.spawn("--standby")
 
                 restarted = thread.submit(kill_and_restart)
                 outcome = forget(rig, f"customer={HER}")
@@ -116,11 +121,13 @@ def test_a_customer_is_forgotten_under_load_through_a_kill_and_a_rollback(rig, m
                 assert "within 1 s." in outcome.out and HER not in outcome.out + outcome.err
             rig.await_end(every_s=0.2)
             eventually(lambda: not any(knows_her()), "the server to follow", 60, 0.3)
-            restarted.result().await_log("serving", 2)
+            restarted.result().await_log("serving")
+            eventually(lambda: not traces(disks(rig, "*/@copies/**/*"), ids), "copies", 60, 0.2)
             restarted.result().stop()
+            send(rig, itertools.islice(load, 20)).await_end()
+            spare.stop()
             assert worker.wait() == -SIGKILL
-            eventually(lambda: not traces(disks(rig), ids), "the caches to let go", 20, 0.2)
-    assert not traces(exports(rig), ids)
+    assert not traces(exports(rig), ids) and not traces(disks(rig, "*-b/**/*"), ids)
     assert not commands(rig)
     eventually(lambda: not traces(state_topic(rig), ids), "compaction with no traffic", 60, 0.5)
     oldest = rig.progress()[0].snapshots[-1].number
@@ -149,6 +156,10 @@ def test_a_stopped_app_is_erased_at_once_and_again_after_its_backlog_but_never_l
 
     send(rig, [payment(301, HER, random.Random(0))]).run()
     assert "key" in traces(exports(rig))
+    rig.run("--entity", "customer,device,mail")
+    outcome = forget(rig, f"mail={HER_MAIL}")
+    assert outcome.code == 1 and "before mail was an --entity" in outcome.err
+    assert "another 30 days" in outcome.err and not commands(rig)
     rig.state("reset", "--yes")
     assert forget(rig, f"customer={HER}").code == 0
     assert not rig.progress()[0].snapshots and not commands(rig)

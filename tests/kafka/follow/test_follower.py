@@ -7,6 +7,7 @@ from signal import SIGKILL
 
 import pytest
 
+from bodl.cli.importing import without_collections
 from bodl.kafka.client import reader as log_reader
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.follow import replica
@@ -80,10 +81,14 @@ def test_it_repeats_a_live_merge_and_passes_snapshots_without_loading_them(rig, 
 
 def test_it_skips_to_a_snapshot_that_is_quicker_to_load(rig, follower, monkeypatch):
     rig.create().feed(100).run()
-    [first] = caught_up(rig, follower)
+    caught_up(rig, follower)
+    (folder := follower.replicas()[0].blocks.folder).mkdir(exist_ok=True)
     monkeypatch.setattr(replica, "_LOAD_MARGIN_S", -math.inf)
     rig.feed(100).run()
-    assert caught_up(rig, follower) != [first] and follower.loads == 2
+    with without_collections():
+        caught_up(rig, follower)
+        assert follower.loads == 2
+        assert not folder.exists(), "The old copy may hold what has been erased."
 
 
 def test_it_follows_settings_a_rollback_an_import_and_a_reset(rig, follower, tmp_path):

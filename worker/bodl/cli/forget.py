@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -76,11 +77,23 @@ def forget(
             f"release and may read {request.topic}. Run this again to wait again."
         )
     request.delete_commands()
-    print(f"Erased {what} from {names.app}.")
+    left = [_about_unsearched(it, *found) for it in wanted if (found := request.unsearched(it))[0]]
+    print(f"Erased {what} from {names.app}{', except as follows' if left else ''}.")
     if within_s is not None:
         print(f"Kafka removes the older records of {names.state} within {_duration(within_s)}.")
     for field in wanted.keys() - set(fields):
         print(f"{field} is no --entity, so only its context and table rows could be found.")
+    if left:
+        raise BodlError(" ".join(left))
+
+
+def _about_unsearched(field: str, events: int, kept_s: float) -> str:
+    return (
+        f"{events:,} events that wait for labels came before {field} was an --entity, so nothing "
+        f"says whose they are, and they stay. They leave after another {_duration(ceil(kept_s))} "
+        "of event time, or later if labels are silent. Run this again then, as the model may "
+        "have remembered some."
+    )
 
 
 def _await(request: "Forgetting", editing: Editing, wait_s: float) -> tuple[list[int], bool]:
@@ -144,4 +157,6 @@ def _parsed(pairs: list[str], fields: list[str], app: str) -> dict[str, list[str
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:g} hours" if seconds >= 7200 else f"{seconds:g} s"
+    if seconds > 3 * 86_400:
+        return f"{ceil(seconds / 86_400)} days"
+    return f"{round(seconds / 3600, 1):g} hours" if seconds >= 7200 else f"{seconds:g} s"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bodl.learner.learner import Learner
+from bodl.learner.numbers.refits import NumberRefits
 from bodl.learner.state import ModelState
 from bodl.learner.voters.ensemble import present
 from bodl.native.arrays import Keys
@@ -13,6 +14,15 @@ def erase_records(learner: Learner, entities: Keys) -> None:
     _erase_from_memory(learner.model, entities)
     learner.erase_from_sample(entities)
     learner.erase_rare_values()
+
+
+def sign_records(learner: Learner, signature: Keys) -> None:
+    """Add it to that of every record that is remembered."""
+    fits = learner.fits
+    sample = fits.sample if isinstance(fits, NumberRefits) else learner.model.trees.sample
+    sample.rows["owners"] |= signature
+    learner.model.memory.kept["owners"] |= signature
+    fits.forget_blocks()
 
 
 def _erase_from_memory(model: ModelState, entities: Keys) -> None:

@@ -306,12 +306,23 @@ class AnswerLog:
         self.change_model()
         answers.state["reused_share"] = max(self.reused_share, other.reused_share)
 
+    def _places(self) -> Int64s:
+        places = np.empty(self.answers.state[0]["count"], np.int64)
+        _find_places(self.answers, places)
+        return places
+
+    def sign(self, signature: Keys) -> None:
+        """Add it to that of every answer."""
+        firsts, half = self._places() - self.answers.state[0]["base"], WORDS // 2
+        owners = firsts[:, None] + np.arange(_OWNERS, _HEADER_WORDS)
+        self.answers.words[owners] |= signature[:half] | signature[half:]
+        self._names = {}
+
     def erase(self, entities: Keys) -> None:
         """Their answers leave blanks, which no id finds, so that the others keep their places."""
         state, _, words, quarters, _ = self.answers
         start, end, base, count, _ = state.item()
-        places = np.empty(count, np.int64)
-        _find_places(self.answers, places)
+        places = self._places()
         firsts, ends = places - base, np.append(places, end)[1:] - base
         is_erased = owned_by(words[firsts[:, None] + np.arange(_OWNERS, _HEADER_WORDS)], entities)
         for first, last in np.column_stack([firsts, ends])[is_erased].tolist():

@@ -65,6 +65,9 @@ class TypicalEvents:
             self.begin(Steps.in_order(features, [None]), None)
             self.reach()
 
+    def sign(self, signature: Keys) -> None:
+        self.events = tuple(it._replace(owners=it.owners | signature) for it in self.events)
+
     def erase(self, keys: Keys) -> None:
         self.events = tuple(it for it in self.events if not owned_by(it.owners[None], keys)[0])
 

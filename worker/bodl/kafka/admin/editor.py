@@ -212,8 +212,8 @@ class Editor:
             done = mark_after(done, due(own, offsets, self._layout.inputs))
             if progress and progress.snapshot:
                 journaled = self._load(found, progress)
-                erase(journaled.task, Erasure(journaled.task.core, entities_of(own)))
-                journaled.erased(done)
+                erasure = Erasure(journaled.task.core, entities_of(own))
+                journaled.erased(done, erase(journaled.task, erasure))
                 journaled.reclaim(sweep(state, progress, retry, lambda: None))
                 checkpoints.append(self._checkpoint(journaled, position))
             else:

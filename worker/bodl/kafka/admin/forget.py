@@ -20,7 +20,7 @@ from bodl.kafka.client.metadata import ask_partitions, partitions_of
 from bodl.kafka.client.reader import LogReader
 from bodl.kafka.client.retry import REQUEST_TIMEOUT_S, Retry
 from bodl.kafka.state.commands import Forget, InputEnds, commands_topic, covers, mark_of
-from bodl.kafka.state.progress import CommandMark, Progress
+from bodl.kafka.state.progress import CommandMark, Progress, in_service
 from bodl.kafka.state.snapshots import no_state
 from bodl.kafka.state.state_topic import read_progress, roll_key
 from bodl.kafka.topics.names import TopicNames
@@ -76,6 +76,11 @@ class Forgetting:
         count = max((it.model_count for it in self._progress.values()), default=1)
         done = {n for n, it in self._progress.items() if covers(it.erased_to, self._mark)}
         return [model for model in range(count) if model not in done]
+
+    def unsearched(self, field: str) -> tuple[int, float]:
+        """Once all models are done: the events that stay, and for at most how many seconds."""
+        left = [it.unsearched.get(field, (0, 0.0)) for it in in_service([*self._progress.values()])]
+        return sum(events for events, _ in left), max(kept_s for _, kept_s in left)
 
     def delete_commands(self) -> None:
         """Once they are done, and with them all earlier ones."""

@@ -75,6 +75,7 @@ class JournaledTask:
         self._sweep: Sweep | None = None  # Until a commit takes it.
         self.erased_to = stored.erased_to if stored else NO_COMMANDS
         self._has_erased = False  # Since the last checkpoint.
+        self._unsearched: dict[str, tuple[int, float]] = {}  # Likewise.
 
     @property
     def position(self) -> Position:
@@ -146,10 +147,11 @@ class JournaledTask:
         self._journal = [position or self.position]
         self._snapshot_required = self.changed = True
 
-    def erased(self, mark: CommandMark) -> None:
+    def erased(self, mark: CommandMark, unsearched: Mapping[str, tuple[int, float]]) -> None:
         """The next commit takes a snapshot, and drops all the older ones, which hold the erased."""
         self.require_snapshot()
         self.erased_to, self._has_erased = mark, True
+        self._unsearched |= unsearched
 
     def reclaim(self, sweep: Sweep) -> None:
         """Have the next commit delete what the sweep has found."""
@@ -207,7 +209,8 @@ class JournaledTask:
             )
             snapshots = (new, *kept)
         swept_to, unused = self._take_sweep(layout.names.app, snapshots)
-        alert = self.task.writer.last_alert
+        unsearched = (self.stored.unsearched if self.stored else {}) | self._unsearched
+        alert, self._unsearched = self.task.writer.last_alert, {}
         progress = Progress(
             app=layout.names.app,
             model=self.model,
@@ -225,6 +228,7 @@ class JournaledTask:
             # An edit may replace an unreadable snapshot, whose blocks could lie anywhere.
             swept_to=0 if owner == EDITOR else swept_to,
             erased_to=self.erased_to,
+            unsearched={field: it for field, it in unsearched.items() if it[0]},
             model_step=model_step,
             accuracy=accuracy,
             quality=self.task.accounts.live_quality(),

@@ -30,8 +30,8 @@ class Standby:
         self._paused = True  # Restoring our own models comes first.
         self._renewed: int | None = None  # A model whose new copy the renewer holds ready.
         self._threads = [follower.clock.executor(f"bodl-{it}") for it in ("standby", "renew")]
-        self._running = self._threads[0].submit(self._run, self._follow, ROUND_S)
-        self._threads[1].submit(self._run, self._renew, _RENEWAL_CHECK_S)
+        self._running = self._threads[0].submit(self._run, self._follow, follower, ROUND_S)
+        self._threads[1].submit(self._run, self._renew, renewer, _RENEWAL_CHECK_S)
 
     def hand_over(self, ours: Collection[int], retry: Retry) -> dict[int, JournaledTask]:
         """The copies of these models, brought up to date. Following pauses until `resume`."""
@@ -59,7 +59,7 @@ class Standby:
         for thread in self._threads:
             thread.shutdown()
 
-    def _run(self, step: Callable[[], None], pause_s: float) -> None:
+    def _run(self, step: Callable[[], None], follower: Follower, pause_s: float) -> None:
         try:
             while not self._follower.clock.wait(self._follower.stop, pause_s):
                 step()
@@ -67,6 +67,9 @@ class Standby:
             pass
         except Exception:  # The worker's own models do not depend on this thread.
             log.exception("the standby has stopped following", problem="not-following")
+            with self._in_use:  # A copy that follows nothing would never hear of an erasure.
+                for number in follower.replicas():
+                    follower.release(number)
 
     def _follow(self) -> None:
         follower = self._follower

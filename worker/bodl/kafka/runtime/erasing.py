@@ -43,8 +43,7 @@ class Erasing:
         while not erasure.search_ahead(_BLOCKS_AT_ONCE):
             if self._clock.now() > until:
                 return
-        erase(journaled.task, erasure)
-        journaled.erased(mark_after(journaled.erased_to, commands))
+        journaled.erased(mark_after(journaled.erased_to, commands), erase(journaled.task, erasure))
         self._begun = None
         count = sum(map(len, entities_of(commands).values()))
         log.info("erased", **model_fields(journaled.model), entities=count)

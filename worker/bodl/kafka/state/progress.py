@@ -156,6 +156,8 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     waiting: JoinStatus | None = None
     swept_to: int = 0  # No unused block or chunk is left before this offset of the state topic.
     erased_to: CommandMark = NO_COMMANDS
+    # By field: the waiting events that its last erasure could not search, and their seconds left.
+    unsearched: dict[str, tuple[int, float]] = {}
     settings: dict[str, Choice] | None = None  # The app's. None if only its snapshots tell them.
 
     @property

@@ -1,10 +1,18 @@
-"""Which entities an event is about, and taking entities out of history's tables."""
+"""Which entities an event is about, and taking entities out of history's tables.
+
+A record from before a field became an entity may be about anyone of that field. It is signed with a
+stand-in for all of them, which is the field's tag.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
+from bodl.core.features.history.plan import tag_of
 from bodl.core.features.history.table import CHANGED, LINK, Rows, by_name, rows_of
-from bodl.core.features.history.waiting import Waiting
+from bodl.core.features.history.waiting import Waiting, new_waiting, with_events
 from bodl.native.arrays import Flags, Int64s, Keys, Structs
+from bodl.native.byte_rows import ByteRows
 from bodl.native.jit import kernel
 from bodl.native.signatures import add_key
 from bodl.storage.row_log import RowLog
@@ -20,9 +28,28 @@ def sign_steps(
             if rows[step] >= 0:
                 add_key(signatures[step], entities[rows[step], field])
                 continue
+            key = np.uint64(tag)
             for place in range(waiting.heads[slot]["notes"]):
                 if waiting.notes[slot, place]["tag"] == tag:
-                    add_key(signatures[step], waiting.notes[slot, place]["key"])
+                    key = waiting.notes[slot, place]["key"]
+            add_key(signatures[step], key)
+
+
+def stand_ins(groups: Mapping[str, str]) -> Keys:
+    """Of these entity fields, each with the first field of its group."""
+    return np.array([tag_of(*it) for it in groups.items()], np.uint64)
+
+
+@kernel
+def add_keys(signature: Keys, keys: Keys) -> None:
+    for key in keys:
+        add_key(signature, key)
+
+
+def tags_in(events: ByteRows, old_tags: list[int]) -> Keys:
+    """Of the fields that exported events have noted, as [event, source]."""
+    slots = np.arange(len(events.starts))
+    return with_events(new_waiting(), slots, events, old_tags).notes["tag"][slots].astype(np.uint64)
 
 
 def _only_met_with(rows: Rows, own_keys: Keys, partners: Keys, meetings: Int64s) -> Keys:
