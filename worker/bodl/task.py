@@ -20,7 +20,7 @@ from bodl.core.processed import Processed
 from bodl.core.quality import tables
 from bodl.core.quality.accounts import Accounts
 from bodl.core.quality.stream_watch import StreamWatch
-from bodl.core.reasons import TYPICAL_SECTION
+from bodl.core.reasons import TYPICAL_SECTION, swaps
 from bodl.core.settings import StreamSettings
 from bodl.core.side.joiner import stored_inputs
 from bodl.core.target import stored_learner, target_of
@@ -321,6 +321,7 @@ def warm_learner(model: ModelSettings, engine: str) -> Iterator[None]:
 
 def _warm_up_the_rest(model: ModelSettings, engine: str = "compiled") -> None:
     tables.warm_up()
+    swaps.warm_up()
     if model.kinds:
         history.warm_up(model.regression)
         key_book.warm_up()
