@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from bodl.regressor import BODLRegressor
 
 __all__ = ["BODL", "BODLRegressor", "BodlError", "__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
