@@ -167,6 +167,8 @@ class Erasure:
 
     def _unsearched(self, count: int) -> Unsearched:
         """They are the oldest that the join holds."""
+        if not count:
+            return Unsearched(0, 0.0)
         join, settings = self._core.join, self._core.join.settings
         rows = join.join.events.rows
         numbers = np.sort(rows["number"][rows["key"] != 0])[:count]
