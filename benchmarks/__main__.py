@@ -15,8 +15,8 @@ from benchmarks.support.report import DOCS, Run, publish
 _GROUPS = {
     "accuracy": "real_streams numbers raw_events classic unseen rare late_labels history answers "
     "label_options paper ablation bilevel detectors alerts estimates exported_features",
-    "speed": "learner shapes headline worker reading latency serve scaling models pending "
-    "table_rows evaluate_cost growth",
+    "speed": "learner shapes headline shop worker reading latency serve scaling models "
+    "pending table_rows evaluate_cost growth",
     "faults": "simulation chaos chaos_brokers chaos_restore standby chaos_snapshots chaos_memory",
 }
 SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.split()}

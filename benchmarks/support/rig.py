@@ -70,7 +70,7 @@ class Pace(NamedTuple):
     resident_mb: float
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], messages_per_record: int = 1) -> "Pace":
+    def of(cls, samples: Sequence[Sample], messages_per_record: float = 1) -> "Pace":
         if len(samples) < 2:
             raise RuntimeError("The messages went in too few commits to time. Send more.")
         first, last = samples[0], samples[-1]

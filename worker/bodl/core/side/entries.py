@@ -120,8 +120,13 @@ class NameBook:
         order = codes.argsort()
         self._codes, self._namesakes = codes[order], np.array(namesakes, np.int32)[order]
         new.spans[new.spans >= 0] += len(old.text)
-        keys, values, spans, text = (np.concatenate((old[it], new[it])) for it in range(1, 5))
-        self._names = Features(np.arange(len(codes) + 1), keys[order], values, spans[order], text)
+        self._names = Features(
+            np.arange(len(codes) + 1),
+            np.append(old.keys, new.keys)[order],
+            np.zeros(len(codes)),
+            np.vstack([old.spans, new.spans])[order],
+            np.append(old.text, new.text),
+        )
 
 
 @kernel
