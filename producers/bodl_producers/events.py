@@ -18,7 +18,7 @@ from bodl_producers.cells.values import composed
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.formats.connect import without_envelopes
 from bodl_producers.formats.records import selected, without_wrappers
-from bodl_producers.formats.rows import Chunk, Objects, Record, TextTable, Unreadable
+from bodl_producers.formats.rows import Chunk, Objects, Record, Stamped, TextTable, Unreadable
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.columns import Columns
 from bodl_producers.profile.file_roles import (
@@ -241,11 +241,14 @@ def object_events(
         is_late_label = (
             (found is None or is_time_alone) and label is not None and identifier is not None
         )
-        yield {
+        event: Any = {
             "id": (_exact_text(identifier) or f"row-{count}") if roles.id_field else str(count),
             "features": None if is_late_label else features,
             "label": label,
         }
+        if isinstance(record, Stamped):
+            event = Stamped(event).at(record.timestamp_ms)
+        yield event
 
 
 def _size(row: Record) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bodl_producers.errors import Warn
 from bodl_producers.formats.dumps import as_dumped
-from bodl_producers.formats.rows import Admitted, Objects, Record
+from bodl_producers.formats.rows import Admitted, Objects, Record, Stamped
 from bodl_producers.options import SourceOptions
 from bodl_schemas import connect
 from bodl_schemas.decimals import BadDecimal
@@ -35,6 +35,8 @@ def without_envelopes(objects: Objects, warn: Warn, options: SourceOptions) -> O
                     warn(f"{objects.unit} {number} is left out, as its payload is not an object.")
                     continue
             record = record | own_id if own_id else record
-            yield number, Admitted(record) if is_admitted else record
+            if dumped:
+                record = (Admitted if is_admitted else Stamped)(record).at(dumped.timestamp_ms)
+            yield number, record
 
     return objects._replace(rows=rows())

@@ -34,7 +34,17 @@ class Unreadable(dict[str, Any]):
         self.rejection = rejection
 
 
-class Admitted(dict[str, Any]):
+class Stamped(dict[str, Any]):
+    """A record or an event from a dump, which knows its message's timestamp."""
+
+    timestamp_ms: int | None = None
+
+    def at(self, timestamp_ms: int | None) -> "Stamped":
+        self.timestamp_ms = timestamp_ms
+        return self
+
+
+class Admitted(Stamped):
     """A record from a dump, whose message has the key and the headers that --where asks for."""
 
 

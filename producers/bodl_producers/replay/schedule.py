@@ -10,7 +10,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import chain, islice, pairwise, repeat
 from statistics import median_high
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from bodl_producers.errors import SourceError, listed, quoted
 from bodl_schemas import Event, canonical_id
@@ -21,6 +21,8 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhd])")
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _MOST_LABELS_HELD = 50_000_000
 _ROWS_SAMPLED = 1000
+
+Row = TypeVar("Row")
 
 
 def parse_delay(text: str) -> int | timedelta:
@@ -161,10 +163,10 @@ def _clocked(
         return None if (time_ms := epoch_ms(value)) is None else rescaled(time_ms, unit)
 
     timed = ((it, time_in(_value(it.get("features"), name))) for it in chain(rows, events))
-    return _with_clock(timed), time_in
+    return with_clock(timed), time_in
 
 
-def _with_clock(timed: Iterator[tuple[Event, int | None]]) -> Iterator[tuple[Event, int | None]]:
+def with_clock(timed: Iterator[tuple[Row, int | None]]) -> Iterator[tuple[Row, int | None]]:
     """Each event, with a time that rises only as far as the next row and most later ones agree.
 
     It falls only after so many rows lay ahead that it was carried off.

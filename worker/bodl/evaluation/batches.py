@@ -99,11 +99,11 @@ def _encoded(messages: Iterable[Message | SideMessage], growth: float) -> Iterat
     rows = size = rows_end = 0
     most = _SMALLEST_BATCH * _COLUMNS
     for message in messages:
-        if type(message) is SideMessage:
+        if isinstance(message, SideMessage):
             time_ms, side, key, value, headers = message
             is_row, truth = False, None
         else:
-            event, key, time_ms, truth = message  # type: ignore[assignment]
+            event, key, time_ms, truth = message
             value, is_row, side, headers = encode(event), event.get("features") is not None, 0, None
         batch += value, key, time_ms or 0, is_row, truth, side, headers
         size += len(value or b"")

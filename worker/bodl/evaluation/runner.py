@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from operator import itemgetter
-from typing import Any
 
 import structlog
 
@@ -25,7 +24,7 @@ from bodl.read.readings import Readings
 from bodl.storage.folder import TemporaryStore
 from bodl.task import ModelTask, warm_learner
 from bodl_producers import Source, SourceError
-from bodl_producers.replay.schedule import Schedule, scheduled
+from bodl_producers.replay.schedule import Message, Schedule, scheduled
 from bodl_schemas import Event
 from bodl_schemas.classes import BooleanSpellings
 
@@ -88,10 +87,17 @@ def evaluate(
         evaluation.history.add_weights(0, evaluation.task.learner.depth_weights())
         growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
         booleans = tasks[0].core.habits.booleans.names.values()
-        spelled = events if model.regression else _with_one_spelling(events, booleans)
-        messages: Iterable[Any] = scheduled(spelled, schedule)
-        if stream.side_inputs:
-            messages = with_side_files(messages, stream.side_inputs, structlog.get_logger().warning)
+
+        def arranged(events: Iterable[Event]) -> Iterable[Message]:
+            spelled = events if model.regression else _with_one_spelling(events, booleans)
+            return scheduled(spelled, schedule)
+
+        sides, warn = stream.side_inputs, structlog.get_logger().warning
+        messages = (
+            with_side_files(events, arranged, sides, model.kinds.time_field, warn)
+            if sides
+            else arranged(events)
+        )
         for batch in batches(messages, partitions, growth):
             rows = []
             for scorer, share in zip(scorers, batch.by_model(models), strict=True):

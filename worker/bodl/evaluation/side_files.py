@@ -2,11 +2,12 @@
 
 import heapq
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,7 +19,9 @@ from bodl_producers.errors import Warn
 from bodl_producers.events import ColumnsRead
 from bodl_producers.formats.dumps import Dumped
 from bodl_producers.formats.file import File
-from bodl_producers.replay.schedule import Message
+from bodl_producers.formats.rows import Stamped
+from bodl_producers.replay.schedule import Message, with_clock
+from bodl_schemas import Event
 from bodl_schemas.fields import FieldRoles
 from bodl_schemas.layout import is_beside_value, value_at
 from bodl_schemas.times import epoch_ms
@@ -35,20 +38,36 @@ class SideMessage(NamedTuple):
 
 
 def with_side_files(
-    messages: Iterable[Message], inputs: Sequence[SideInput], warn: Warn
+    events: Iterable[Event],
+    schedule: Callable[[Iterable[Event]], Iterable[Message]],
+    inputs: Sequence[SideInput],
+    time_field: str | None,
+    warn: Warn,
 ) -> Iterator[Message | SideMessage]:
-    """At the same time the event goes first, as it does from topics."""
+    """As topics are merged: dumps go by their timestamps, unless every input has a time field.
+
+    At the same time the event goes first.
+    """
+    by_fields = bool(time_field) and all(it.time_field for it in inputs if not it.is_among_events)
+    stamped: set[str] = set()  # The files that go by timestamps. Each says so at its first record.
     files = [
-        _messages(name, side, [it for it in inputs if it.name == name], warn)
+        _messages(name, side, [it for it in inputs if it.name == name], by_fields, stamped, warn)
         for side, name in enumerate(side_names(inputs), 1)
     ]
     coming = heapq.merge(*files, key=attrgetter("time_ms"))
     head = next(coming, None)
-    for message in messages:
-        while head and (head.time_ms == _FROM_THE_START or head.time_ms < (message.time_ms or 0)):
+    events = iter(events)
+    first: list[Any] = list(islice(events, 1))
+    if stamped and first and isinstance(first[0], Stamped):
+        messages = _with_timestamps(chain(first, events), schedule)
+        timed = with_clock((it, it.time_ms) for it in messages)  # No wild one lets the future in.
+    else:
+        timed = ((it, it.time_ms) for it in schedule(chain(first, events)))
+    for message, now_ms in timed:
+        while head and (head.time_ms == _FROM_THE_START or head.time_ms < (now_ms or 0)):
             yield head
             head = next(coming, None)
-        if head and message.time_ms is None:
+        if head and now_ms is None:
             raise SettingsError(
                 "The side inputs have times and the events have none, so nothing says which came "
                 "first. Name the events' time with --time-field."
@@ -57,7 +76,29 @@ def with_side_files(
     yield from chain(filter(None, [head]), coming)
 
 
-def _messages(name: str, side: int, inputs: list[SideInput], warn: Warn) -> Iterator[SideMessage]:
+def _with_timestamps(
+    events: Iterable[Event], schedule: Callable[[Iterable[Event]], Iterable[Message]]
+) -> Iterator[Message]:
+    """Those of a dump, in place of the schedule's times. A label has that of the row before it."""
+    coming: deque[int | None] = deque()  # For the rows that the schedule has read ahead.
+
+    def noted() -> Iterator[Event]:
+        for event in events:
+            if event.get("features") is not None:
+                row: object = event
+                coming.append(row.timestamp_ms if isinstance(row, Stamped) else None)
+            yield event
+
+    time_ms = _FROM_THE_START
+    for message in schedule(noted()):
+        if message.event.get("features") is not None:
+            time_ms = max(coming.popleft() or time_ms, _FROM_THE_START)
+        yield message._replace(time_ms=time_ms)
+
+
+def _messages(
+    name: str, side: int, inputs: list[SideInput], by_fields: bool, stamped: set[str], warn: Warn
+) -> Iterator[SideMessage]:
     """A dump is in its topic's order, and a table with no times has no order. Others are sorted."""
     times = [it.time_field for it in inputs if it.time_field]
     exact = [path for it in inputs for path in it.own_paths if not is_beside_value(path)]
@@ -74,17 +115,22 @@ def _messages(name: str, side: int, inputs: list[SideInput], warn: Warn) -> Iter
     timed: list[SideMessage] = []
     try:
         for number, record in enumerate(file.records(exact, times), 1):
-            if (time_ms := record.timestamp_ms) is not None or not times:
+            is_dumped = record.timestamp_ms is not None
+            leaves = {}
+            if times and (by_fields or not is_dumped):
+                leaves = roles.flatten(record.value or {})
+            found = (epoch_ms(value_at(leaves, path)) for path in times)
+            time_ms = next((it for it in found if it is not None), record.timestamp_ms)
+            if is_dumped or not times:
                 if time_ms is None and inputs[0].role != "tables":
                     raise SettingsError(
                         f"{inputs[0].title} has no time-field, so nothing says when its records "
                         "came. Name one."
                     )
+                if is_dumped and not by_fields:
+                    stamped.add(name)
                 yield _message(record, side, time_ms or 0)
-                continue
-            leaves = roles.flatten(record.value or {})
-            found = (epoch_ms(value_at(leaves, path)) for path in times)
-            if (time_ms := next((it for it in found if it is not None), None)) is not None:
+            elif time_ms is not None:
                 timed.append(_message(record, side, time_ms))
             elif any(it.layout.selects(leaves) for it in inputs):
                 raise BodlError(
