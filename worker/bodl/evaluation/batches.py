@@ -103,7 +103,7 @@ def _encoded(messages: Iterable[Message | SideMessage], growth: float) -> Iterat
             time_ms, side, key, value, headers = message
             is_row, truth = False, None
         else:
-            event, key, time_ms, truth = message
+            event, key, time_ms, truth = message  # type: ignore[assignment]
             value, is_row, side, headers = encode(event), event.get("features") is not None, 0, None
         batch += value, key, time_ms or 0, is_row, truth, side, headers
         size += len(value or b"")
