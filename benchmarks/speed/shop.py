@@ -92,7 +92,7 @@ def _quix(rig: Rig, shop: Shop, interval_s: float) -> _Measured:
 
 
 def tables(run: Run) -> dict[str, str]:
-    shop = Shop(_DAYS, run.size(36_000, 10_000))
+    shop = Shop(_DAYS, run.size(30_000, 10_000))
     with local_rig() as rig, tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "shop.toml")
         config.write_text(settings(_OURS))
