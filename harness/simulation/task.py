@@ -27,7 +27,7 @@ class ChainTask:
     windows = Windows()
     last_alert = blocks = first_close_ms = before_learning = checks_fields = merge_times = None
     table_sides = label_sides = unread = ()
-    finished_fits = unmatched = 0
+    fits_cpu_s = unmatched = 0
 
     def __init__(self, factory, step=0, digest=0):
         self._process = factory.process

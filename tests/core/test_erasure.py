@@ -146,7 +146,7 @@ def test_just_her_records_leave_the_memories_and_a_fit_under_way(monkeypatch):
     events = [it | {"label": it["latitude"] > 900} for it in payments(700, hers_until=700)]
     task, count = task_with(kinds=KINDS), FIRST_LABELS + 10
     task.process(messages(events[:count]))
-    task.learner.refits.await_fit()
+    task.learner.refits.fitter.join()
     is_hers = np.array([it["customer"] == HER for it in events[:count]])
     Erasure(task.core, {"Customer": [f" {HER} "]}).finish()
 

@@ -61,11 +61,11 @@ def test_a_slow_fit_changes_nothing_and_the_learner_says_how_far_it_can_go(monke
     while room := learner.refits.records_without_waiting(learner.model, 0):
         run(learner, rows[done : done + room], labels[done : done + room])
         done += room
-    assert done == FIRST_LABELS + 49 and learner.refits.finished_fits(learner.model) == 0
+    assert done == FIRST_LABELS + 49 and learner.refits.fitter.cpu_s == 0
     while_fitting = snapshot(learner)
     fits.gate.set()
-    learner.refits.await_fit()
-    assert snapshot(learner) == while_fitting and learner.refits.finished_fits(learner.model) == 1
+    learner.refits.fitter.join()
+    assert snapshot(learner) == while_fitting and learner.refits.fitter.cpu_s > 0
     assert np.array_equal(run(learner, rows[done:], labels[done:]).probabilities, expected[done:])
 
 
@@ -78,7 +78,7 @@ def test_blocks_take_only_the_new_rows_and_a_finished_fit_is_not_repeated(monkey
     learner.state(blocks)
     before = set(learner.refits.block_names)
     run(learner, rows[610:620], labels[610:620])
-    learner.refits.await_fit()
+    learner.refits.fitter.join()
     recovered = Learner.from_state(unpack(pack(learner.state(blocks))), blocks=blocks)
     assert 0 < len(set(learner.refits.block_names) - before) < len(before) / 10
     for each in (learner, recovered):

@@ -151,8 +151,8 @@ class Core:
         return self.learner.fits.records_without_waiting(self.learner.model, self.join.pending)
 
     @property
-    def finished_fits(self) -> int:
-        return self.learner.fits.finished_fits(self.learner.model)
+    def fits_cpu_s(self) -> float:
+        return self.learner.fits.fitter.cpu_s
 
     def step(
         self,

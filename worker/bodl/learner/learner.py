@@ -35,7 +35,8 @@ from bodl.learner.settings import ENGINES, ModelSettings
 from bodl.learner.state import ModelState, new_state
 from bodl.learner.steps import NONE, OpenWindows, Pauses, Results, Steps
 from bodl.learner.storage import load_state, save_state
-from bodl.learner.trees import refits
+from bodl.learner.trees import fitting, refits
+from bodl.learner.trees.background import Fitter
 from bodl.learner.trees.refits import TREES_SECTION, Refits
 from bodl.learner.weighting import checked_weights
 from bodl.native.arrays import Doubles, Flags, Floats, Int32s, Keys, Structs
@@ -78,11 +79,11 @@ class Fits(Protocol):
     """What a learner's owner needs of its trees' refits."""
 
     @property
+    def fitter(self) -> Fitter[Any]: ...
+    @property
     def block_names(self) -> list[str]: ...
     def forget_blocks(self) -> None: ...
-    def finished_fits(self, model: ModelState, /) -> int: ...
     def records_without_waiting(self, model: ModelState, waiting: int, /) -> int: ...
-    def await_fit(self) -> None: ...
 
 
 class Learner:
@@ -396,4 +397,5 @@ def warm_up(settings: ModelSettings = _DEFAULTS, engine: str = "compiled") -> No
     decided(results, learner.classes, settings, {"a": 0.5})
     bilevel.adapt(learner._engine, learner.model, 2)
     learner.state()
+    fitting.warm_up()
     alerts.warm_up()

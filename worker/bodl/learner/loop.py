@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bodl.drift.triggers import ddm_fires, rise_length
+from bodl.learner.easy_labels import labels_stood_for
 from bodl.learner.inputs.encoding import (
     encode,
     find_changes,
@@ -273,14 +274,15 @@ def _learn_label(
     counters["classes"], counters["lag"] = classes, step - prediction["step"]
     if recipe.mixed:
         _teach_mixer(model, example, label, was_pending)
+    labels = 0 if model.trees.schedule[0]["fair_step"] else labels_stood_for(model, label)
     # Each row to replay is drawn one training ahead, as it has long since left the cache.
-    follows = not model.trees.schedule[0]["fair_step"]
-    replays, row = recipe.replays if recipe.steady.depth and follows else 0, NO_ROW
+    replays, row = recipe.replays if recipe.steady.depth and labels else 0, NO_ROW
     if replays:
         row = fetch_ahead(memory, row_to_replay(memory, classes, step, recipe, generator))
-    if follows:
-        train_network(engine, lead, counters, input_size, inputs, label, weight, just_predicted)
-        train_network(engine, steady, counters, input_size, inputs, label, weight, just_predicted)
+    if labels:
+        for_all = weight * labels
+        train_network(engine, lead, counters, input_size, inputs, label, for_all, just_predicted)
+        train_network(engine, steady, counters, input_size, inputs, label, for_all, just_predicted)
     for left in range(replays - 1, -1, -1):
         replayed = memory.replayed[: recall_inputs(memory, model.slow_columns, row)]
         kept = memory.kept[row]

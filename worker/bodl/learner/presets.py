@@ -53,6 +53,7 @@ class Recipe(NamedTuple):
     slow_column_lag: int = 0  # From this lag on, useless slow columns are withheld. Never at 0.
     average_lag_share: float = 0.0  # The averages' span grows by this share of the lag.
     refitted_trees: bool = False  # Boosted trees are blended with the mixer's probabilities.
+    easy_miss: float = 0.0  # The networks train on a sample of the labels that they miss by less.
 
 
 ABSENT = Architecture(depth=0, units=32, residual=True, adam=False, rate=0.0)
@@ -87,6 +88,7 @@ RECIPES = {
         slow_column_lag=16,
         average_lag_share=0.25,
         refitted_trees=True,
+        easy_miss=0.05,
     ),
     "paper": _PAPER,
     "paper-1": _PAPER._replace(bilevel=False),

@@ -54,7 +54,7 @@ class Turns:
         start, lock = 0, self._lock
         while start < len(batch.is_label):
             if not task.core.records_without_waiting():
-                task.learner.fits.await_fit()  # Under the lock, requests would wait too.
+                task.learner.fits.fitter.join()  # Under the lock, requests would wait too.
             count = max(min(self._records_in_turn(), task.core.records_without_waiting()), 1)
             part, start = batch.cut(start, start + count), start + count
             with_registry(partial(task.step, part, lock), retry)

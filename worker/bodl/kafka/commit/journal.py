@@ -71,7 +71,7 @@ class JournaledTask:
         self._outputs: list[Outputs] = []
         self._table_records, self._holds_only_rows = TableRecords(), True
         self._snapshot_required = stored is None or stored.snapshot is None
-        self._saved_fits = task.core.finished_fits
+        self._saved_fits_s = task.core.fits_cpu_s
         self._sweep: Sweep | None = None  # Until a commit takes it.
         self.erased_to = stored.erased_to if stored else NO_COMMANDS
         self._has_erased = False  # Since the last checkpoint.
@@ -116,9 +116,9 @@ class JournaledTask:
         return (self._clock.unix_ms() - self._oldest_ms) / 1000
 
     @property
-    def has_unsaved_fit(self) -> bool:
-        """Whether a recovery would have to repeat a fit of the trees that has finished."""
-        return self.task.core.finished_fits > self._saved_fits
+    def unsaved_fits_s(self) -> float:
+        """The finished fits of the trees that a recovery would have to repeat, in CPU time."""
+        return self.task.core.fits_cpu_s - self._saved_fits_s
 
     def process(self, batch: Batch, position: Position) -> None:
         if count := len(batch.is_label):
@@ -163,7 +163,7 @@ class JournaledTask:
         self.replay_s += replay_s
         if self.stored and progress.snapshot != self.stored.snapshot:
             self.replay_s, self.snapshot_at = 0.0, self._clock.now()
-            self._saved_fits = self.task.core.finished_fits
+            self._saved_fits_s = self.task.core.fits_cpu_s
         self.stored, self._journal = progress, list(progress.journal)
         self._oldest_ms = 0.0 if self.ahead_of_snapshot else math.inf
         self.erased_to = progress.erased_to
@@ -267,7 +267,7 @@ class JournaledTask:
 
     def _take_snapshot(self, number: int, kept: list[int]) -> tuple[list[bytes], BlockChanges]:
         began, blocks = self._clock.cpu_s(), BlockChanges()
-        self._saved_fits = self.task.core.finished_fits
+        self._saved_fits_s = self.task.core.fits_cpu_s
         sections = self.task.state(by_change=True) if self._blocks else self.task.state()
         if self._blocks:
             blocks = self._blocks.checkpoint(number, self.task.core.block_names, kept)

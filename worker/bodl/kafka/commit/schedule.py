@@ -18,6 +18,11 @@ _BYTES_PER_RECORD = 4096  # A change is small while a snapshot would cost more f
 _LONGEST_WAIT_S, _SHARE_OF_RETENTION = 6 * 3600.0, 0.05
 
 
+def _has_long_fits(journaled: JournaledTask) -> bool:
+    """A snapshot after a fit writes the trees' sample anew, which costs more than a short fit."""
+    return journaled.unsaved_fits_s > _REPLAY_BUDGET_S
+
+
 class SnapshotSchedule:
     def __init__(self, interval_s: float | None, retention_s: float, now: float) -> None:
         """`retention_s` is the least of the inputs'. A given interval holds for any change."""
@@ -33,7 +38,7 @@ class SnapshotSchedule:
         behind = [
             journaled
             for journaled in tasks
-            if journaled.has_unsaved_fit
+            if _has_long_fits(journaled)
             or (journaled.ahead_of_snapshot and not self._can_wait(journaled))
         ]
         replay_s = sum(journaled.replay_s for journaled in behind)
@@ -41,7 +46,7 @@ class SnapshotSchedule:
         for journaled in sorted(behind, key=lambda journaled: -journaled.replay_s):
             affordable = replay_s > _REPLAY_BUDGET_S and self._credit_s > 0
             is_overdue = now - journaled.snapshot_at >= self._interval_s
-            if affordable or is_overdue or journaled.has_unsaved_fit:
+            if affordable or is_overdue or _has_long_fits(journaled):
                 chosen.append(journaled)
                 replay_s -= journaled.replay_s
             if affordable:

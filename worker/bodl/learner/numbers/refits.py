@@ -4,7 +4,6 @@ A refit begins once so many labels have been offered, and takes effect after so 
 The learner waits there if it must, so no result depends on when a fit ends.
 """
 
-import weakref
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from bodl.learner.numbers import fitting
 from bodl.learner.numbers.forest import TERM, NumberForest, no_number_forest
 from bodl.learner.numbers.sample import ROW, SIZES, Sample, is_full, new_sample, thinned
 from bodl.learner.trees import forest as forests
-from bodl.learner.trees.background import BackgroundFit
+from bodl.learner.trees.background import Fitter
 from bodl.learner.trees.sample_log import TABLE, SampleLog
 from bodl.native.arrays import Arrays, Keys, copied, from_fields
 from bodl.native.signatures import owned_by
@@ -49,8 +48,7 @@ class NumberRefits:
         self.sample, self.forest = new_sample(), no_number_forest()
         self.events = np.zeros(1, np.int64)
         self.schedule, self._seed = _Schedule(), seed
-        self._fit: BackgroundFit[NumberForest] | None = None
-        self._fitted: NumberForest | None = None  # The refit's result, if a snapshot had it.
+        self.fitter = Fitter[NumberForest]()
         self._log = SampleLog()
 
     @property
@@ -60,16 +58,10 @@ class NumberRefits:
     def forget_blocks(self) -> None:
         self._log = SampleLog()
 
-    def _finished(self) -> NumberForest | None:
-        return self._fit.forest if self._fit else self._fitted
-
-    def finished_fits(self, _: object) -> int:
-        return self.schedule.begun - bool(self.schedule.fit_rows and self._finished() is None)
-
     def records_without_waiting(self, _: object, waiting: int) -> int:
         self.resume()
         schedule, events = self.schedule, int(self.events[0])
-        if self._fit and self._fit.is_running:
+        if self.fitter.is_running:
             return max(schedule.effect_events - events - 1, 0)
         labels = schedule.due_offer - int(self.sample.sizes[0]["offers"])
         return max(min(labels - waiting, FIRST_LABELS), 0) + _lead(events) - 1
@@ -77,16 +69,11 @@ class NumberRefits:
     def resume(self) -> None:
         """Start the thread of the refit that is under way, unless it has one or needs none."""
         schedule = self.schedule
-        if schedule.fit_rows and not (self._fit or self._fitted):
+        if schedule.fit_rows and self.fitter.is_idle:
             rows, tags, values = (getattr(self.sample, it)[: schedule.fit_rows] for it in TABLE)
             seed = (self._seed + schedule.begun) % 2**31
             training = fitting.TrainingSet(rows, tags, values, schedule.interval, seed)
-            self._fit = BackgroundFit(partial(fitting.fit, training))
-            self._cancel = weakref.finalize(self, self._fit.cancel)
-
-    def await_fit(self) -> None:
-        if self._fit:
-            self._fit.join()
+            self.fitter.start(partial(fitting.fit, training))
 
     def advance(self, interval: float) -> None:
         """Do what is due."""
@@ -94,8 +81,7 @@ class NumberRefits:
         offers = int(self.sample.sizes[0]["offers"])
         if schedule.fit_rows and events >= schedule.effect_events:
             self.resume()
-            forest = self._fit.result() if self._fit else self._fitted
-            self.forest, schedule.in_effect = forest or no_number_forest(), schedule.begun
+            self.forest, schedule.in_effect = self.fitter.result(), schedule.begun
             self._end()
         # Labels may fill the sample while no events come.
         if is_full(self.sample) or (not schedule.fit_rows and offers >= schedule.due_offer):
@@ -122,9 +108,7 @@ class NumberRefits:
         self.forget_blocks()
 
     def _end(self) -> None:
-        if self._fit:
-            self._cancel()
-        self._fit = self._fitted = None
+        self.fitter.end()
         self.schedule.fit_rows = 0
 
     def state(self, blocks: BlockStore | None) -> Section:
@@ -133,7 +117,7 @@ class NumberRefits:
         facts, arrays = self._log.save(sample, blocks)
         facts |= {"schedule": asdict(self.schedule), "forests": {}}
         arrays |= {"events": self.events, "sizes": sample.sizes, "chance": sample.chance}
-        stored = {"forest": self.forest, "fitted": self._finished() if blocks else None}
+        stored = {"forest": self.forest, "fitted": self.fitter.finished if blocks else None}
         for name, forest in stored.items():
             if forest is not None:
                 facts["forests"][name] = [forest.trees.depth, forest.unit]
@@ -149,7 +133,7 @@ class NumberRefits:
         table = self._log.load(sections, TREES_SECTION, ROW, int(sizes[0]["rows"]), blocks)
         self.sample = Sample(sizes, arrays["chance"].copy(), *table)
         found = {name: _read_forest(arrays, name, *its) for name, its in facts["forests"].items()}
-        self.forest, self._fitted = found["forest"], found.get("fitted")
+        self.forest, self.fitter = found["forest"], Fitter(found.get("fitted"))
 
 
 def _read_forest(arrays: Arrays, name: str, depth: int, unit: float) -> NumberForest:

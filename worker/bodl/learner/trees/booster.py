@@ -10,6 +10,7 @@ from bodl.errors import BodlError
 from bodl.learner.trees.forest import NODE, Forest, forest_of
 from bodl.learner.trees.tags import LARGEST_VALUE, Tags
 from bodl.native.arrays import Doubles, Floats, Int64s
+from bodl.native.jit import kernel
 
 _MOST_COLUMNS, LEAST_COLUMN_ROWS = 512, 50
 _MOST_CELLS = 8_000_000  # Rows times columns.
@@ -22,7 +23,7 @@ PARAMETERS = {
     "max_bin": 63,
     "extra_trees": True,  # Random thresholds cannot cut out single bursts of labels.
     "max_delta_step": 2,
-    "bin_construct_sample_cnt": 10_000,
+    "bin_construct_sample_cnt": 4000,
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,  # Otherwise it times both ways and takes the faster.
@@ -50,11 +51,30 @@ def matrix_of(all_tags: Tags, values: Floats, without: ArrayLike = ()) -> tuple[
     tags = np.sort(tags[commonest[counts[commonest] >= LEAST_COLUMN_ROWS]])
     matrix = np.empty((len(values), len(tags)), np.float32)
     matrix[:] = np.where(tags & 1, 0, np.nan)
-    for entries, their_values in zip(all_tags.T, values.T, strict=True) if len(tags) else ():
-        columns = tags.searchsorted(entries).clip(max=len(tags) - 1)
-        found = np.flatnonzero(tags[columns] == entries)
-        matrix[found, columns[found]] = their_values[found]
+    if len(tags):
+        guesses = np.zeros(all_tags.shape[1], np.int64)
+        _fill_matrix(*map(np.ascontiguousarray, (all_tags, values)), tags, guesses, matrix)
     return tags, matrix
+
+
+@kernel
+def _fill_matrix(
+    all_tags: Tags, values: Floats, tags: Tags, guesses: Int64s, matrix: Floats
+) -> None:
+    """An entry is usually in the column that it had in the row before."""
+    for row in range(len(all_tags)):
+        for entry in range(len(guesses)):
+            tag, column = all_tags[row, entry], guesses[entry]
+            if not tag:
+                break
+            if tags[column] != tag:
+                column, span = 0, len(tags)
+                while span > 1:
+                    half = span // 2
+                    column, span = column + half * (tags[column + half] <= tag), span - half
+                guesses[entry] = column
+            if tags[column] == tag:
+                matrix[row, column] = values[row, entry]
 
 
 def flattened(

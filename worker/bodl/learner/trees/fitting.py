@@ -20,6 +20,7 @@ from bodl.learner.trees.tags import Tags
 from bodl.learner.trees.thinning import relevance
 from bodl.learner.weighting import MOST_RELATIVE
 from bodl.native.arrays import Doubles, Flags, Floats, Int64s, Structs
+from bodl.native.jit import kernel
 from bodl.native.scalar_math import log
 
 MOST_CLASSES = 12
@@ -97,7 +98,20 @@ def _biases(booster: Any, matrix: Floats, targets: Int64s, weights: Doubles) -> 
 
 
 def _logs(positive: NDArray[Any]) -> Doubles:
-    return np.reshape([log(it) for it in positive.ravel().tolist()], positive.shape)
+    logs = np.array(positive, np.float64, order="C")
+    _take_logs(logs.reshape(-1))
+    return logs
+
+
+@kernel
+def _take_logs(numbers: Doubles) -> None:
+    for at in range(len(numbers)):
+        numbers[at] = log(numbers[at])
+
+
+def warm_up() -> None:
+    matrix_of(*(np.ones((LEAST_COLUMN_ROWS, 1), item) for item in (np.uint32, np.float32)))
+    _logs(np.ones(1))
 
 
 def _obsolete_tags(training: TrainingSet) -> Tags:

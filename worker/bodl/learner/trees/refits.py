@@ -6,7 +6,6 @@ when a fit ends.
 """
 
 import sys
-import weakref
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 from bodl.learner.state import ModelState
 from bodl.learner.trees import fitting, standing
 from bodl.learner.trees import forest as forests
-from bodl.learner.trees.background import BackgroundFit
+from bodl.learner.trees.background import Fitter
 from bodl.learner.trees.blend import WEIGHT, new_blend
 from bodl.learner.trees.delays import Arrival, arrival_of
 from bodl.learner.trees.fitting import TrainingSet
@@ -84,8 +83,7 @@ class Refits:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._fit: BackgroundFit[Forest] | None = None
-        self._fitted: Forest | None = None  # The refit's result, if a snapshot had it.
+        self.fitter = Fitter[Forest]()
         self._generations: list[Forest] = []
         self._log = SampleLog()
         self._heard: dict[str, int] = {}  # By class: its first few labels in open windows.
@@ -105,14 +103,6 @@ class Refits:
         """The next save writes the whole sample."""
         self._log = SampleLog()
 
-    def _finished(self) -> Forest | None:
-        return self._fit.forest if self._fit else self._fitted
-
-    def finished_fits(self, model: ModelState) -> int:
-        """It depends on timing, so no result may depend on it."""
-        schedule = model.trees.schedule[0]
-        return int(schedule["fits"]) - bool(schedule["fit_rows"] and self._finished() is None)
-
     def records_without_waiting(self, model: ModelState, waiting: int) -> int:
         """How many more records surely reach no unfinished fit, if so many events wait."""
         if not model.recipe.refitted_trees:
@@ -120,7 +110,7 @@ class Refits:
         self.resume(model)
         schedule, sizes = model.trees.schedule[0], model.trees.sample.sizes[0]
         events = int(schedule["events"])
-        if self._fit and self._fit.is_running:
+        if self.fitter.is_running:
             return max(int(schedule["effect_events"]) - events - 1, 0)
         labels = min(
             schedule["due_offer"] - _offers(model), most_rows(sizes["width"]) - sizes["rows"]
@@ -135,26 +125,20 @@ class Refits:
         """Start the thread of the refit that is under way, unless it has one or needs none."""
         trees = model.trees
         schedule = trees.schedule[0]
-        if self._fit or self._fitted or not (count := int(schedule["fit_rows"])):
+        if not self.fitter.is_idle or not (count := int(schedule["fit_rows"])):
             return
         rows, tags, values = (getattr(trees.sample, name)[:count] for name in TABLE)
         first, offers, events = schedule[["first_offer", "fit_offer", "fit_events"]].tolist()
         seed = (self._seed + int(schedule["fits"])) % 2**31
         training = TrainingSet(rows, tags, values, first, offers, events, seed, _arrival(trees))
-        self._fit = BackgroundFit(partial(fitting.fit, training))
-        self._cancel = weakref.finalize(self, self._fit.cancel)
-
-    def await_fit(self) -> None:
-        if self._fit:
-            self._fit.join()
+        self.fitter.start(partial(fitting.fit, training))
 
     def advance(self, model: ModelState) -> ModelState:
         """Do what is due."""
         schedule, sizes = model.trees.schedule[0], model.trees.sample.sizes[0]
         if schedule["fit_rows"] and schedule["events"] >= schedule["effect_events"]:
             self.resume(model)
-            forest = self._fit.result() if self._fit else self._fitted
-            self._generations = with_newest(self._generations, forest or forests.no_forest())
+            self._generations = with_newest(self._generations, self.fitter.result())
             forest = averaged(self._generations)
             # The other voters are young only while they have learned less than the trees have seen.
             model.trees.blend.weight["young_steps"] = np.clip(
@@ -177,9 +161,7 @@ class Refits:
         return model
 
     def _end(self, model: ModelState) -> None:
-        if self._fit:
-            self._cancel()
-        self._fit = self._fitted = None
+        self.fitter.end()
         model.trees.schedule["fit_rows"] = 0
 
     def _begin(self, model: ModelState) -> ModelState:
@@ -233,7 +215,7 @@ class Refits:
         facts |= {"depths": {}, "heard": dict(self._heard)}
         arrays |= {"schedule": trees.schedule, "weight": trees.blend.weight}
         arrays |= {name: getattr(sample, name) for name in ("sizes", "generator", "chances")}
-        stored: dict[str, Forest | None] = {"fitted": self._finished() if blocks else None}
+        stored: dict[str, Forest | None] = {"fitted": self.fitter.finished if blocks else None}
         stored |= {f"forest{age}": it for age, it in enumerate(self._generations)}
         for name, forest in stored.items():
             if forest is not None:
@@ -250,7 +232,7 @@ class Refits:
         sizes, self._heard = from_fields(arrays, "sizes", SIZES), dict(facts["heard"])
         parts = self._log.load(sections, TREES_SECTION, ROW, int(sizes[0]["rows"]), blocks)
         if "fitted" in facts["depths"]:
-            self._fitted = _read_forest(arrays, "fitted", facts["depths"]["fitted"])
+            self.fitter = Fitter(_read_forest(arrays, "fitted", facts["depths"]["fitted"]))
         depths = ((it, depth) for it, depth in sorted(facts["depths"].items()) if it != "fitted")
         self._generations = [_read_forest(arrays, *it) for it in depths]
         return new_trees(0)._replace(

@@ -6,6 +6,8 @@ from bodl.learner.trees.sample import Sample, fitted_rows, with_shape
 from bodl.native.arrays import Doubles, Flags, Int64s, Structs
 
 _LONGEST_SPAN = 1_000_000  # In offers.
+# Beside a rare class, further rows of the common one cost time and teach little.
+_MOST_TIMES_THE_OTHERS, _LEAST_QUOTA = 5, 4000
 
 
 def relevance(rows: Structs, first_offer: int, offers: int) -> Doubles:
@@ -19,6 +21,8 @@ def relevance(rows: Structs, first_offer: int, offers: int) -> Doubles:
 
 def _quota(counts: Int64s, room: int) -> int:
     """The most rows that a class may keep, if smaller classes keep all of theirs."""
+    others = int(counts.sum() - counts.max(initial=0))
+    room = min(room, others + max(_MOST_TIMES_THE_OTHERS * others, _LEAST_QUOTA))
     for place, count in enumerate(sorted(counts.tolist())):
         if count > (quota := room // (len(counts) - place)):
             return max(quota, 1)

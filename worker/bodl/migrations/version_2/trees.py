@@ -30,6 +30,7 @@ def upgrade(sections: dict[str, Section]) -> None:
         return
     facts = sections["learner"].facts
     facts["recipe"]["refitted_trees"] = facts["recipe"]["mixed"]
+    facts["recipe"]["easy_miss"] = 0.05 * facts["recipe"]["mixed"]
     arrays: dict[str, NDArray[Any]]
     arrays = {f"schedule.{name}": np.zeros(1, np.int64) for name in _SCHEDULE.split()}
     arrays["schedule.due_offer"] = np.full(1, _FIRST_LABELS)
