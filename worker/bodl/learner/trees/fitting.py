@@ -70,6 +70,8 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     # The trees learn each class as often as the sample has it. The biases restore the true shares.
     weights = true_weights * (counts / np.maximum(totals, 1e-300))[rows["label"]]
     boosting = _Boosting(matrix, training.seed, each_round)
+    # Every other fit takes the best thresholds. Fits that err in different ways have a better mean.
+    boosting.parameters["extra_trees"] = arrival.leans or bool(training.seed % 2)
     come = np.ones((len(rows), len(classes)))
     if arrival.leans:
         boosting.parameters["feature_contri"] = _trust_by_pace(matrix, rows)
