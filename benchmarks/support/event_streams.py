@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,13 @@ import numpy as np
 from harness.scoring import average_precision
 
 _LEAST_PROBABILITY = 1e-6  # Or one sure mistake would make the log loss infinite.
+Runner = Callable[[list[str]], None]
+
+
+def _apart(arguments: list[str]) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "bodl", *arguments], check=True, stdout=subprocess.DEVNULL
+    )
 
 
 class Figures(NamedTuple):
@@ -70,19 +77,28 @@ class EventStream:
         of_truth = np.maximum(np.where(truth, stated, 1 - stated), _LEAST_PROBABILITY)
         return Figures(average_precision(truth, stated), float(-np.log(of_truth).mean()))
 
-    def bodl_records(self, more_options: Sequence[str]) -> Iterator[dict]:
+    def bodl_records(self, more_options: Sequence[str], run: Runner = _apart) -> Iterator[dict]:
         """Through the command that a user would type."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "predictions.jsonl"
-            command = [sys.executable, "-m", "bodl", "evaluate", str(self.path), *self.options]
-            command += [*more_options, "--predictions", str(path)]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            run(
+                [
+                    "evaluate",
+                    str(self.path),
+                    *self.options,
+                    *more_options,
+                    "--predictions",
+                    str(path),
+                ]
+            )
             with path.open(encoding="utf-8") as lines:
                 yield from map(json.loads, lines)
 
-    def bodl_probabilities(self, more_options: Sequence[str] = ()) -> np.ndarray:
+    def bodl_probabilities(
+        self, more_options: Sequence[str] = (), run: Runner = _apart
+    ) -> np.ndarray:
         probabilities = np.full(len(self.truth), np.nan)
-        for record in self.bodl_records(more_options):
+        for record in self.bodl_records(more_options, run):
             if record.get("prediction") is not None:
                 probabilities[record["row"]] = record["probabilities"].get(self.positive, 0)
         return probabilities

@@ -8,9 +8,9 @@ from bodl.learner.voters.mixer import new_mixer
 _FIRST_VARIANCE, _LEAST_FREEDOM = 0.05, 0.02
 FIRST_WEIGHT = (0.5, _FIRST_VARIANCE, _FIRST_VARIANCE, 1e-5, 100.0, 0.02, 1.0)  # As `blend.WEIGHT`.
 # Where labels are uneven, a long memory does best. The classes' shares temper the networks.
-_UNEVEN_WEIGHT = 0.7
+_UNEVEN_WEIGHT = 0.85
 _UNEVEN_VOTES = {"steady average": 0.45, "lead average": 0.35, "shares": 0.2}
-_LABELS_PER_BURST = 1.5
+_LABELS_PER_BURST = 0.7
 
 
 def is_uneven(trees: Trees) -> bool:
@@ -31,7 +31,7 @@ def allow_for_runs(model: ModelState) -> None:
 
 
 def allow_for_order(model: ModelState, arrival: Arrival) -> None:
-    """Uneven labels err together, so a whole burst of them counts as a label or two.
+    """Uneven labels err together, so a whole burst of them counts as less than one.
 
     Until that was known they counted in full, so the weights start again. They also do when the
     networks change their way of learning.
