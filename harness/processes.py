@@ -15,7 +15,7 @@ from harness.logs import logged
 from harness.tripwire import Tripwire
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pytest", "harness.launcher"])
+FORKS.set_forkserver_preload(["pytest", "lightgbm", "harness.launcher"])
 
 
 def eventually(condition, what, timeout_s=120, every_s=0.02):

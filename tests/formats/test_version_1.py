@@ -98,8 +98,9 @@ def test_columns_that_tell_the_time_do_it_no_harm(name):
         return average_precision(truth, stated), stated.mean() / truth.mean()
 
     precision, level = figures(with_clocks(plain, 800, *CLOCKS))
-    assert precision > 0.95 * figures(plain)[0] > 0.3
-    assert level == pytest.approx(1, abs=0.25)
+    plain_precision, plain_level = figures(plain)
+    assert precision > 0.95 * plain_precision > 0.3
+    assert level == pytest.approx(plain_level, abs=0.1) and level == pytest.approx(1, abs=0.35)
 
 
 def test_events_that_waited_before_it_gained_its_voters_are_scored_and_learned():

@@ -99,13 +99,17 @@ def test_features_that_say_nothing_give_no_split(matrix):
     assert fitted(training_set(matrix, np.arange(200) % 2)).depth == 0
 
 
-def test_thinning_keeps_every_rare_row_and_each_classes_total_weight():
-    labels = (np.arange(12_000) % 100 == 0).astype(int)
+@pytest.mark.parametrize(
+    ("one_in", "kept_rows"),
+    [(100, [4000, 120]), (12, [5000, 1000]), (4, [fitted_rows(500) - 3000, 3000])],
+)
+def test_thinning_keeps_every_rare_row_and_each_classes_total_weight(one_in, kept_rows):
+    labels = (np.arange(12_000) % one_in == 0).astype(int)
     whole = sample_of(labels.tolist(), width=500)
     totals = np.bincount(labels, relevance(whole.rows, 0, 12_000))
     kept = thinned(whole, 0, 0)
     rows = kept.rows
-    assert np.bincount(rows["label"]).tolist() == [fitted_rows(500) - 120, 120]
+    assert np.bincount(rows["label"]).tolist() == kept_rows
     assert np.array_equal(kept.values[:, 0], rows["offer"])
     weights = relevance(rows, 0, 12_000) / rows["chance"]
     np.testing.assert_allclose(np.bincount(rows["label"], weights), totals, rtol=0.03)

@@ -11,7 +11,9 @@ from bodl.core.side import joiner
 from bodl.core.target import target_of
 from bodl.errors import SettingsError, SnapshotError
 from bodl.kafka.topics.names import TopicNames
+from bodl.learner.presets import RECIPES
 from bodl.learner.settings import ModelSettings
+from bodl.learner.trees.booster import load_lightgbm
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.sections import Section
 from bodl.snapshot import unpack
@@ -68,6 +70,8 @@ class TaskFactory:
     def warm_up(self, names: TopicNames) -> None:
         """Compile, and find out now if the initial model cannot be used."""
         warm_up(self.model, self.engine)
+        if RECIPES[self.model.preset].refitted_trees or self.model.regression:
+            load_lightgbm()  # Later, the import would hold predictions up.
         if self.stream.side_inputs:
             joiner.warm_up()
         if self.initial_model is not None:

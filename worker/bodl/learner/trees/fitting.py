@@ -27,7 +27,7 @@ MOST_CLASSES = 12
 _ROUNDS, _MOST_TREES = 80, 180
 _TOTAL_RATE = 9.0  # The rate times the rounds.
 _RECENT_SHARE = 0.05
-_RUN, _DISTRUST = 64, 10.0
+_RUN, _DISTRUST, _LATE_EVENTS = 64, 10.0, 1000
 _TREE_SIZE = {"num_leaves": 16, "max_depth": 7}
 _ROUGH_ROUNDS = 12
 _ROUGH = {"objective": "l2", "learning_rate": 0.4, "feature_fraction": 1, "extra_trees": False}
@@ -73,8 +73,10 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     # Every other fit takes the best thresholds. Fits that err in different ways have a better mean.
     boosting.parameters["extra_trees"] = arrival.leans or bool(training.seed % 2)
     come = np.ones((len(rows), len(classes)))
-    if arrival.leans:
+    is_evenly_late = not arrival.is_uneven and np.median(rows["delay"]) >= _LATE_EVENTS
+    if arrival.leans or is_evenly_late:
         boosting.parameters["feature_contri"] = _trust_by_pace(matrix, rows)
+    if arrival.leans:
         is_shown = delays.is_old(rows, events) & (rows["label"] == arrival.slowest)
         usual = boosting.expected(delays.doublings(rows["delay"]), is_shown)
         come = delays.chances_to_have_come(rows, targets, events, usual)
