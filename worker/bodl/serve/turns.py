@@ -12,8 +12,10 @@ from bodl.read.merge import Batch
 from bodl.task import ModelTask
 
 _TURN_S = 0.0015  # The follower aims to hold a model this long, and then lets requests in.
-_QUIET_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nobody asks.
-_FEWEST_RECORDS = 4  # In a turn, however long the turn's fixed costs take.
+_LONGEST_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nobody asks.
+# A turn costs as much as 30 records before it takes any. With shorter ones, a follower on a slow
+# machine would use up the time that requests need, and so slow its turns further.
+_WORTHWHILE_RECORDS, _FEWEST_RECORDS = 32, 4
 
 
 class TurnLock:
@@ -63,5 +65,6 @@ class Turns:
 
     def _records_in_turn(self) -> int:
         is_quiet = time.monotonic() > self._lock.asked_at + _QUIET_AFTER_S
-        count = int((_QUIET_TURN_S if is_quiet else _TURN_S) / self._record_s)
-        return min(max(count, _FEWEST_RECORDS), MOST_RECORDS)
+        wanted = math.inf if is_quiet else max(_TURN_S / self._record_s, _WORTHWHILE_RECORDS)
+        most = min(_LONGEST_TURN_S / self._record_s, MOST_RECORDS)
+        return max(int(min(wanted, most)), _FEWEST_RECORDS)
