@@ -17,6 +17,7 @@ class Partition:
     replay_cpu_s: float = 0.0
     snapshot_at: float = 0.0
     snapshot_cost_s: float = COST_S
+    unsent_bytes: int = 0
     unsaved_fits_s: float = 0.0
     snapshot_bytes_per_record: float = 0.0
     journal_age_s: float = 0.0
@@ -71,6 +72,8 @@ def test_a_change_is_saved_within_the_interval_and_an_idle_partition_never():
         (None, 168 * HOUR_S, {"replay_s": 0.8}, 0),
         (None, 168 * HOUR_S, {"unsaved_fits_s": 0.8}, 64),
         (None, 168 * HOUR_S, {"unsaved_fits_s": 0.1}, 0),
+        (None, 168 * HOUR_S, {"unsent_bytes": 9 << 20}, 64),
+        (None, 168 * HOUR_S, {"unsent_bytes": 7 << 20}, 0),
         (None, float("inf"), {"journal_age_s": 6.1 * HOUR_S}, 64),
         (None, 2 * HOUR_S, {}, 64),
         (None, 0, {"journal_age_s": 0}, 64),

@@ -35,7 +35,7 @@ from bodl.task import ModelTask
 # Every progress record repeats the whole journal, which has an offset per entry and source.
 _LONGEST_JOURNAL, _MOST_OFFSETS = 256, 32_768
 _MOST_MERGED_BYTES = 64 << 20  # A replay holds the input of a merge in memory.
-_MOST_UNSENT_BYTES = 8 << 20  # Of blocks, which only a snapshot commits.
+MOST_UNSENT_BYTES = 32 << 20  # Of blocks, which only a snapshot commits.
 _SENDING_BYTES_PER_S = 200e6  # And of packing, until that has been timed.
 _BYTES_PER_MESSAGE = 200  # What a held output costs beyond its key and value.
 _LOADING_S = 3.0  # Between the commits of a model that reads nothing but a large table.
@@ -86,9 +86,12 @@ class JournaledTask:
         """Whether the snapshot and the journal fail to lead here, or too much has piled up."""
         longest = min(_LONGEST_JOURNAL, max(1, _MOST_OFFSETS // len(self.position)))
         is_long = len(self._journal) > longest or self._merged_bytes > _MOST_MERGED_BYTES
-        unsent = self._blocks.unsent_bytes if self._blocks else 0
-        is_much = is_long or unsent > _MOST_UNSENT_BYTES or self._table_records.is_full
+        is_much = is_long or self.unsent_bytes > MOST_UNSENT_BYTES or self._table_records.is_full
         return self._snapshot_required or is_much
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self._blocks.unsent_bytes if self._blocks else 0
 
     @property
     def is_loading_table(self) -> bool:

@@ -8,19 +8,24 @@ replaying a few records costs less than writing it whole.
 
 from collections.abc import Collection
 
-from bodl.kafka.commit.journal import JournaledTask
+from bodl.kafka.commit.journal import MOST_UNSENT_BYTES, JournaledTask
 
 _REPLAY_BUDGET_S = 0.7
 _SHARE_OF_TIME = 0.04  # The most that snapshots may take, unless they are overdue.
 _USUAL_INTERVAL_S = 60.0
+_SHARING_MODELS = 4
 _BYTES_PER_RECORD = 4096  # A change is small while a snapshot would cost more for each record.
 # The input must outlast a small change's wait, and then an outage of the workers.
 _LONGEST_WAIT_S, _SHARE_OF_RETENTION = 6 * 3600.0, 0.05
 
 
-def _has_long_fits(journaled: JournaledTask) -> bool:
-    """A snapshot after a fit writes the trees' sample anew, which costs more than a short fit."""
-    return journaled.unsaved_fits_s > _REPLAY_BUDGET_S
+def _is_urgent(journaled: JournaledTask, models: int) -> bool:
+    """A snapshot after a fit writes the trees' sample anew, which costs more than a short fit.
+
+    Unsent blocks are held in memory, so the more models there are, the fewer each may hold.
+    """
+    most_unsent = MOST_UNSENT_BYTES // min(models, _SHARING_MODELS)
+    return journaled.unsaved_fits_s > _REPLAY_BUDGET_S or journaled.unsent_bytes > most_unsent
 
 
 class SnapshotSchedule:
@@ -38,7 +43,7 @@ class SnapshotSchedule:
         behind = [
             journaled
             for journaled in tasks
-            if _has_long_fits(journaled)
+            if _is_urgent(journaled, len(tasks))
             or (journaled.ahead_of_snapshot and not self._can_wait(journaled))
         ]
         replay_s = sum(journaled.replay_s for journaled in behind)
@@ -46,7 +51,7 @@ class SnapshotSchedule:
         for journaled in sorted(behind, key=lambda journaled: -journaled.replay_s):
             affordable = replay_s > _REPLAY_BUDGET_S and self._credit_s > 0
             is_overdue = now - journaled.snapshot_at >= self._interval_s
-            if affordable or is_overdue or _has_long_fits(journaled):
+            if affordable or is_overdue or _is_urgent(journaled, len(tasks)):
                 chosen.append(journaled)
                 replay_s -= journaled.replay_s
             if affordable:
