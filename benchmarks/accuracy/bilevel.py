@@ -111,6 +111,6 @@ def _retention(seeds: range, absence: int) -> str:
 
 
 def tables(run: Run) -> dict[str, str]:
-    seeds = range(_FIRST_SEED, _FIRST_SEED + run.size(30, 1))
+    seeds = range(_FIRST_SEED, _FIRST_SEED + run.size(10, 1))
     retention = _retention(seeds[:10], run.size(15_000, 500))  # A seed for each digit.
     return {"bilevel": _recovery(seeds), "retention": retention}

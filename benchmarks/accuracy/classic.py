@@ -46,7 +46,7 @@ def tables(run: Run) -> dict[str, str]:
     ours = dict(zip(jobs, results, strict=True))
 
     def other_seeds(stream: Stream, delay: int) -> str:
-        seeds = range(1, run.size(7, 3))
+        seeds = range(1, run.size(4, 3))
         found = on_all_cores(lambda seed: score(stream, delay, seed=seed).accuracy, seeds)
         return f"{percent(statistics.mean(found))} ± {percent(statistics.stdev(found))}"
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bodl.learner.trees import fitting
-from bodl.learner.trees.delays import Arrival
+from bodl.learner.trees.delays import Arrival, arrival_of
 from bodl.learner.trees.fitting import MOST_CLASSES, TrainingSet
 from bodl.learner.trees.forest import forest_vote
 from bodl.learner.trees.generations import averaged
@@ -84,7 +84,9 @@ def test_a_class_that_is_reported_sooner_is_not_taken_for_the_class_of_recent_ev
     delays = random.integers(50, size=6000) + np.where(labels, 0, 2000)
     came = events + delays < 6000
     training = training_set(events[came, None] * 1.0, labels[came], events[came], delays[came])
-    assert labels[came][-300:].all()
+    arrived = training.rows[np.argsort((events + delays)[came])]
+    training = training._replace(arrival=arrival_of(arrived, was_uneven=False, leaned=False))
+    assert labels[came][-300:].all() and training.arrival.leans
     assert 0.15 < votes(fitted(training), np.array([[6001.0]]), 2)[0, 1] < 0.5
 
 

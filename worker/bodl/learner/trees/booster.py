@@ -52,8 +52,8 @@ def matrix_of(all_tags: Tags, values: Floats, without: ArrayLike = ()) -> tuple[
     matrix = np.empty((len(values), len(tags)), np.float32)
     matrix[:] = np.where(tags & 1, 0, np.nan)
     if len(tags):
-        guesses = np.zeros(all_tags.shape[1], np.int64)
-        _fill_matrix(*map(np.ascontiguousarray, (all_tags, values)), tags, guesses, matrix)
+        all_tags, values = np.ascontiguousarray(all_tags), np.ascontiguousarray(values)
+        _fill_matrix(all_tags, values, tags, np.zeros(all_tags.shape[1], np.int64), matrix)
     return tags, matrix
 
 

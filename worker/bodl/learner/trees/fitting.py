@@ -114,7 +114,8 @@ def _take_logs(numbers: Doubles) -> None:
 
 
 def warm_up() -> None:
-    matrix_of(*(np.ones((LEAST_COLUMN_ROWS, 1), item) for item in (np.uint32, np.float32)))
+    ones = np.ones((LEAST_COLUMN_ROWS, 1), np.float32)
+    matrix_of(ones.astype(np.uint32), ones)
     _logs(np.ones(1))
 
 
