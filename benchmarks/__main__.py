@@ -23,8 +23,6 @@ SECTIONS = {name: group for group, names in _GROUPS.items() for name in names.sp
 # For those who tune the code. They are printed, and have no place in the docs.
 _PRINTED_ONLY = {
     "table-rows",
-    "evaluate-cost",
-    "growth",
     "floor",
     "outside",
     "sizes",

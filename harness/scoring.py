@@ -83,7 +83,7 @@ class Scores:
 
 
 def prequential(learner: Learner, stream: Stream, delay: int = 0) -> Scores:
-    """Run a fresh `Learner` over a stream. The times are those spent in the learner alone."""
+    """Run a fresh `Learner` over a stream. The times are those of the learner and its fits."""
     predicted = np.full(len(stream), NONE, np.int32)
     probabilities = np.zeros((len(stream), len(stream.classes)), np.float32)
     alerts: list[tuple[int, Alert]] = []
@@ -101,6 +101,7 @@ def prequential(learner: Learner, stream: Stream, delay: int = 0) -> Scores:
         alerts += [(start + int(predicts[: alert.step + 1].sum()) - 1, alert) for alert in fired]
         bilevel_steps += int(results.adapted.sum())
         start = end
+    cpu += learner.fits.fitter.cpu_s
     return Scores(stream.truth, predicted, probabilities, cpu, wall, tuple(alerts), bilevel_steps)
 
 

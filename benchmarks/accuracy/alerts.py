@@ -15,7 +15,7 @@ KINDS = ("error", "feature", "class")
 
 
 def _steady(run: Run) -> str:
-    seeds, rows = run.size((12, 250_000), (1, 5000))
+    seeds, rows = run.size((4, 250_000), (1, 5000))
 
     def count(job: tuple[float, int]) -> int:
         random = np.random.default_rng(job[1])

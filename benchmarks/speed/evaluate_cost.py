@@ -3,12 +3,10 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from benchmarks.support import peer
 from benchmarks.support.event_streams import STREAMS, EventStream
 from benchmarks.support.report import Run, table
-from benchmarks.support.rig import spread
 from benchmarks.support.usage import Usage, bodl_usage, usage
 
 
@@ -30,9 +28,8 @@ def tables(run: Run) -> dict[str, str]:
     _ours(replace(streams[0], limit=1000))  # It may have to compile.
     lines = []
     for stream in streams:
-        rounds = [_seconds(stream) for _ in range(run.size(3, 1))]
-        medians = [f"{median(it):.1f}" for it in zip(*rounds, strict=True)]
-        ratio = spread([ours / sum(theirs) for ours, *theirs in rounds], ".2f")
-        lines.append([stream.name, f"{len(stream.truth):,}", *medians, ratio])
+        ours, *theirs = _seconds(stream)
+        seconds = (f"{it:.1f}" for it in (ours, *theirs))
+        lines.append([stream.name, f"{len(stream.truth):,}", *seconds, f"{ours / sum(theirs):.2f}"])
     header = ["Stream", "Rows", "bodl, CPU s", "Peer's features", "Peer's refits", "bodl over peer"]
     return {"evaluate-cost": f"{table(header, lines)}\n\n{peer.versions('lightgbm')}."}

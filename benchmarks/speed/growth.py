@@ -6,12 +6,10 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
 from benchmarks.support.report import Run, table
-from benchmarks.support.rig import spread
 from benchmarks.support.usage import Usage, bodl_usage
 
 _START_S, _SPAN_S = 1_700_000_000, 30 * 86_400
@@ -92,17 +90,16 @@ def tables(run: Run) -> dict[str, str]:
     lines = []
     for title, (fields, small) in cases.items():
         large = replace(small, **{it: 10 * getattr(small, it) for it in fields})
-        rounds = [(_usage(small), _usage(large)) for _ in range(run.size(3, 1))]
+        before, after = _usage(small), _usage(large)
         counts = [getattr(it, fields[0]) for it in (small, large)]
-        seconds = [median(it[side].cpu_s for it in rounds) for side in (0, 1)]
-        peaks = [median(it[side].peak_bytes for it in rounds) for side in (0, 1)]
+        seconds, peaks = (before.cpu_s, after.cpu_s), (before.peak_bytes, after.peak_bytes)
         lines.append(
             [
                 title,
                 f"{small.events:,}",
                 " to ".join(f"{it:,}" for it in counts),
                 " to ".join(f"{it:.1f}" for it in seconds),
-                spread([after.cpu_s / before.cpu_s for before, after in rounds], ".2f"),
+                f"{after.cpu_s / before.cpu_s:.2f}",
                 " to ".join(f"{it / 1e6:,.0f}" for it in peaks),
                 f"{(peaks[1] - peaks[0]) / (counts[1] - counts[0]):,.0f}",
             ]

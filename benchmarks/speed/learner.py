@@ -49,6 +49,7 @@ def library_table(stream: Stream, rounds: int) -> str:
     for _ in range(rounds):
         models = BODL(), ARFClassifier(seed=1)
         seconds = [[_one_at_a_time(model, turn) for model in models] for turn in turns]
+        seconds.append([models[0]._behind.fits_cpu_s, 0.0])
         for times, column in zip((ours, forest), zip(*seconds, strict=True), strict=True):
             times.append(1e6 * sum(column) / len(records))
     rows = [
@@ -62,7 +63,7 @@ def tables(run: Run) -> dict[str, str]:
     import torch
 
     torch.set_num_threads(1)
-    stream, rounds = load("elec2")[: run.size(None, 2000)], run.size(5, 1)
+    stream, rounds = load("elec2")[: run.size(None, 2000)], run.size(3, 1)
     warm_up()
     warm_up(ModelSettings(preset="paper"), "torch")
     runs: dict[str, list[Scores]] = {"paper": [], "default": [], "forest": [], "torch": []}

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from unittest import mock
 
+import lightgbm
 import numpy as np
 import pytest
 
@@ -67,6 +69,20 @@ def test_a_slow_fit_changes_nothing_and_the_learner_says_how_far_it_can_go(monke
     learner.refits.fitter.join()
     assert snapshot(learner) == while_fitting and learner.refits.fitter.cpu_s > 0
     assert np.array_equal(run(learner, rows[done:], labels[done:]).probabilities, expected[done:])
+
+
+def test_a_sample_on_which_lightgbm_fails_its_own_check_leaves_the_trees_as_they_were():
+    def failing(message):
+        return mock.patch("lightgbm.train", side_effect=lightgbm.basic.LightGBMError(message))
+
+    rows, labels = corners(2000)
+    learner = learner_of()
+    run(learner, rows[:1000], labels[:1000])
+    learner.refits.fitter.join()
+    with failing("Check failed: (best_split_info.left_count) > (0)") as train:
+        assert right(learner, rows[1000:1500], labels[1000:1500]).mean() > 0.85 and train.called
+    with failing("std::bad_alloc"), pytest.raises(lightgbm.basic.LightGBMError):
+        run(learner, rows[1500:], labels[1500:])
 
 
 def test_blocks_take_only_the_new_rows_and_a_finished_fit_is_not_repeated(monkeypatch):

@@ -5,6 +5,7 @@ import dataclasses
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import structlog
 
@@ -27,9 +28,14 @@ _TOPIC_CHECK_S = 3.0
 _END_CHECK_S = 0.1
 _REST_PER_SWEEP, _LONGEST_REST_S = 4, 0.5  # A sweep leaves most of the time to serving.
 
-Result = Recovered | Sweep | list[Command]
-
 log = structlog.get_logger()
+
+
+class UndoneCommands(NamedTuple):
+    commands: list[Command]
+
+
+Result = Recovered | Sweep | UndoneCommands
 
 
 class _Job:
@@ -157,7 +163,7 @@ class BackgroundRestorer:
         while True:
             marks = (it.erased_to for it in job.journaled)
             if commands := self._commands.undone(marks, job.retry):
-                job.results.put(commands)
+                job.results.put(UndoneCommands(commands))
             self._tend_folders(ours)
             if stop_at_end and self._all_committed(ours, job.retry):
                 job.others_done = True

@@ -15,7 +15,8 @@ from bodl.kafka.clock import Clock
 from bodl.kafka.commit.committer import Committer, is_full
 from bodl.kafka.commit.journal import JournaledTask
 from bodl.kafka.commit.transactions import CommitFailed
-from bodl.kafka.recovery.background import BackgroundRestorer
+from bodl.kafka.recovery.background import BackgroundRestorer, UndoneCommands
+from bodl.kafka.recovery.restore import Recovered
 from bodl.kafka.runtime.active_task import ActiveTask
 from bodl.kafka.runtime.batch_limits import BATCH_S, FIRST_RECORDS, MOST_RECORDS
 from bodl.kafka.runtime.batch_thread import BatchThread
@@ -251,31 +252,32 @@ class Loop:
             self._report()
 
     def _activate_restored(self) -> None:
-        for recovered in self.restorer.restored():
-            if isinstance(recovered, Sweep):
-                self._active[recovered.model].journaled.reclaim(recovered)
-                continue
-            if isinstance(recovered, list):
+        for result in self.restorer.restored():
+            if isinstance(result, Sweep):
+                self._active[result.model].journaled.reclaim(result)
+            elif isinstance(result, UndoneCommands):
                 for active in self._active.values():
-                    active.erasing.take(recovered)
-                continue
-            journaled, seconds = recovered.journaled, self.clock.now() - self._assigned_at
-            model = journaled.model
-            self._suspended.pop(model, None)
-            wait_s = self.settings.merge_wait_s
-            self._active[model] = ActiveTask(
-                self.member, recovered, wait_s, self.clock, self._fetched_from
-            )
-            self._misjoins.note_restored(journaled.task)
-            self.counters.recovered(recovered, seconds)
-            log.info(
-                "serving",
-                **model_fields(model),
-                offset=journaled.position[0],
-                model_step=journaled.task.learner.model_step,
-                model_from=recovered.source,
-                restore_s=round(seconds, 3),
-            )
+                    active.erasing.take(result.commands)
+            else:
+                self._activate(result)
+
+    def _activate(self, recovered: Recovered) -> None:
+        journaled, seconds = recovered.journaled, self.clock.now() - self._assigned_at
+        model, wait_s = journaled.model, self.settings.merge_wait_s
+        self._suspended.pop(model, None)
+        self._active[model] = ActiveTask(
+            self.member, recovered, wait_s, self.clock, self._fetched_from
+        )
+        self._misjoins.note_restored(journaled.task)
+        self.counters.recovered(recovered, seconds)
+        log.info(
+            "serving",
+            **model_fields(model),
+            offset=journaled.position[0],
+            model_step=journaled.task.learner.model_step,
+            model_from=recovered.source,
+            restore_s=round(seconds, 3),
+        )
 
     def _release(self) -> None:
         """Commit and snapshot what the models have done, and stop serving them."""

@@ -73,7 +73,7 @@ class NumberRefits:
             rows, tags, values = (getattr(self.sample, it)[: schedule.fit_rows] for it in TABLE)
             seed = (self._seed + schedule.begun) % 2**31
             training = fitting.TrainingSet(rows, tags, values, schedule.interval, seed)
-            self.fitter.start(partial(fitting.fit, training))
+            self.fitter.start(partial(fitting.fit, training), self.forest)
 
     def advance(self, interval: float) -> None:
         """Do what is due."""

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from bodl.learner.trees.booster import load_lightgbm
@@ -20,6 +21,18 @@ _Fitting = Callable[[Callable[[Any], None]], _Forest]  # It calls its argument a
 
 class _Cancelled(Exception):
     pass
+
+
+def _fitted_or(
+    present: _Forest, fitting: _Fitting[_Forest], each_round: Callable[[Any], None]
+) -> _Forest:
+    """On rare samples LightGBM fails a check of its own, and would again in every replay."""
+    try:
+        return fitting(each_round)
+    except load_lightgbm().basic.LightGBMError as error:
+        if not str(error).startswith("Check failed"):
+            raise
+        return present
 
 
 class _Fit(Generic[_Forest]):
@@ -71,8 +84,8 @@ class Fitter(Generic[_Forest]):
         """Of all its finished fits. It depends on timing, so no result may depend on it."""
         return self._earlier_cpu_s + (self._fit.cpu_s if self._fit else 0.0)
 
-    def start(self, fitting: _Fitting[_Forest]) -> None:
-        self._fit = _Fit(fitting)
+    def start(self, fitting: _Fitting[_Forest], present: _Forest) -> None:
+        self._fit = _Fit(partial(_fitted_or, present, fitting))
         self._cancel = weakref.finalize(self, self._fit.cancel)
 
     def join(self) -> None:

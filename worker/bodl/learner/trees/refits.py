@@ -35,6 +35,7 @@ TREES_SECTION = "trees"
 FIRST_LABELS, FIRST_REPORTS = 4000, 32
 # Between refits, the labels grow by a fifth at first, and by a half from `_LONG_STREAM` on.
 _LEAST_GROWTH, _MOST_GROWTH, _LONG_STREAM, _LONGEST_INTERVAL = 0.2, 0.5, 250_000, 400_000
+_USEFUL_WEIGHT, _IDLE_GROWTH = 0.1, 1.0  # Trees with hardly any say are not worth many fits.
 _LEAST_LEAD, _LONGEST_LEAD, _LEAD_PART = 256, 65_536, 32  # In events.
 _LEAST_LEANING_INTERVAL = 50_000
 _LEAST_TRUSTED_WEIGHT = 0.25
@@ -45,8 +46,10 @@ def _lead(events: int) -> int:
     return min(max(events // _LEAD_PART, _LEAST_LEAD), _LONGEST_LEAD)
 
 
-def _interval(labels: int) -> int:
+def _interval(labels: int, trees: Trees) -> int:
     growth = min(max(_MOST_GROWTH * labels / _LONG_STREAM, _LEAST_GROWTH), _MOST_GROWTH)
+    if len(trees.forest.classes) and trees.blend.weight[0]["trees"] < _USEFUL_WEIGHT:
+        growth = _IDLE_GROWTH
     return min(int(growth * max(labels, FIRST_LABELS)), _LONGEST_INTERVAL)
 
 
@@ -131,7 +134,8 @@ class Refits:
         first, offers, events = schedule[["first_offer", "fit_offer", "fit_events"]].tolist()
         seed = (self._seed + int(schedule["fits"])) % 2**31
         training = TrainingSet(rows, tags, values, first, offers, events, seed, _arrival(trees))
-        self.fitter.start(partial(fitting.fit, training))
+        present = self._generations[0] if self._generations else forests.no_forest()
+        self.fitter.start(partial(fitting.fit, training), present)
 
     def advance(self, model: ModelState) -> ModelState:
         """Do what is due."""
@@ -183,7 +187,7 @@ class Refits:
         uncovered = uncovered_events(sample.rows[: schedule["fit_rows"]], events)
         # Those from before the sample's first offer are among the uncovered.
         ignored = max(int(schedule["first_offer"]), uncovered)
-        schedule["due_offer"] = offers + _interval(offers - ignored)
+        schedule["due_offer"] = offers + _interval(offers - ignored, trees)
         schedule["due_report"] = max(2 * int(schedule["reports"]), FIRST_REPORTS)
         model = model._replace(trees=trees._replace(sample=sample))
         self.resume(model)
