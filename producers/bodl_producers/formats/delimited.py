@@ -87,7 +87,7 @@ def _dialect_of(top: list[Line], separators: str) -> _Dialect:
 
 
 def _plain_dialect(top: list[Line], separators: str) -> _Dialect | None:
-    """Nothing is quoted, and every line has as many of the first line's only separator."""
+    """Every line has as many of the first line's only separator. CleverCSV may prefer another."""
     lines = [line for _, line in top]
     marks = [it for it in separators if lines and it in lines[0]]
     if len(marks) != 1 or marks == [_SPACES] or any(map(_QUOTING.search, lines)):
@@ -96,7 +96,7 @@ def _plain_dialect(top: list[Line], separators: str) -> _Dialect | None:
 
 
 def _detected_dialect(top: list[Line], separators: str) -> _Dialect:
-    import clevercsv  # It takes a tenth of a second to load.
+    import clevercsv  # Slow to load, and most commands read no table.
 
     # Where several ways of quoting fit the rows alike, the header says which is the plainest.
     samples = ("".join(line for _, line in it) for it in (top, top[:1]))

@@ -93,14 +93,12 @@ class TextFile:
                 return
 
     def _detect(self, sample: bytes) -> str:
-        head = sample[:1024]
-        if sample.isascii() and b"\0" not in head:
-            return "ascii"
-        import chardet  # Slow to load.
+        import chardet  # Slow to load, and most commands read no text.
 
         # A table is mostly digits and repeats, which would drown its few telling words.
         words = list({it[0]: None for it in _WORD.finditer(sample) if not it[0].isascii()})
         telling = b"".join(it + b" " for it in words if it[1:])  # A lone letter fits any language.
+        head = sample[:1024]
         guesses = chardet.detect_all(
             head if b"\0" in head else telling,  # UTF-16 cannot be cut so.
             ignore_threshold=True,

@@ -140,3 +140,10 @@ def test_two_separators_that_fit_alike_are_refused_until_one_is_named(tmp_path):
     with pytest.raises(SourceError, match=r"several ways.*sep=;"):
         read(tmp_path, content)
     assert column(read(tmp_path, "sep=;\n" + content)[0], "a|b") == ["1|2", "4|5"]
+
+
+@pytest.mark.parametrize("separator", ",|")
+def test_the_headers_separator_wins_over_one_that_the_cells_are_full_of(tmp_path, separator):
+    lines = [("tags", "label"), ("x;y", "a;b"), ("x;y", "a;b")]
+    events, _ = read(tmp_path, "".join(separator.join(it) + "\n" for it in lines))
+    assert [(it["features"], it["label"]) for it in events] == [({"tags": "x;y"}, "a;b")] * 2
