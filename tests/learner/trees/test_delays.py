@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bodl.learner.memory.bilevel import has_prompt_labels
 from bodl.learner.trees.delays import arrival_of
 from bodl.learner.trees.sample import ROW
 from harness.scoring import average_precision
@@ -43,6 +44,26 @@ def test_the_order_of_the_labels_is_recognised(kind, is_uneven, leans):
     }[kind]
     arrival = arrival_of(rows_that_came(labels, delays), was_uneven=False, leaned=False)
     assert arrival[:2] == (is_uneven, leans)
+
+
+def test_one_late_burst_that_is_rich_in_a_class_is_no_lean():
+    random, events = np.random.default_rng(0), np.arange(8000)
+    is_late = (events >= 3000) & (events < 3500)
+    labels = (random.random(8000) < np.where(is_late, 0.9, 0.2)).astype(int)
+    rows = rows_that_came(labels, 499 - events % 500 + 1000 * is_late)
+    assert arrival_of(rows, was_uneven=False, leaned=False)[:2] == (True, False)
+
+
+@pytest.mark.parametrize(("burst", "is_prompt"), [(5, True), (500, False)])
+def test_the_first_label_of_a_large_burst_is_not_prompt_even_before_the_first_fit(burst, is_prompt):
+    steps = []
+    for first in range(0, 1500, burst):
+        rows = range(first, first + burst)
+        steps += [({"x": row % 7}, None, row) for row in rows]
+        steps += [(None, str(row % 2), row) for row in rows]
+    take(learner := learner_of(), steps[: 1 - burst])
+    assert learner.model.counters[0]["lag"] == 0
+    assert has_prompt_labels(learner.model) == is_prompt
 
 
 def bookings(count):

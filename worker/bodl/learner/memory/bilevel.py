@@ -19,7 +19,7 @@ from bodl.learner.network.engine import Engine
 from bodl.learner.network.networks import replay_rows, steadiest
 from bodl.learner.network.weights import Network, blend, copy_of
 from bodl.learner.state import ModelState
-from bodl.learner.trees.standing import is_uneven
+from bodl.learner.trees.standing import seems_uneven
 from bodl.learner.voters.ensemble import present
 from bodl.native.arrays import Floats, Int64s
 from bodl.native.jit import python_or_compiled
@@ -162,7 +162,7 @@ class _Step:
 
 def has_prompt_labels(model: ModelState) -> bool:
     """The first label of a burst is prompt, and yet the labels are not."""
-    return bool(model.counters[0]["lag"] < PROMPT_LAG and not is_uneven(model.trees))
+    return bool(model.counters[0]["lag"] < PROMPT_LAG and not seems_uneven(model.trees))
 
 
 def adapt(

@@ -53,10 +53,13 @@ def arrival_of(rows: Structs, *, was_uneven: bool, leaned: bool) -> Arrival:
     # Once a lean is found it is not doubted: it may lie in the features, where this cannot see it.
     points = np.quantile(overtaken, _DELAY_SHARES) + _STILL_UNEVEN_LABELS
     come = [np.sort(overtaken[own]).searchsorted(points) / own.sum() for own in members.values()]
-    leans = leaned or any(
+    differ = any(
         np.abs(its - come[0]).max() > max(_LEAST_LEAN, 2.5 / math.sqrt(counts[label]))
         for label, its in zip(members, come, strict=True)
     )
+    # Where most labels of every class are in order, one late burst can make that difference.
+    behind = max(np.median(overtaken[own]) for own in members.values())
+    leans = leaned or (differ and behind >= _STILL_UNEVEN_LABELS)
     slowest = max(members, key=lambda it: np.quantile(rows["delay"][members[it]], 0.1))
     return Arrival(bool(is_uneven), bool(is_uneven and leans), int(disorder), slowest)
 

@@ -1,7 +1,7 @@
 """The say that the trees and the other voters start with, and how soon labels can change it."""
 
 from bodl.learner.state import ModelState, votes_by_lane
-from bodl.learner.trees.delays import Arrival
+from bodl.learner.trees.delays import Arrival, arrival_of
 from bodl.learner.trees.state import Trees
 from bodl.learner.voters.mixer import new_mixer
 
@@ -15,6 +15,14 @@ _LABELS_PER_BURST = 0.7
 
 def is_uneven(trees: Trees) -> bool:
     return bool(trees.blend.weight[0]["most_worth"] < 1)
+
+
+def seems_uneven(trees: Trees) -> bool:
+    """Each fit judges that. Before there are trees, the sample is asked."""
+    if len(trees.forest.classes) or is_uneven(trees):
+        return is_uneven(trees)
+    rows = trees.sample.rows[: trees.sample.sizes[0]["rows"]]
+    return arrival_of(rows, was_uneven=False, leaned=False).is_uneven
 
 
 def _freedom(model: ModelState) -> float:
