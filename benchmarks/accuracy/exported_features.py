@@ -37,7 +37,7 @@ def _row(stream: EventStream, folder: Path) -> Cells:
     kinds = ("entity", "same_entity", "categorical", "ignore")
     setup = {it: stream.named_by(f"--{it.replace('_', '-')}") for it in kinds}
     setup |= {"positive": stream.positive, "rows": len(stream.truth)}
-    event_features.main(str(stream.path), json.dumps(setup), str(features))
+    event_features.main(event_features.features, str(stream.path), json.dumps(setup), str(features))
     with np.load(features) as saved:
         hand_made, cells = dict(saved), [stream.name]
     for columns in (hand_made | _exported(exported), hand_made):

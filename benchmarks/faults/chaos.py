@@ -1,6 +1,6 @@
-"""A thousand random faults, most of them a worker's, on apps that use every feature.
+"""Random faults, most of them a worker's, on apps that use every feature.
 
-The whole takes about an hour. If CHAOS_RESULTS names a folder, each seed's outcome is kept there,
+A seed takes about ten minutes. If CHAOS_RESULTS names a folder, each seed's outcome is kept there,
 and a seed that has one is not run again. CHAOS_SEEDS, such as 0,2,3, chooses the seeds, and
 `python -m benchmarks.faults.chaos SEED...` runs some without publishing anything.
 """
