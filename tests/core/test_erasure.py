@@ -19,7 +19,7 @@ from bodl.storage.blocks import BlockStore
 from bodl.task import ModelTask
 from harness.small_blocks import shrink_blocks
 from tests.core.helpers import messages, predictions, saved, settings
-from tests.core.side.helpers import START_MS, batch_of, side, task_with
+from tests.core.side.helpers import START_MS, batch_of, seen, side, task_with
 from tests.formats.test_version_2 import following, opened, recorded
 from tests.learner.trees.helpers import FIRST_LABELS, hurry
 
@@ -139,6 +139,26 @@ def test_nothing_of_hers_is_left_and_the_task_goes_on_as_its_snapshot_does(monke
     for it in (task, copy):
         feed(it, list(payments(100, 603, hers_until=700)))
     assert task.digest == copy.digest
+
+
+def test_a_value_that_only_she_had_is_no_longer_a_kind_of_context():
+    def login(at, who, outcome):
+        return "logins", at, {"who": who, "on": "shared", "outcome": outcome}
+
+    def kinds_of_a_later_event(task):
+        event = {"id": "later", "t": 9, "customer": "bob", "device": "shared"}
+        names = seen(task, [login(8, "bob", "locked"), ("events", 9, event)])["later"]
+        return {it.split(" of ")[0] for it in names if it.startswith("outcome=")}
+
+    task = task_with(side("context", "logins", join={"who": "customer", "on": "device"}))
+    sent = [login(1, HER, "ok"), login(2, "bob", "ok"), login(3, "bob", "slow")]
+    task.step(batch_of(task, [*sent, login(4, HER, f"no mail to {HER_MAIL}")]))
+    task = apart(task)
+    assert "mail" in traces(stored(task))
+    Erasure(task.core, {"customer": [HER]}).finish()
+    assert not traces(stored(task))
+    for it in (apart(task), task):
+        assert kinds_of_a_later_event(it) == {"outcome=ok", "outcome=slow", "outcome=locked"}
 
 
 def test_just_her_records_leave_the_memories_and_a_fit_under_way(monkeypatch):

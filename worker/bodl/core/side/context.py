@@ -63,11 +63,12 @@ class ContextKeeper(Keeper):
     def take(self, record: SideRecord) -> list[str]:
         time_ms, kinds = record.time_ms, self._kinds.all
         amounts, texts = self._kinds.sort(record.fields or {}, time_ms, self.totals["records"])
-        if time_ms == NO_TIME:
-            return []
         paths = zip(self._subjects, record.key, strict=False)
         parts = [key_of(path, it) for path, it in paths if it]
         pair = [key_of("", *record.key)] if len(parts) == len(record.key) > 1 else []
+        self._kinds.note_owners(amounts, parts + pair)
+        if time_ms == NO_TIME:
+            return []
         is_new_pair = bool(pair) and self.store.get(pair[0]) is None
         marks = [(place, mark_of(text)) for place, text in texts.items()]
         for key in (*parts, *pair):
@@ -89,6 +90,7 @@ class ContextKeeper(Keeper):
         for _, tallies, _, *parts in filter(None, map(store.get, store.about(keys))):
             keys += [it for it in parts if (own := store.get(it)) and own[1][ANY] == tallies[ANY]]
         store.erase(keys)
+        self._kinds.erase(keys)
 
     def _remember(
         self, recent: dict[int, Any], marks: list[tuple[int, int]], time_ms: int

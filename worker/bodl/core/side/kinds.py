@@ -6,7 +6,7 @@ as `type=password.reset`, and it may bring a value that is new to its entity.
 
 import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bodl.read.side_reader import date_ms, key_part
@@ -53,6 +53,8 @@ class Kinds:
         self.all: list[Any] = memory.setdefault("kinds", first)  # One that is given up is None.
         self.fields: list[str] = memory.setdefault("fields", [])
         self._records: list[int] = memory.setdefault("records", [])  # By field.
+        # By kind: the subjects that every record with that value has named. None before the first.
+        self._owners: list[list[int] | None] = memory.setdefault("owners", [[] for _ in first])
         # Events that came before a kind was given up may be described afterwards. So these have it
         # still, with how many records had been used by then.
         self.ever = [Kind(*it) if it else Kind("") for it in self.all]
@@ -80,6 +82,22 @@ class Kinds:
                 found.amounts.append((number, amount))
         return found
 
+    def note_owners(self, amounts: list[tuple[int, float]], subjects: Sequence[int]) -> None:
+        for number, _ in amounts:
+            if (owners := self._owners[number]) is None:
+                self._owners[number] = list(subjects)
+            elif owners:
+                self._owners[number] = [it for it in owners if it in subjects]
+
+    def erase(self, subjects: Sequence[int]) -> None:
+        """A value that only one of them has had may say who they are, as an address does."""
+        erased = set(subjects)
+        for kind, number in list(self._numbers.items()):
+            if not erased.isdisjoint(self._owners[number] or ()):
+                self._give_up(kind, -1)
+        self.ever = [Kind(*it) if it else Kind("") for it in self.all]
+        self.changes += 1
+
     def new_value(self, place: int, *, has_recurred: bool) -> int | None:
         """There is none until a value recurs, as the ids of the records themselves never do."""
         kind = _new_value_of(self.fields[place])
@@ -97,6 +115,7 @@ class Kinds:
         if kind not in self._numbers and len(self._numbers) < _MOST_KINDS:
             self._numbers[kind] = len(self.all)
             self.all.append(list(kind))
+            self._owners.append([] if kind.field is None else None)
             self.ever.append(kind)
             self.ended.append(sys.maxsize)
             self.changes += 1
@@ -114,8 +133,11 @@ class Kinds:
         number = self._admitted(kind) if len(own) < _MOST_VALUES else None
         if number is None and self._records[place] < len(own) * _RECORDS_PER_VALUE:
             for it in own:
-                gone = self._numbers.pop(it)
-                self.all[gone], self.ended[gone] = None, records_used
+                self._give_up(it, records_used)
             self.changes += 1
             self._records[place] = _GIVEN_UP
         return number
+
+    def _give_up(self, kind: Kind, records_used: int) -> None:
+        gone = self._numbers.pop(kind)
+        self.all[gone], self._owners[gone], self.ended[gone] = None, [], records_used
