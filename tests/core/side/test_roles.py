@@ -172,6 +172,12 @@ def test_several_topics_of_labels_each_have_their_layout():
     assert task.learner.model_step == 2
 
 
+@pytest.mark.parametrize("id", ["half a pair \ud83d", "a\0b", "x" * 2000], ids=len)
+def test_a_label_whose_id_no_event_can_have_is_a_dead_letter(id):
+    sent = [event("a", 0), ("disputes", 1, {"payment": id})]
+    assert dead_letters(task_with(DISPUTES), sent) == [("disputes", "bad-id")]
+
+
 def sessions(count=1500):
     """Sessions, subscriptions, and the same subscriptions as a label for each session."""
     rng, by_entity, by_event, waiting = random.Random(0), [], [], {}

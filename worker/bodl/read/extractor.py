@@ -171,7 +171,7 @@ class Extractor:
         if features:
             read_text_values(features, words, self.is_numeric if self._mapping.numeric else None)
         extracted = Extracted(
-            self.id_in_key(key) if self._id_from_key else _checked_id(identifier),
+            self.id_in_key(key) if self._id_from_key else checked_id(identifier),
             None if label_only else features,
             self._class_of(label),
             kinds,
@@ -189,7 +189,7 @@ class Extractor:
 
     def id_in_key(self, key: bytes | None) -> str:
         """Raises Rejection."""
-        return _checked_id((key and key_text(key, self._mapping.verbatim_ids)) or None)
+        return checked_id((key and key_text(key, self._mapping.verbatim_ids)) or None)
 
     def _class_of(self, label: Any) -> str | None:
         # "True" keeps its spelling as a class, because subscribers compare predictions with it.
@@ -199,7 +199,7 @@ class Extractor:
     def _label_of_own_layout(self, leaves: dict[str, Any], key: bytes | None) -> Extracted:
         path = self._labels.id_field
         is_beside = is_beside_value(path)
-        identifier = self.id_in_key(key) if is_beside else _checked_id(value_at(leaves, path))
+        identifier = self.id_in_key(key) if is_beside else checked_id(value_at(leaves, path))
         if not identifier:
             raise Rejection(
                 RejectionCause.BAD_ID,
@@ -233,7 +233,7 @@ class Extractor:
             )
 
 
-def _checked_id(identifier: object) -> str:
+def checked_id(identifier: object) -> str:
     if identifier is None:
         return ""
     try:

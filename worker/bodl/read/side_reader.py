@@ -13,8 +13,8 @@ from bodl.read.batch import NO_TIME
 from bodl.read.codec.keys import key_text
 from bodl.read.codec.schema_source import SchemaSource
 from bodl.read.codec.wire import WireReader
-from bodl.read.extractor import class_named
-from bodl.read.inputs import MAX_ID_BYTES, MAX_KEY_BYTES, Inputs, Rejection, RejectionCause
+from bodl.read.extractor import checked_id, class_named
+from bodl.read.inputs import MAX_KEY_BYTES, Inputs, Rejection, RejectionCause
 from bodl.read.merge import Batch
 from bodl.read.records import Records
 from bodl.read.settings import KEY_AS_ID, FieldKinds, FieldMapping, Limits
@@ -181,11 +181,8 @@ class _InputReader:
                 f"The record has no class in {self._label_field!r}. Give {side.title} a "
                 "label-field or a value, or pass such records over with where.",
             )
-        if not side.join and ("\0" in key[0] or len(_valid(key[0]).encode()) > MAX_ID_BYTES):
-            raise Rejection(
-                RejectionCause.BAD_ID,
-                f"The id cannot be used. Send up to {MAX_ID_BYTES} bytes of text with no NUL.",
-            )
+        if not side.join:
+            checked_id(key[0])
         return label
 
     def _fields(self, leaves: Mapping[str, Any]) -> dict[str, Any]:
