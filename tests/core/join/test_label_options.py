@@ -241,8 +241,10 @@ def test_history_leaves_the_probabilities_of_a_weighted_sample_true():
     task = new_task(kinds=CARDS, weight_field="w")
     emitted = predictions(task.process(at_seconds(*enumerate(records))))
     pairs = list(zip(records, emitted, strict=True))[4000:]
-    for kind, rate in enumerate(rates):
+    for kind in (0, 1):
         stated = fmean(it["probabilities"]["1"] for one, it in pairs if one["card"] % 2 == kind)
+        own = [it for it in records if it["card"] % 2 == kind]
+        rate = fmean([it["label"] for it in own], [it["w"] for it in own])
         assert stated == pytest.approx(rate, rel=0.35)
 
 
