@@ -141,6 +141,24 @@ def test_nothing_of_hers_is_left_and_the_task_goes_on_as_its_snapshot_does(monke
     assert task.digest == copy.digest
 
 
+def test_her_labelled_events_are_no_longer_listed_under_a_shared_device(monkeypatch):
+    shrink_blocks(monkeypatch.setattr, 2048)
+    bans = side("labels", "bans", value="fraud", join={"on": "device"})
+    task = task_with(side("labels", "disputes", value="fraud"), bans, kinds=KINDS)
+    sent = []
+    for at, it in enumerate(payments(600, hers_until=600)):
+        sent += [("events", at, it)] + [("disputes", at, {"id": it["id"]})] * (HER in it["id"])
+    task.step(batch_of(task, sent))
+    stored(task)
+    task.step(batch_of(task, [("bans", 600, {"on": "d0"})]))  # Its list stays in older blocks.
+    assert "id" in traces(stored(task))
+    Erasure(task.core, {"customer": [HER]}).finish()
+    assert not traces(stored(task))
+    task = apart(task)
+    task.step(batch_of(task, [("bans", 601, {"on": f"d{it}"}) for it in range(4)]))
+    assert task.core.join.pending == task.core.join.unmatched == 0
+
+
 def test_a_value_that_only_she_had_is_no_longer_a_kind_of_context():
     def login(at, who, outcome):
         return "logins", at, {"who": who, "on": "shared", "outcome": outcome}

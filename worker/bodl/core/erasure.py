@@ -112,16 +112,16 @@ class Erasure:
 
     def finish(self) -> dict[str, Unsearched]:
         """No later snapshot needs a block that had anything of theirs. Says what stays."""
-        core, events, lacking = self._core, np.zeros(0, np.uint64), Counter[str]()
+        core, lacking = self._core, Counter[str]()
         core.store_waiting()
         if len(self._keys) and (history := core.deriver.history):
-            events, companions, lacking = self._erase_events()
+            companions, lacking = self._erase_events()
             history.erase(self._keys, companions, core.history_log)
         owners = np.concatenate([self._keys, *self._stand_ins.values()])
         core.join.answer_log.erase(owners)
         erase_records(core.learner, owners)
         core.typical.erase(owners)
-        self._erase_side_inputs(events)
+        self._erase_side_inputs()
         core.free_blocks()
         return {field: self._unsearched(lacking[field]) for field in self._entities}
 
@@ -147,7 +147,7 @@ class Erasure:
         search = join.log.search(join.join.events, blocks, len(join.parts), are_theirs)
         return search, np.concatenate(companions), lacking
 
-    def _erase_events(self) -> tuple[Keys, Keys, Counter[str]]:
+    def _erase_events(self) -> tuple[Keys, Counter[str]]:
         """A label that comes later finds no event, and so is never learned."""
         join, log = self._core.join, self._core.join.log
         clear = {name: it for name, (is_theirs, it) in self._searched.items() if not is_theirs}
@@ -163,7 +163,7 @@ class Erasure:
         join.set_early_labels(early[~np.isin(early["key"], search.keys)])
         # Nothing says whose these ids were. They only tell a duplicate label from an early one.
         join.join = join.join._replace(settled=tables.new_table(tables.SETTLED_ID))
-        return search.keys, companions, lacking
+        return companions, lacking
 
     def _unsearched(self, count: int) -> Unsearched:
         """They are the oldest that the join holds."""
@@ -178,11 +178,13 @@ class Erasure:
         kept_s = settings.label_timeout_s + settings.grace_s * has_grace - age_s
         return Unsearched(len(numbers), max(kept_s, 0.0))
 
-    def _erase_side_inputs(self, events: Keys) -> None:
+    def _erase_side_inputs(self) -> None:
         core = self._core
 
-        def are_erased(ids: list[str]) -> Flags:
-            return np.isin(id_keys(core.join_ids(ids)), events)
+        def have_left(ids: list[str]) -> Flags:
+            rows = np.empty(len(ids), np.int64)
+            tables.find_rows(core.join.join.events, id_keys(core.join_ids(ids)), rows)
+            return rows < 0
 
         for keeper in core.side_joiner.keepers:
             own = {folded(path): path for path in keeper.side.event_paths}
@@ -192,5 +194,4 @@ class Erasure:
                     if all(paths):
                         parts = (map(key_part, _parts(name, id)) for id in ids)
                         keeper.erase([dict(zip(paths, it, strict=False)) for it in parts])
-            if len(events):
-                keeper.erase_events(are_erased)
+            keeper.erase_events(have_left)

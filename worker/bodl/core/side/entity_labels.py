@@ -80,9 +80,9 @@ class EntityLabelKeeper(Keeper):
             keys += [key, *(_page_key(key, number) for number in range(end))]
         self.store.erase(keys)
 
-    def erase_events(self, are_erased: Callable[[list[str]], Flags]) -> None:
-        """They are also among the events of their other entities, such as a device."""
-        store, keys, changed = self.store, self.store.keys().tolist(), []
+    def erase_events(self, have_left: Callable[[list[str]], Flags]) -> None:
+        """Theirs are also listed under a shared device, where nothing says whose they were."""
+        store, keys = self.store, self.store.keys().tolist()
         for start in range(0, len(keys), 4096):
             store.fetch(some := keys[start : start + 4096])
             values = {key: it for key in some if (it := store.get(key))}
@@ -90,14 +90,13 @@ class EntityLabelKeeper(Keeper):
                 key: it["page"] if isinstance(it, dict) else it[2] for key, it in values.items()
             }
             ids = [id for page in pages.values() for _, id in page]
-            erased = set(compress(ids, are_erased(ids)))
+            erased = set(compress(ids, have_left(ids)))
             for key, page in pages.items() if erased else ():
                 if len(kept := [it for it in page if it[1] not in erased]) < len(page):
                     page[:] = kept
                     store.put(key, None if values[key] == [0, 0, []] else values[key])
-                    changed.append(key)
             store.settle()
-        store.drop_older_copies(changed)
+        store.drop_older_copies()
 
     def absorb(self, other: Keeper) -> None:
         assert isinstance(other, EntityLabelKeeper)

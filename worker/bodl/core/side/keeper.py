@@ -71,8 +71,8 @@ class Keeper:
     def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
         """Each gives its ids for some or all of the paths of the join."""
 
-    def erase_events(self, are_erased: Callable[[list[str]], Flags]) -> None:
-        """If it keeps events by their ids."""
+    def erase_events(self, have_left: Callable[[list[str]], Flags]) -> None:
+        """If it keeps events by their ids: those that the join no longer holds."""
 
     def whole_keys(self, entities: Sequence[Mapping[str, str]]) -> list[Key]:
         """Of those that give every path."""

@@ -220,20 +220,20 @@ class KeyValueStore:
 
     def erase(self, keys: Iterable[int]) -> None:
         """Delete all that is `about` these keys, and its older copies."""
-        keys = list(keys)
-        for key in self.about(keys):
-            self.put(key, None)
-        self.drop_older_copies(keys)
-
-    def drop_older_copies(self, keys: Iterable[int]) -> None:
-        """Of all that is `about` these keys. What it still has of that must just have been put."""
         wanted = _sorted(keys)
+        for key in self.about(wanted):
+            self.put(key, None)
         self.settle()
         for shelf in self._shelves.values() if len(wanted) else ():
             shelf.log.drop_copies(
                 lambda block: _is_about(block["heads"].view(_HEAD)[:, 0], block["data"], wanted),
                 _MOST_ROWS,
             )
+
+    def drop_older_copies(self) -> None:
+        """The next save writes all the values anew."""
+        for shelf in self._shelves.values():
+            shelf.log.clear()
 
     def state(self, prefix: str, *, by_change: bool) -> tuple[dict[str, Any], Arrays]:
         shelves, arrays = [], dict[str, Any]()
