@@ -12,12 +12,20 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from bodl_schemas.rejection import Rejection, RejectionCause
-from bodl_schemas.shapes import MOST_LAYERS, UNAVAILABLE, Place, is_unavailable, opened
+from bodl_schemas.shapes import (
+    MOST_LAYERS,
+    UNAVAILABLE,
+    Place,
+    is_plain_map,
+    is_unavailable,
+    opened,
+)
 from bodl_schemas.times import Ticks
 
 ENVELOPE = "features"  # Our own events keep their features in this field.
 INSIDE = ENVELOPE + "."
 SCALARS = frozenset({float, int, str, bool, type(None)})
+_CONTAINERS = dict, list
 # Text that stands for a boolean or for no value, in any letter case. `NA`, `None` and `-` are not
 # here, as they are often real categories. The compiled reader needs ASCII of at most 8 bytes.
 WORDS: dict[str, bool | None] = {"true": True, "false": False} | dict.fromkeys(
@@ -203,7 +211,11 @@ class FieldRoles:
                 kind is str and (value[:1] in "{[" or value in UNAVAILABLE)
             ):
                 leaves[path] = value
-            elif isinstance(value := self._plain(value, self.place_of(path)), dict | list):
+                continue
+            place = self.place_of(path)
+            if not (kind is dict and is_plain_map(value, place)):
+                value = self._plain(value, place)
+            if isinstance(value, _CONTAINERS):
                 room = self._flatten(value, path + ".", depth + 1, leaves, room)
             else:
                 leaves[path] = value
@@ -216,7 +228,7 @@ class FieldRoles:
                 return value.as_text() if is_time else int(value)
             if is_time and isinstance(value, datetime) and value.tzinfo:
                 return value.isoformat()  # Its offset gives the local hour.
-            if type(value) not in SCALARS and not isinstance(value, dict | list):
+            if type(value) not in SCALARS and not isinstance(value, _CONTAINERS):
                 value = self.convert(value)
             if is_unavailable(value):
                 return None

@@ -23,7 +23,8 @@ def folded_id(text: str) -> str:
     text = text.strip(_SPACE) or text
     if len(text) > 2 and text[0] == text[-1] == '"':
         text = text[1:-1]
-    if not (found := _RESPELLED.fullmatch(text)):
+    is_plain = len(text) < SHORTEST_HEXADECIMAL and "." not in text
+    if is_plain or not (found := _RESPELLED.fullmatch(text)):
         return text
     if found["scientific"]:  # As Java prints a double of eight digits or more.
         number = Decimal(text)

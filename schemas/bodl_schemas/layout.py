@@ -1,17 +1,18 @@
 """How one input is laid out: where its ids and labels are, and which of its records count."""
 
 import functools
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from bodl_schemas.classes import canonical_class
 from bodl_schemas.fields import INSIDE, WORDS, folded
 from bodl_schemas.ids import folded_id
+from bodl_schemas.times import epoch_ms
 
 KEY_AS_ID = "@key"
 HEADER_AS_ID = "@header:"  # Before a header's name.
+_LONGEST_REMEMBERED = 100
 
 
 def is_beside_value(id_field: str | None) -> bool:
@@ -21,20 +22,33 @@ def is_beside_value(id_field: str | None) -> bool:
 
 def value_at(leaves: Mapping[str, Any], path: str) -> Any:
     """Of a flattened record. The path may leave out `features.`, and differ in letter case."""
-    for spelling in (path, INSIDE + path):
-        if spelling in leaves:
-            return leaves[spelling]
+    if path in leaves:
+        return leaves[path]
+    if INSIDE + path in leaves:
+        return leaves[INSIDE + path]
     wanted = (folded(path), folded(INSIDE + path))
     return next((value for name, value in leaves.items() if folded(name) in wanted), None)
+
+
+def first_time(leaves: Mapping[str, Any], paths: Iterable[str]) -> int | None:
+    """In milliseconds since 1970, from the first of these paths that holds one."""
+    for path in paths:
+        if (time_ms := epoch_ms(value_at(leaves, path))) is not None:
+            return time_ms
+    return None
 
 
 def _compared(value: Any) -> str | None:
     """`7`, `7.0` and `"7"` are alike. So are `true`, `True` and `1`, and all kinds of null."""
     if type(value) is str:
         value = WORDS.get(value.strip().lower(), folded_id(value))
-    with suppress(ValueError):
+    try:
         return canonical_class(int(value) if type(value) is bool else value)
-    return None
+    except ValueError:
+        return None
+
+
+_compared_word = functools.lru_cache(256)(_compared)  # A condition's field has few values.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +81,8 @@ class InputLayout:
         return values
 
     def allows(self, path: str, value: Any) -> bool:
-        return _compared(value) in self._wanted[path]
+        is_word = type(value) is str and len(value) <= _LONGEST_REMEMBERED
+        return (_compared_word if is_word else _compared)(value) in self._wanted[path]
 
     def admits(self, beside: Callable[[str], Any]) -> bool:
         """By the message's key and headers, which `beside` gives by path."""
@@ -75,7 +90,10 @@ class InputLayout:
 
     def selects(self, leaves: Mapping[str, Any]) -> bool:
         """By the record's own fields."""
-        return all(self.allows(path, value_at(leaves, path)) for path in self.conditions)
+        for path in self.conditions:  # noqa: SIM110, as a generator takes twice as long.
+            if not self.allows(path, value_at(leaves, path)):
+                return False
+        return True
 
     def label_in(self, leaves: Mapping[str, Any]) -> Any:
         return self.label_value or value_at(leaves, self.label_field)

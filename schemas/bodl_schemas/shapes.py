@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from bodl_schemas.classes import canonical_id
@@ -105,7 +106,8 @@ _TIME_PARTS = ("year", "month", "day", "hour", "minute", "second", "nano")
 
 def from_json_text(value: Any) -> Any:
     """The object or array that text holds, however often it was serialised. Else the value."""
-    inner = value
+    if type(inner := value) is not str:
+        return value
     with suppress(ValueError, RecursionError):
         for _ in range(MOST_LAYERS):
             if type(inner) is str and inner.startswith(("{", "[", '"')):
@@ -123,6 +125,14 @@ def is_unavailable(value: Any) -> bool:
             and value in _UNAVAILABLE_LISTS
         )
     return False
+
+
+def is_plain_map(value: dict[Any, Any], place: Place | None) -> bool:
+    """Whether a glance shows that it stands for nothing else, as most do."""
+    if place is None or not value:
+        return True
+    name = next(iter(value))
+    return not (place.is_time or name in WRAPPERS or (len(value) == 1 and "." in str(name)))
 
 
 def _are_scalars(items: list[Any]) -> bool:
@@ -171,8 +181,8 @@ def _from_list(items: list[Any], place: Place) -> Any:
     if place.is_whole:
         return items
     if isinstance(items[0], dict | list | tuple):
-        pairs = list(map(_pair, items))
-        return items if None in pairs else dict(filter(None, pairs))
+        pairs = list(takewhile(bool, map(_pair, items)))
+        return items if len(pairs) < len(items) else dict(filter(None, pairs))
     members = [it for it in items if it is not None]
     if place.is_code and _are_scalars(members):
         with suppress(ValueError):
@@ -191,6 +201,8 @@ def _pair(item: Any) -> tuple[Any, Any] | None:
     if not isinstance(item, dict) or not 2 <= len(item) <= 3:
         return None
     parts = {str(name).lower(): part for name, part in item.items()}
+    if parts.keys().isdisjoint(_PAIR_KEYS):
+        return None
     parts.pop("type", None)
     keys, values = (
         [parts[it] for it in names if it in parts] for names in (_PAIR_KEYS, PAIR_VALUES)

@@ -13,6 +13,8 @@ YEARS = range(1900, 2100)  # Of a date in digits, such as 20250310140500 or [202
 DIGITS_AFTER_YEAR = (8, 10, 13)  # To the minute, the second and the millisecond.
 
 _EPOCH = datetime(1970, 1, 1)
+_SECONDS_END = UNITS_PER_SECOND[0][0]
+_IN_DIGITS = [(it, YEARS.start * 10**it, YEARS.stop * 10**it) for it in DIGITS_AFTER_YEAR]
 _USUAL_DAYS = range(3652, 32_874)  # From 1980. Excel's counts of days begin where these end.
 _TIME_OF_DAY = re.compile(
     r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?(?:z|[-+]\d\d(?::?\d\d)?)?",
@@ -104,13 +106,31 @@ def seconds_since_1970(moment: date) -> float:
     """Without a zone it is UTC, and without a time of day it is midnight."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
+    if type(moment) is datetime and not moment.tzinfo:  # The same, and thrice as fast.
+        return (moment - _EPOCH).total_seconds()
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def epoch_ms(value: Any) -> int | None:
     """None for a time of day, and for anything that is no time."""
+    if type(value) is str:
+        if usual := _usual_iso_time(value):
+            time_ms = round(seconds_since_1970(usual) * 1000)
+            return time_ms if FIRST_MS <= time_ms < LAST_MS else None
+    elif (type(value) is float or type(value) is int) and 0 <= value < _SECONDS_END:
+        return round(float(value) * 1000)
     moment = moment_of(value)
     return moment.ms if moment else None
+
+
+def _usual_iso_time(text: str) -> datetime | None:
+    """A short cut for text that is neither a number nor a time of day, and needs no trimming."""
+    if text[4:5] == "-" and text[-1] in "0123456789Z":
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            pass
+    return None
 
 
 def hour_of(local_ms: Any) -> Any:
@@ -123,7 +143,7 @@ def moment_of(value: Any, *, verbatim: bool = False) -> Moment | None:
 
     `verbatim` reads as format version 2 did: in UTC, from 1970 on, and a number by its size alone.
     """
-    if isinstance(value, str):
+    if isinstance(value, str) and isinstance(value := _usual_iso_time(value) or value, str):
         try:
             value = float(value)
         except ValueError:
@@ -147,8 +167,8 @@ def _counted_ms(number: Any, verbatim: bool) -> Any:
     try:
         if isinstance(number, bool) or number == -1:  # Kafka's clients mean no time by it.
             return None
-        for digits in () if verbatim else DIGITS_AFTER_YEAR:
-            if (time_ms := _from_digits(number, digits)) is not None:
+        for digits, first, end in () if verbatim else _IN_DIGITS:
+            if first <= number < end and (time_ms := _from_digits(number, digits)) is not None:
                 return time_ms
         for below, per_second in UNITS_PER_SECOND:
             if -below / 10 < number < below:
