@@ -48,8 +48,9 @@ class Batch(NamedTuple):
 
     def taken(self, positions: Int64s) -> "Batch":
         """A position may stand several times."""
-        columns: list[Any] = [*self.records[:4], self.records.all_headers()]
-        picked = (list(map(it.__getitem__, positions.tolist())) for it in columns)
+        headers, places = self.records.headers, positions.tolist()
+        columns: list[Any] = [*self.records[:4], *([] if headers is None else [list(headers)])]
+        picked = (list(map(it.__getitem__, places)) for it in columns)
         return self._with(Records(*picked), positions)
 
     def _with(self, records: Records, chosen: slice | Int64s) -> "Batch":
