@@ -106,6 +106,8 @@ class ModelTask:
             inputs, 1 + has_labels, kinds, stream.fields, stream.limits, self._schemas
         )
         self._side_reader = reader if inputs else None
+        if inputs:
+            self.reader.leave_to_side_inputs(reader.first_side)
         self.writer.side_topics = dict(enumerate(reader.names, reader.first_side))
         placed = list(zip(reader.sides, inputs, strict=True))
         self.table_sides = {side for side, it in placed if it.role == "tables"}
@@ -180,7 +182,7 @@ class ModelTask:
     def step(self, batch: Batch, lock: AbstractContextManager[Any] = NO_LOCK) -> Processed:
         """Predict and learn as `process` does, but encode nothing. `lock` is the core's."""
         side_reader, origins = self._side_reader, None
-        arrived = self.reader.read(side_reader.own(batch) if side_reader else batch)
+        arrived = self.reader.read(batch)
         if side_reader:
             side_batch = side_reader.read(batch, arrived.inputs)
             with lock:
@@ -193,7 +195,7 @@ class ModelTask:
 
     def read_ahead(self, batch: Batch) -> None:
         """Decode the next batch's events, on any thread."""
-        self.reader.read_ahead(self._side_reader.own(batch) if self._side_reader else batch)
+        self.reader.read_ahead(batch)
 
     def peek(self, events: Records, reason_count: int = 0) -> list[Answer | Rejection]:
         """What each of these would get as the next event. Nothing changes."""

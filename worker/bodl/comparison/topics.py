@@ -202,10 +202,11 @@ def _add_inputs(
     rejected = total = 0
     since_ms, last_rejection = -math.inf if topics.since_ms is None else topics.since_ms, ""
     side_labels, models = app.side_labels, app.progress.model_count
+    app.reader.leave_to_side_inputs(side_labels.reader.first_side)
     for side in side_labels.sides:
         for partition, records in topics.read(inputs[side]):
             batch = merge_runs([Run(InputPartition(side, partition), records)])
-            arrived = app.reader.read(side_labels.reader.own(batch))
+            arrived = app.reader.read(batch)
             pairs.add_labels(list(side_labels.take_labels(batch, arrived, models)))
     for side, ranges in enumerate(inputs[: side_labels.reader.first_side]):
         for partition, records in topics.read(ranges):

@@ -1,6 +1,7 @@
 """From the bytes of messages to ids, features and labels."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -57,6 +58,7 @@ class InputReader:
     # An event's label may be no more than its Protobuf field's default, and is then dropped.
     trusts_default_labels = False
     default_labels = 0  # How many have been.
+    _first_side: int | None = None
 
     def __init__(
         self,
@@ -79,12 +81,34 @@ class InputReader:
         # With an extractor of its own, as it may run on another thread.
         self._misread = Misread(Extractor(fields, limits, kinds, readings.by_field))
         self._ahead: tuple[Batch, Decoded] | None = None
+        self._last_own: tuple[Batch, Batch, Int64s] | None = None
+
+    def leave_to_side_inputs(self, first_side: int) -> None:
+        """The records of this input and of all later ones come out blank, unread."""
+        self._first_side = first_side
+
+    def _own(self, batch: Batch) -> tuple[Batch, Int64s | None]:
+        """Those that it reads, and where they are. A batch gets the same object again."""
+        if (last := self._last_own) and last[0] is batch:
+            return last[1:]
+        if self._first_side is None or batch.sides is None:
+            return batch, None
+        if len(positions := np.flatnonzero(batch.sides < self._first_side)) == len(batch.sides):
+            return batch, None
+        self._last_own = last = batch, batch.taken(positions), positions
+        return last[1:]
+
+    @functools.cached_property
+    def _blank(self) -> Inputs:
+        return gather([BLANK], self.extractor.kind_reader)
 
     def read(self, batch: Batch, *, plainly: bool = False) -> Arrived:
         """May raise RegistryUnavailable. A few records are read sooner `plainly`."""
-        decoded = self.decode_plainly(batch) if plainly else self.decode(batch)
-        inputs, timestamps_ms = self.extract(batch, decoded), batch.records.timestamps
-        times_ms = timestamps_ms
+        own, positions = self._own(batch)
+        inputs = self.extract(own, self.decode_plainly(own) if plainly else self.decode(own))
+        if positions is not None:
+            inputs = inputs.spread(positions, len(batch.is_label), self._blank)
+        times_ms = timestamps_ms = batch.records.timestamps
         if kinds := inputs.kinds:
             # Two clocks are never mixed, but a time of day makes no clock.
             takes_timestamp = (kinds.hours >= WEEK_HOURS) | (not self._kinds.time_field)
@@ -97,7 +121,8 @@ class InputReader:
     def read_ahead(self, batch: Batch) -> None:
         """Decode the next batch, on any thread. It saves time, and changes no result."""
         with contextlib.suppress(RegistryUnavailable):  # `decode` will ask again.
-            self._ahead = batch, self.decode(batch)
+            own, _ = self._own(batch)
+            self._ahead = own, self.decode(own)
 
     def decode(self, batch: Batch) -> Decoded:
         """May raise RegistryUnavailable, and so may taking the values."""
@@ -114,8 +139,12 @@ class InputReader:
         is_admitted = self._admitted(batch)
         declined = (batch.is_label & self._fields.has_label_layout) | ~is_admitted
         read = self._reader.read(framed, batch.is_label, ids, declined)
-        if (is_misread := self._misread.rows(read.inputs)).any():
-            read = self._reader.read(framed, batch.is_label, ids, declined | is_misread)
+        if (is_misread := self._misread.rows(read)).any():
+            is_passed = self._misread.passed_over(read.inputs)
+            if ids is not None:
+                ids = [None if it else id for it, id in zip(is_passed.tolist(), ids, strict=True)]
+            read = self._reader.read(framed, batch.is_label, ids, declined | is_misread | is_passed)
+            read = read._replace(declined=[at for at in read.declined if not is_passed[at]])
         values = self._values(batch, read.declined)
         label_keys = self._label_keys(batch.records)
         return Decoded(read, read.declined, values, keys, label_keys, is_admitted)

@@ -46,6 +46,14 @@ class Inputs(NamedTuple):
         features = _rows_of(self.features, rows)
         return Inputs(features, has_features, ids, labels, rejected, kinds, weights, joined)
 
+    def spread(self, positions: Int64s, count: int, blank: "Inputs") -> "Inputs":
+        """These records at ascending positions among `count`. The others are the one `blank`."""
+        rows, kinds = np.zeros(count, np.int64), blank.kinds
+        kinds = kinds and KindColumns._make(_rows_of(it, rows) for it in kinds)
+        features = _rows_of(blank.features, rows)
+        blanks = Inputs(features, [False] * count, [""] * count, [None] * count, {}, kinds)
+        return blanks.patched(positions.tolist(), self) if len(positions) else blanks
+
     def patched(self, positions: list[int], patch: "Inputs") -> "Inputs":
         """These inputs with their blank records, at ascending positions, filled in."""
         if len(positions) == len(self.ids):
@@ -93,6 +101,8 @@ def _with_rows(features: Features, empty_rows: list[int], patch: Features) -> Fe
         return features
     added = np.zeros(len(features.starts), np.int64)
     added[1:][empty_rows] = np.diff(patch.starts)
+    if not len(features.keys):
+        return patch._replace(starts=added.cumsum())
     places = np.repeat(features.starts[:-1], added[1:])
     spans = np.where(patch.spans >= 0, patch.spans + len(features.text), patch.spans)
     return Features(

@@ -1,6 +1,5 @@
 """Merging by the records' own times, where every input has a field for that."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,7 @@ from bodl.read.records import Records
 from bodl.read.settings import FieldMapping, Limits
 from bodl.read.side_inputs import SideInput, side_names
 from bodl.read.side_reader import MessageReader
-from bodl_schemas.layout import value_at
-from bodl_schemas.times import epoch_ms
+from bodl_schemas.layout import first_time
 
 _FARTHEST_MS = 2**58
 
@@ -34,11 +32,13 @@ class MergeTimes:
         """A record that has no time keeps its timestamp. May raise RegistryUnavailable."""
         (reader, paths), times_ms = self._topics[side], list(records.timestamps)
         for at in range(len(times_ms)):
-            with contextlib.suppress(Rejection):
-                leaves = reader.leaves(records, at, is_label=side > 0)
-                found = (epoch_ms(value_at(leaves, path)) for path in paths)
-                time_ms = next((it for it in found if it is not None), times_ms[at])
-                times_ms[at] = max(min(time_ms, _FARTHEST_MS), -_FARTHEST_MS)
+            try:
+                time_ms = first_time(reader.leaves(records, at, side > 0), paths)
+            except Rejection:
+                continue
+            if time_ms is None:
+                time_ms = max(min(times_ms[at], _FARTHEST_MS), -_FARTHEST_MS)
+            times_ms[at] = time_ms
         return times_ms
 
 

@@ -23,13 +23,15 @@ from bodl_schemas import canonical_id
 from bodl_schemas.connect import is_envelope
 from bodl_schemas.fields import INSIDE, SCALARS, WORDS, FieldRoles, folded, matches
 from bodl_schemas.framing import header
-from bodl_schemas.ids import folded_id
+from bodl_schemas.ids import folded_id, folded_ids
 from bodl_schemas.layout import HEADER_AS_ID, is_beside_value, value_at
 from bodl_schemas.shapes import Place
 from bodl_schemas.times import Ticks, epoch_ms, seconds_in
 
 Key = tuple[str, ...]
 """A value for each path of a join. One that is missing is empty."""
+
+_Field = tuple[str, bool, bool]  # Its name, and whether the options call it a code, or a number.
 
 
 class SideRecord(NamedTuple):
@@ -38,6 +40,9 @@ class SideRecord(NamedTuple):
     label: str | None = None
     fields: Mapping[str, Any] | None = None  # None deletes a table's row.
     message_key: str = ""  # Of a table's row.
+
+
+side_record = functools.partial(tuple.__new__, SideRecord)  # The constructor is Python, and slow.
 
 
 class SideRecords(NamedTuple):
@@ -57,7 +62,9 @@ class SideBatch(NamedTuple):
 def key_part(value: Any) -> str:
     """One spelling for an id, as entities have. Empty for any spelling of no value."""
     if isinstance(value, str):
-        value = WORDS.get(value.lower(), value)
+        if (word := value.lower()) not in WORDS:
+            return folded_id(value)
+        value = WORDS[word]
     try:
         return "" if value is None else folded_id(canonical_id(value))
     except ValueError:
@@ -90,6 +97,7 @@ class MessageReader:
         time_field: str | None,
     ) -> None:
         self._wire = WireReader(fields, limits, schemas)
+        self._beside = set(filter(is_beside_value, paths))
         self._roles = _KeepingUnits(
             label_field=None,
             id_field=None,
@@ -114,10 +122,13 @@ class MessageReader:
         return {"": value}
 
     def key(self, records: Records, at: int, leaves: Mapping[str, Any], paths: Key) -> Key:
-        return tuple(
-            key_part(self.beside(records, at, it) if is_beside_value(it) else value_at(leaves, it))
-            for it in paths
-        )
+        key: Key = ()
+        for path in paths:
+            is_beside = path in self._beside
+            key += (
+                key_part(self.beside(records, at, path) if is_beside else value_at(leaves, path)),
+            )
+        return key
 
     def beside(self, records: Records, at: int, path: str) -> str | None:
         """The message's key, or a header."""
@@ -140,37 +151,44 @@ class _InputReader:
         named = (*self._paths, *side.layout.conditions)
         encoding = app if side.is_among_events else side.encoding
         self.messages = MessageReader(encoding, limits, schemas, named, side.time_field)
-        taken = {folded(it) for it in (*self._paths, side.time_field or "")}
-        self._is_field = functools.lru_cache(1 << 15)(
-            lambda name: folded(name) not in taken and not matches(side.ignore, name)
-        )
-        self._is_code, self._is_number = (
-            functools.lru_cache(1 << 15)(functools.partial(matches, patterns))
-            for patterns in (side.categorical, side.numeric)
-        )
+        self._taken = {folded(it) for it in (*self._paths, side.time_field or "")}
+        self._field_at = functools.lru_cache(1 << 15)(self._find_field)
+        self._is_table, self._is_labels = side.role == "tables", side.role == "labels"
+        self._is_usable = any if side.role == "context" else all
+
+    def _find_field(self, path: str) -> _Field | None:
+        side, name = self._side, path.removeprefix(INSIDE)
+        if folded(name) in self._taken or matches(side.ignore, name):
+            return None
+        return _valid(name) or "value", matches(side.categorical, name), matches(side.numeric, name)
 
     def read(self, records: Records, at: int) -> SideRecord | None:
         """None for a record that `where` passes over."""
         side, messages, message_key = self._side, self.messages, ""
-        if side.role == "tables":
+        if self._is_table and records.keys[at]:
             message_key = key_part(messages.beside(records, at, KEY_AS_ID))
             if message_key and _is_tombstone(records.values[at]):
                 return SideRecord(message_key=message_key)
-        is_admitted = side.layout.admits(lambda path: messages.beside(records, at, path))
-        if not (is_admitted and side.layout.selects(leaves := messages.leaves(records, at))):
+        if not side.where:
+            leaves = messages.leaves(records, at)
+        elif not (
+            side.layout.admits(functools.partial(messages.beside, records, at))
+            and side.layout.selects(leaves := messages.leaves(records, at))
+        ):
             return SideRecord(message_key=message_key) if message_key else None
         key = messages.key(records, at, leaves, self._paths)
-        if not (any(key) if side.role == "context" else all(key)):
+        if not self._is_usable(key):
             raise Rejection(
                 RejectionCause.BAD_ID,
                 f"The record has nothing in {self._paths[key.index('')]!r} to join it by. Check "
                 f"{'join' if side.join else 'id-field'} and where in {side.title}.",
             )
         time_ms = epoch_ms(value_at(leaves, side.time_field)) if side.time_field else None
-        record = SideRecord(key, NO_TIME if time_ms is None else time_ms, message_key=message_key)
-        if side.role == "labels":
-            return record._replace(label=self._label(leaves, key))
-        return record._replace(fields=self._fields(leaves))
+        if time_ms is None:
+            time_ms = NO_TIME
+        if self._is_labels:
+            return side_record((key, time_ms, self._label(leaves, key), None, message_key))
+        return side_record((key, time_ms, None, self._fields(leaves), message_key))
 
     def _label(self, leaves: Mapping[str, Any], key: Key) -> str:
         side = self._side
@@ -187,21 +205,20 @@ class _InputReader:
 
     def _fields(self, leaves: Mapping[str, Any]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        for path, value in sorted(leaves.items()):
-            if not self._is_field(name := path.removeprefix(INSIDE)):
+        for path in sorted(leaves):
+            if (field := self._field_at(path)) is None:
                 continue
-            if self._is_code(name):
+            (name, is_code, is_number), value = field, leaves[path]
+            if is_code:
                 value = _valid(key_part(value)) or None
+            elif type(value) is str:
+                value = seconds_in(value) if is_number else WORDS.get(value.lower(), _valid(value))
             elif isinstance(value, Ticks):
                 value = value.as_text() if value.unit.has_date else int(value)
-            elif type(value) is str and self._is_number(name):
-                value = seconds_in(value)
-            elif type(value) is str:
-                value = WORDS.get(value.lower(), _valid(value))
             elif value is not None and type(value) is not bool:
                 value = value if abs(value) < 2**63 else None  # False for NaN.
             if value is not None:
-                fields[_valid(name) or "value"] = value
+                fields[name] = value
         if len(fields) > self._most_fields:
             raise Rejection(
                 RejectionCause.TOO_MANY_FEATURES,
@@ -245,37 +262,21 @@ class SideReader:
         self._paths = tuple(dict.fromkeys(path for it in inputs for path in it.event_paths))
         self._events = MessageReader(fields, limits, schemas, self._paths, None)
         self._entities = [folded(it) for it in kinds.entities]
-        self._last_own: tuple[Batch, Batch] | None = None
-
-    def own(self, batch: Batch) -> Batch:
-        """For the events' reader: without the side inputs' values, which it takes for blank.
-
-        A batch that was read ahead gets the same object again.
-        """
-        if (last := self._last_own) and last[0] is batch:
-            return last[1]
-        if batch.sides is None or not (is_side := batch.sides >= self.first_side).any():
-            return batch
-        values = list(batch.records.values)
-        for at in np.flatnonzero(is_side).tolist():
-            values[at] = None
-        own = batch._replace(records=batch.records._replace(values=values))
-        self._last_own = batch, own
-        return own
 
     def read(self, batch: Batch, inputs: Inputs) -> SideBatch:
-        """`inputs` are what the events' reader has made of `own`. May raise RegistryUnavailable."""
+        """`inputs` are what the events' reader has made of it. May raise RegistryUnavailable."""
         sides, records = batch.all_sides, batch.records
-        rejected = {at: it for at, it in inputs.rejected.items() if sides[at] < self.first_side}
+        rejected = dict(inputs.rejected)
         own_rejected, by_input = set(rejected), []
         columns = self._event_columns(records, inputs)
         for side, number, reader in zip(self.inputs, self.sides, self._readers, strict=True):
             found, offered = {}, np.flatnonzero(sides == number).tolist()
+            read, is_labels = reader.read, side.role == "labels"
             for at in offered:
-                if at in own_rejected or (side.role == "labels" and inputs.has_features[at]):
+                if at in own_rejected or (is_labels and inputs.has_features[at]):
                     continue
                 try:
-                    if record := reader.read(records, at):
+                    if record := read(records, at):
                         found[at] = record
                 except Rejection as rejection:
                     if not inputs.has_features[at]:  # An event gets its prediction all the same.
@@ -296,9 +297,9 @@ class SideReader:
             spans = kinds.entity_ids.spans.reshape(*kinds.entity_keys.shape, 4)
             for path in (it for it in self._paths if folded(it) in self._entities):
                 ids = spans[positions, self._entities.index(folded(path)), 2:].tolist()
-                columns[path] = [
-                    folded_id(text[start:end].decode(errors="surrogatepass")) for start, end in ids
-                ]
+                columns[path] = folded_ids(
+                    [text[start:end].decode("utf-8", "surrogatepass") for start, end in ids]
+                )
         if paths := tuple(it for it in self._paths if it not in columns):
             keys = [self._event_key(records, at, paths) for at in positions]
             columns |= {path: [key[at] for key in keys] for at, path in enumerate(paths)}

@@ -102,6 +102,20 @@ def test_ordinary_ids_and_times_are_not_left_to_the_reference():
     assert assert_matches_reference(events, kinds=kinds, where=("type=a",)) == []
 
 
+@pytest.mark.parametrize("id_field", ["id", "@key"])
+def test_events_that_where_passes_over_are_not_left_to_the_reference(id_field):
+    events = [{"id": "1", "type": it, "user": "u", "at": 5} for it in ("a", "b", " a ", "c")]
+    events += [{"id": "1", "type": "b", "label": "x"}, {"id": "1", "x": 1}]
+    options = {"kinds": FieldKinds(time_field="at", entities=("user",)), "id_field": id_field}
+    keys = [b"k"] * len(events)
+    assert assert_matches_reference(events, keys=keys, where=("type=a",), **options) == [2, 4, 5]
+
+
+def test_where_means_a_field_beside_the_features_before_one_inside():
+    events = [{"type": outer, "features": {"type": inner}} for outer, inner in ("ab", "ba")]
+    assert assert_matches_reference(events, where=("type=a",)) == [0, 1]
+
+
 def test_a_record_that_outgrows_every_buffer_is_read():
     kinds = FieldKinds(text=("notes",), categorical=("code*",))
     big = {"p" * 900: [0] * 40, "notes": dict.fromkeys(range(80), "a")}

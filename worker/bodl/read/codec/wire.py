@@ -24,6 +24,7 @@ from bodl_schemas.fields import SPARE_FIELDS, folded, too_deep
 from bodl_schemas.shapes import from_json_text
 
 _OURS = (AvroSchema(EVENT.text), AvroSchema(LABEL.text))
+_OPEN_BRACE = ord("{")
 
 
 class Encoding(NamedTuple):
@@ -47,6 +48,7 @@ class WireReader:
         self._max_values = limits.max_features + SPARE_FIELDS
         self._registry = registry
         self._files = schema_files(fields)
+        self._has_files = any(self._files)
         self._literal, self._verbatim_ids = fields.literal, fields.verbatim_ids
         paths = (fields.label_field, fields.id_field, fields.weight_field or "", *fields.features)
         paths += (*fields.ignore, *fields.numeric, *(kinds.paths if kinds else ()))
@@ -130,6 +132,8 @@ class WireReader:
         return from_json_text(payload)
 
     def _read_any(self, value: bytes, headers: Headers | None, is_label: bool) -> Any:
+        if value[0] == _OPEN_BRACE and not (headers or self._has_files):  # The usual case.
+            return _read_json(value)
         named = _named_in_header(headers, framing.SCHEMA_ID_HEADER)
         if named and self._registry:
             return self._read_registered(named[0], value, named[1])
