@@ -1,6 +1,5 @@
 """Context: how lately and how often each kind of record has named an entity, and what it said."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,13 +10,14 @@ from bodl.core.side.context_features import Wording, context_features
 from bodl.core.side.entries import NameBook
 from bodl.core.side.keeper import Described, Keeper, Met
 from bodl.core.side.kinds import ANY, COUNT, DATE, NEW_PAIR, Kinds
-from bodl.core.side.own_fields import mark_of
 from bodl.core.side.store import key_of
+from bodl.native.jit import kernel
 from bodl.read.batch import NO_TIME
 from bodl.read.side_inputs import SideInput
 from bodl.read.side_reader import Key, SideRecord
 
 _RECENT_TEXTS = 8
+_WHOLE = 1.0, 1.0, 1.0
 
 _Tally = list[Any]
 """The time of a kind's last record, and then by its form:
@@ -62,24 +62,28 @@ class ContextKeeper(Keeper):
 
     def take(self, record: SideRecord) -> list[str]:
         time_ms, kinds = record.time_ms, self._kinds.all
-        amounts, texts = self._kinds.sort(record.fields or {}, time_ms, self.totals["records"])
-        paths = zip(self._subjects, record.key, strict=False)
-        parts = [key_of(path, it) for path, it in paths if it]
-        pair = [key_of("", *record.key)] if len(parts) == len(record.key) > 1 else []
-        self._kinds.note_owners(amounts, parts + pair)
+        amounts, marks = self._kinds.sort(record.fields or {}, time_ms, self.totals["records"])
+        store, parts = self.store, []
+        for path, part in zip(self._subjects, record.key, strict=False):
+            if part:
+                parts.append(key_of(path, part))
+        pair = key_of("", *record.key) if len(parts) == len(record.key) > 1 else None
+        keys = parts if pair is None else [*parts, pair]
+        self._kinds.note_owners(amounts, keys)
         if time_ms == NO_TIME:
             return []
-        is_new_pair = bool(pair) and self.store.get(pair[0]) is None
-        marks = [(place, mark_of(text)) for place, text in texts.items()]
-        for key in (*parts, *pair):
-            first_ms, tallies, recent, *_ = self.store.get(key) or (time_ms, dict[int, Any](), {})
+        is_new_pair = pair is not None and store.get(pair) is None
+        for key in keys:
+            first_ms, tallies, recent = (store.get(key) or (time_ms, {}, {}))[:3]
             news = self._remember(recent, marks, time_ms)
-            if is_new_pair and key not in pair:
+            if is_new_pair and key != pair:
                 news.append((NEW_PAIR, 1.0))
             for kind, amount in amounts + news:
                 tallies[kind] = _with_one_more(tallies.get(kind), kinds[kind][1], time_ms, amount)
-            live = {kind: it for kind, it in tallies.items() if kinds[kind]}
-            self.store.put(key, [min(first_ms, time_ms), live, recent, *parts * (key in pair)])
+            if not self._kinds.given_up.isdisjoint(tallies):
+                tallies = {kind: it for kind, it in tallies.items() if kinds[kind]}
+            value = [min(first_ms, time_ms), tallies, recent]
+            store.put(key, value + parts if key == pair else value)
         return []
 
     def erase(self, entities: Sequence[Mapping[str, str]]) -> None:
@@ -98,12 +102,17 @@ class ContextKeeper(Keeper):
         """Gives the kinds of the values that are new, where others have come before."""
         news = []
         for place, mark in marks:
-            before = recent.get(place, ())
-            others = [it for it in before if it[0] != mark]
-            kind = self._kinds.new_value(place, has_recurred=len(others) < len(before))
-            if kind is not None and 0 < len(others) == len(before):
-                news.append((kind, 1.0))
-            recent[place] = [[mark, time_ms // 1000], *others[: _RECENT_TEXTS - 1]]
+            texts = recent.setdefault(place, [])
+            for at, text in enumerate(texts):
+                if text[0] == mark:
+                    del texts[at]
+                    self._kinds.note_recurrence(place)
+                    break
+            else:
+                if texts and (kind := self._kinds.new_value(place)) is not None:
+                    news.append((kind, 1.0))
+                del texts[_RECENT_TEXTS - 1 :]
+            texts.insert(0, (mark, time_ms // 1000))
         return news
 
     def describe(self, met: Met, book: NameBook) -> Described:
@@ -113,10 +122,11 @@ class ContextKeeper(Keeper):
         return context_features(met, self._wording)
 
 
-@functools.lru_cache(64)  # An entity's kinds often have the same age.
-def _left_after(age_ms: int) -> list[float]:
+@kernel
+def _left_after(age_ms: float) -> tuple[float, float, float]:
     """By span, what is left of a count."""
-    return [exp_of_minus(age_ms / it) if age_ms > 0 else 1.0 for it in SPANS_MS]
+    hour, day, month = SPANS_MS
+    return exp_of_minus(age_ms / hour), exp_of_minus(age_ms / day), exp_of_minus(age_ms / month)
 
 
 def _with_one_more(tally: _Tally | None, form: str, time_ms: int, amount: float) -> _Tally:
@@ -127,7 +137,8 @@ def _with_one_more(tally: _Tally | None, form: str, time_ms: int, amount: float)
     now_ms = time_ms if (is_latest := time_ms >= last_ms) else last_ms
     if form == DATE:
         return [now_ms, amount if is_latest else tally[1]]
-    (a, b, c), (x, y, z) = _left_after(now_ms - last_ms), _left_after(now_ms - time_ms)
+    a, b, c = _left_after(float(now_ms - last_ms)) if now_ms > last_ms else _WHOLE
+    x, y, z = _WHOLE if is_latest else _left_after(float(now_ms - time_ms))
     counts = [now_ms, tally[1] * a + x, tally[2] * b + y, tally[3] * c + z]
     if form == COUNT:
         return counts

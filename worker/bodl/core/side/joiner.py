@@ -1,9 +1,9 @@
 """Takes a batch's side records and events in order, so that no event sees what came after it."""
 
-import bisect
 import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from bodl.read.input_reader import Arrived
 from bodl.read.inputs import Inputs, Joined, Rejection
 from bodl.read.settings import FieldKinds
 from bodl.read.side_inputs import SideInput
-from bodl.read.side_reader import SideBatch, SideRecord, SideRecords
+from bodl.read.side_reader import SideBatch, SideRecord, SideRecords, side_record
 from bodl.sections import Section
 from bodl.storage.blocks import BlockStore
 
@@ -122,16 +122,19 @@ class SideJoiner:
         keeper.store.fetch(read + keeper.keys_written(keys, list(records.values())))
         ids, noted_ms = [arrived.inputs.ids[at] for at in positions], times_ms.tolist()
         width, values, used = len(read) // max(len(keys), 1), list[bytes](), list[int]()
-        for at in (*records, len(arrived.inputs.ids)):
-            if (start := len(used)) < (end := bisect.bisect(positions, at)):
+        places = [*records, len(arrived.inputs.ids)]
+        ends, start = np.searchsorted(positions, places, "right").tolist(), 0
+        for at, end, record in zip_longest(places, ends, records.values()):
+            if start < end:
                 values += keeper.store.encoded(read[start * width : end * width])
                 used += [totals["records"]] * (end - start)
                 if found:
                     keeper.note(ids[start:end], keys[start:end], noted_ms[start:end])
-            if found and (record := records.get(at)):
+                start = end
+            if found and record:
                 if not by_fields or record.time_ms == NO_TIME:
-                    stamp_ms = arrived.timestamps_ms[at]
-                    record = record._replace(time_ms=stamp_ms if stamp_ms >= 0 else NO_TIME)
+                    stamp_ms = it if (it := arrived.timestamps_ms[at]) >= 0 else NO_TIME
+                    record = side_record((record.key, stamp_ms, *record[2:]))
                 _take(keeper, record, at, found)
         keeper.store.settle()
         if found:
@@ -244,8 +247,10 @@ def warm_up() -> None:
     rows = features_from_rows([fields] * count)
     events = Inputs(rows, [True] * count, [""] * count, [None] * count, {})
     own = SideRecords(
-        {0: SideRecord(("k",), fields=fields)}, dict.fromkeys(range(count), ("k",)), 1
+        dict.fromkeys((0, 1), SideRecord(("k",), fields=fields)),
+        dict.fromkeys(range(count), ("k",)),
+        2,
     )
     batch = SideBatch([own, own], np.zeros(count, np.bool_), {})
-    joiner.take(Arrived(events, [0] * count, [0] * count), batch)
+    joiner.take(Arrived(events, range(count), range(count)), batch)
     extended(rows, rows)

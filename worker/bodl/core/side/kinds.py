@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from bodl.core.side.own_fields import mark_of
 from bodl.read.side_reader import date_ms, key_part
 from bodl_schemas.fields import folded
 from bodl_schemas.times import DAY_MS, epoch_ms
@@ -27,17 +28,18 @@ class Kind(NamedTuple):
     field: str | None = None  # Whose value it is.
 
 
-class Sorted(NamedTuple):
-    """One record."""
+_kind = functools.partial(tuple.__new__, Kind)  # The constructor is Python, and slow.
 
-    amounts: list[tuple[int, float]]  # Its kinds, each with 1, its number or its date.
-    texts: dict[int, str]  # By the place of the field.
+Sorted = tuple[list[tuple[int, float]], list[tuple[int, int]]]
+"""A record's kinds, each with 1, its number or its date. Then the place and mark of each text."""
 
 
 def _date_in(value: Any, now_ms: int) -> int | None:
     """A number since 1970 is taken for one if it lies near the record's own time."""
-    if type(value) is str or value < _LEAST_DATE:
+    if type(value) is str:
         return date_ms(value)
+    if value < _LEAST_DATE:
+        return None
     time_ms = epoch_ms(value)
     return time_ms if time_ms is not None and abs(time_ms - now_ms) < _NEAR_MS else None
 
@@ -59,28 +61,31 @@ class Kinds:
         # still, with how many records had been used by then.
         self.ever = [Kind(*it) if it else Kind("") for it in self.all]
         self.ended = [sys.maxsize if it else -1 for it in self.all]
+        self.given_up = {number for number, it in enumerate(self.all) if not it}
         self.changes = 0
         self._numbers = {Kind(*it): number for number, it in enumerate(self.all) if it}
         self._places = {field: place for place, field in enumerate(self.fields)}
         self._chosen = kind_field and folded(kind_field)
 
     def sort(self, fields: Mapping[str, Any], now_ms: int, records_used: int) -> Sorted:
-        found = Sorted([(ANY, 1.0)], {})
+        amounts, marks = [(ANY, 1.0)], []
         for field, value in fields.items():
             is_chosen = self._chosen is not None and folded(field) == self._chosen
-            if (place := self._place_of(field, is_chosen)) is None:
-                continue
+            if (place := self._places.get(field)) is None:
+                if not is_chosen and len(self.fields) >= _MOST_FIELDS:
+                    continue
+                place = self._new_place(field)
             if not is_chosen and (time_ms := _date_in(value, now_ms)) is not None:
-                number, amount = self._admitted(Kind(field, DATE)), float(time_ms)
+                number, amount = self._admitted(_kind((field, DATE, None))), float(time_ms)
             elif not is_chosen and type(value) in (int, float):
-                number, amount = self._admitted(Kind(field, NUMBER)), float(value)
+                number, amount = self._admitted(_kind((field, NUMBER, None))), float(value)
             else:
                 if type(value) is str:
-                    found.texts[place] = value
+                    marks.append((place, mark_of(value)))
                 number, amount = self._of_value(place, value, is_chosen, records_used), 1.0
             if number is not None:
-                found.amounts.append((number, amount))
-        return found
+                amounts.append((number, amount))
+        return amounts, marks
 
     def note_owners(self, amounts: list[tuple[int, float]], subjects: Sequence[int]) -> None:
         for number, _ in amounts:
@@ -98,36 +103,39 @@ class Kinds:
         self.ever = [Kind(*it) if it else Kind("") for it in self.all]
         self.changes += 1
 
-    def new_value(self, place: int, *, has_recurred: bool) -> int | None:
+    def new_value(self, place: int) -> int | None:
         """There is none until a value recurs, as the ids of the records themselves never do."""
-        kind = _new_value_of(self.fields[place])
-        return self._admitted(kind) if has_recurred else self._numbers.get(kind)
+        return self._numbers.get(_new_value_of(self.fields[place]))
 
-    def _place_of(self, field: str, is_chosen: bool) -> int | None:
-        if field not in self._places and (is_chosen or len(self.fields) < _MOST_FIELDS):
-            self._places[field] = len(self.fields)
-            self.fields.append(field)
-            self._records.append(0)
-            self.changes += 1
-        return self._places.get(field)
+    def note_recurrence(self, place: int) -> None:
+        self._admitted(_new_value_of(self.fields[place]))
+
+    def _new_place(self, field: str) -> int:
+        self._places[field] = len(self.fields)
+        self.fields.append(field)
+        self._records.append(0)
+        self.changes += 1
+        return self._places[field]
 
     def _admitted(self, kind: Kind) -> int | None:
-        if kind not in self._numbers and len(self._numbers) < _MOST_KINDS:
-            self._numbers[kind] = len(self.all)
+        if (number := self._numbers.get(kind)) is None and len(self._numbers) < _MOST_KINDS:
+            number = self._numbers[kind] = len(self.all)
             self.all.append(list(kind))
             self._owners.append([] if kind.field is None else None)
             self.ever.append(kind)
             self.ended.append(sys.maxsize)
             self.changes += 1
-        return self._numbers.get(kind)
+        return number
 
     def _of_value(self, place: int, value: Any, is_chosen: bool, records_used: int) -> int | None:
         if self._records[place] == _GIVEN_UP or (self._chosen and not is_chosen):
             return None
         field = self.fields[place]
         self._records[place] += 1
-        kind = Kind(f"{field}={key_part(value)[:_MOST_CHARACTERS]}", COUNT, field)
-        if is_chosen or kind in self._numbers:
+        kind = _kind((f"{field}={key_part(value)[:_MOST_CHARACTERS]}", COUNT, field))
+        if (number := self._numbers.get(kind)) is not None:
+            return number
+        if is_chosen:
             return self._admitted(kind)
         own = [it for it in self._numbers if it.field == field]
         number = self._admitted(kind) if len(own) < _MOST_VALUES else None
@@ -141,3 +149,4 @@ class Kinds:
     def _give_up(self, kind: Kind, records_used: int) -> None:
         gone = self._numbers.pop(kind)
         self.all[gone], self._owners[gone], self.ended[gone] = None, [], records_used
+        self.given_up.add(gone)

@@ -35,7 +35,7 @@ class OwnFields(NamedTuple):
 
 def mark_of(text: str) -> int:
     """Short, since an entity keeps several for each field."""
-    return zlib.crc32(text.casefold().encode(errors="surrogatepass"))
+    return zlib.crc32(text.casefold().encode("utf-8", "surrogatepass"))
 
 
 def marks_of(text: Bytes, spans: Int32s) -> Int64s:

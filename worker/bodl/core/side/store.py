@@ -4,6 +4,7 @@ A value is MessagePack. It lies in the shelf of the least width that fits it, so
 cost the short ones nothing. Which row it gets has no effect on any result.
 """
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -27,9 +28,10 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().d
 
 
 def key_of(*parts: str) -> int:
-    return xxhash.xxh3_64_intdigest("\0".join(parts).encode(errors="surrogatepass")) or 1
+    return xxhash.xxh3_64_intdigest("\0".join(parts).encode("utf-8", "surrogatepass")) or 1
 
 
+@functools.lru_cache(1 << 12)
 def _width_for(length: int) -> int:
     """16, 24, 32, 48, 64 and so on."""
     width = max(1 << (length - 1).bit_length(), _LEAST_WIDTH)
@@ -105,9 +107,12 @@ class _Shelf:
         width, rows = self.data.shape[1], np.empty(len(entries), np.int64)
         self.index = tables.with_space(self.index, len(entries), _MOST_ROWS)
         self.data.resize((len(self.index.rows), width), refcheck=False)  # No view of it is kept.
-        _add(self.index, np.array([(*it[:2], len(it[2])) for it in entries], _HEAD), rows)
-        values = b"".join(value.ljust(width, b"\0") for _, _, value in entries)
-        self.data[rows] = np.frombuffer(values, np.uint8).reshape(-1, width)
+        heads = np.empty(len(entries), _HEAD)
+        keys, numbers, values = zip(*entries, strict=True)
+        heads["key"], heads["number"] = np.array(keys, np.uint64), numbers
+        heads["length"] = list(map(len, values))
+        _add(self.index, heads, rows)
+        self.data[rows] = np.array(values, f"S{width}").view(np.uint8).reshape(-1, width)
 
     def state(self, by_change: bool) -> tuple[dict[str, Any], Arrays]:
         index, used, saved = self.index, int(self.index.sizes[0]["used"]), None
@@ -173,9 +178,9 @@ class KeyValueStore:
         number, data = self._open[key]
         if number <= self._forgotten:
             return None
-        if key not in self._decoded:
-            self._decoded[key] = _decode(data) if data else None
-        return self._decoded[key]
+        if (value := self._decoded.get(key)) is None and data:
+            value = self._decoded[key] = _decode(data)
+        return value
 
     def encoded(self, keys: Iterable[int]) -> list[bytes]:
         """The values of keys that have been fetched. A missing one is empty."""
@@ -190,10 +195,10 @@ class KeyValueStore:
 
     def put(self, key: int, value: Any) -> None:
         """None deletes it."""
-        self._writes += 1
-        if self.kept_writes is not None:
-            self._forgotten = max(self._forgotten, self._writes - self.kept_writes)
-        self._open[key], self._decoded[key] = (self._writes, b"" if value is None else None), value
+        self._writes = writes = self._writes + 1
+        if self.kept_writes is not None and writes - self.kept_writes > self._forgotten:
+            self._forgotten = writes - self.kept_writes
+        self._open[key], self._decoded[key] = (writes, b"" if value is None else None), value
         self._put.pop(key, None)
         self._put[key] = None
 

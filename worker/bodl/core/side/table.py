@@ -44,16 +44,18 @@ class TableKeeper(Keeper):
         return [key_of(*it) if all(it) else 0 for it in events]
 
     def keys_written(self, events: Sequence[Key], records: Sequence[SideRecord]) -> list[int]:
-        keys: list[int] = []
+        keys = [key_of(*it.key) for it in records]
         for it in records:
-            keys += key_of(*it.key), key_of(it.message_key), _alias_of(it.message_key)
+            if it.message_key:
+                keys += key_of(it.message_key), _alias_of(it.message_key)
         return keys
 
     def take(self, record: SideRecord) -> list[str]:
         store, message_key = self.store, record.message_key
         key = key_of(*record.key) if record.fields is not None else None
         owner = _alias_of(message_key) if message_key and key != key_of(message_key) else 0
-        is_new = key is not None and store.get(key) is None
+        before = None if key is None else store.get(key)
+        is_new = key is not None and before is None
         if is_new and self.memory["rows"] >= self.side.max_rows:
             raise Rejection(
                 RejectionCause.TOO_LARGE,
@@ -64,15 +66,18 @@ class TableKeeper(Keeper):
             self._delete_others(message_key, key)
         if key is not None and record.fields is not None:
             self.memory["rows"] += is_new
-            former, *before = store.get(key) or [0]
-            if former and former != owner:
-                store.put(former, None)
+            if before and before[0] not in (0, owner):
+                store.put(before[0], None)
             values = _stored(record.fields)
             if self.memory["has_events"] and record.time_ms != NO_TIME:
-                values |= _times(None if is_new else self._values(before), values, record.time_ms)
-            parts = zip(self.side.event_paths, record.key, strict=True) if record.key[1:] else ()
-            marks = (it for part in parts for it in (PART, key_of(*part)))
-            store.put(key, [owner, *self._row_of(values), *marks])
+                values |= _times(
+                    self._values(before[1:]) if before else None, values, record.time_ms
+                )
+            row = self._row_of(owner, values)
+            if len(record.key) > 1:
+                for part in zip(self.side.event_paths, record.key, strict=True):
+                    row += PART, key_of(*part)
+            store.put(key, row)
             if owner:
                 store.put(owner, key)
         return []
@@ -87,14 +92,15 @@ class TableKeeper(Keeper):
                 if owner:
                     store.put(owner, None)
 
-    def _row_of(self, values: Mapping[str, Any]) -> list[Any]:
-        row: list[Any] = []
+    def _row_of(self, owner: int, values: Mapping[str, Any]) -> list[Any]:
+        row: list[Any] = [owner]
         for name, value in values.items():
-            if name not in self._numbers and len(self._names) < _MOST_NAMES:
-                self._numbers[name] = len(self._names)
+            if (number := self._numbers.get(name)) is None:
+                if len(self._names) >= _MOST_NAMES:
+                    continue
+                number = self._numbers[name] = len(self._names)
                 self._names.append(name)
-            if name in self._numbers:
-                row += self._numbers[name], value
+            row += number, value
         return row
 
     def _values(self, row: list[Any]) -> dict[str, Any]:
@@ -118,8 +124,13 @@ class TableKeeper(Keeper):
 
 
 def _stored(fields: Mapping[str, Any]) -> dict[str, Any]:
-    dated = ((name, value, date_ms(value)) for name, value in fields.items())
-    return dict((name, it) if ms is None else (name + DISTANCE, ms) for name, it, ms in dated)
+    values: dict[str, Any] = {}
+    for name, value in fields.items():
+        if type(value) is str and (time_ms := date_ms(value)) is not None:
+            values[name + DISTANCE] = time_ms
+        else:
+            values[name] = value
+    return values
 
 
 def _is_note(name: str, value: Any) -> bool:
