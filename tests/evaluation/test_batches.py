@@ -8,6 +8,7 @@ from confluent_kafka import murmur2
 
 from bodl.evaluation import evaluate
 from bodl.evaluation.batches import batches
+from bodl.evaluation.side_files import SideMessage
 from bodl_producers import open_source
 from bodl_producers.replay.schedule import Message
 
@@ -35,6 +36,13 @@ def test_messages_are_numbered_as_if_sent_in_turn(partitions, row_share):
             events = map(json.loads, share.records.values)
             found += zip(*share.records[:3], events, *share[1:5], strict=True)
     assert sorted(found, key=lambda message: message[-1]) == expected
+
+
+def test_a_table_that_precedes_every_row_is_taken_in_large_batches():
+    table = [SideMessage(1, 1, None, b"{}", None)] * 10_000
+    rows = [Message({"id": "1", "features": {}, "label": None}, None, 2, None)] * 100
+    sizes = [len(it.rows) for it in batches([*table, *rows], 1, 0.5)]
+    assert sum(sizes) == 10_100 and len(sizes) < 15 and max(sizes) <= 4096
 
 
 def test_a_report_s_small_batches_change_no_figure():

@@ -102,6 +102,7 @@ def _encoded(messages: Iterable[Message | SideMessage], growth: float) -> Iterat
         if isinstance(message, SideMessage):
             time_ms, side, key, value, headers = message
             is_row, truth = False, None
+            most = min(most + _COLUMNS, _LARGEST_BATCH * _COLUMNS)  # A table precedes all rows.
         else:
             event, key, time_ms, truth = message  # type: ignore[assignment]
             value, is_row, side, headers = encode(event), event.get("features") is not None, 0, None

@@ -184,8 +184,10 @@ class Scorer:
             self._add(*map(np.array, columns), self._stacked(ragged))  # type: ignore[call-arg]
 
     def _stacked(self, answers: Any) -> Any:
-        width = len(self._evaluation.class_names)
-        return np.array([np.pad(each, (0, width - len(each))) for each in answers])
+        stacked = np.zeros((len(answers), len(self._evaluation.class_names)), np.float32)
+        for row, each in enumerate(answers):
+            stacked[row, : len(each)] = each
+        return stacked
 
     def _last_labels(self, labels: Int32s) -> Int32s:
         """For each step, the last label that was known before it."""

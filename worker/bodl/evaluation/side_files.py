@@ -23,10 +23,10 @@ from bodl_producers.formats.rows import Stamped
 from bodl_producers.replay.schedule import Message, with_clock
 from bodl_schemas import Event
 from bodl_schemas.fields import FieldRoles
-from bodl_schemas.layout import is_beside_value, value_at
-from bodl_schemas.times import epoch_ms
+from bodl_schemas.layout import first_time, is_beside_value
 
 _FROM_THE_START = 1  # To a batch, 0 means no time.
+_as_json = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class SideMessage(NamedTuple):
@@ -115,12 +115,11 @@ def _messages(
     timed: list[SideMessage] = []
     try:
         for number, record in enumerate(file.records(exact, times), 1):
-            is_dumped = record.timestamp_ms is not None
-            leaves = {}
+            is_dumped, time_ms = record.timestamp_ms is not None, record.timestamp_ms
             if times and (by_fields or not is_dumped):
                 leaves = roles.flatten(record.value or {})
-            found = (epoch_ms(value_at(leaves, path)) for path in times)
-            time_ms = next((it for it in found if it is not None), record.timestamp_ms)
+                if (own_ms := first_time(leaves, times)) is not None:
+                    time_ms = own_ms
             if is_dumped or not times:
                 if time_ms is None and inputs[0].role != "tables":
                     raise SettingsError(
@@ -143,16 +142,14 @@ def _messages(
 
 
 def _message(record: Dumped, side: int, time_ms: int) -> SideMessage:
-    value = None if record.value is None else _as_json(record.value)
-    headers = [(name, _encoded(it)) for name, it in record.headers or ()] or None
-    return SideMessage(max(time_ms, _FROM_THE_START), side, _encoded(record.key), value, headers)
-
-
-def _as_json(value: object) -> bytes:
+    value, key, _, pairs = record
     try:
-        return msgspec.json.encode(value, enc_hook=str)
+        text = None if value is None else _as_json(value)
     except UnicodeEncodeError:
-        return json.dumps(value, default=str).encode()
+        text = json.dumps(value, default=str).encode()
+    headers = [(name, _encoded(it)) for name, it in pairs] if pairs else None
+    time_ms = time_ms if time_ms > 0 else _FROM_THE_START
+    return tuple.__new__(SideMessage, (time_ms, side, _encoded(key), text, headers))
 
 
 def _encoded(text: str | None) -> bytes | None:
