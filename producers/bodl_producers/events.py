@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -117,29 +117,44 @@ def table_events(
             quick[:] = [column.quick for column in columns]  # One may have found its decimal mark.
         return dict(zip(features, values, strict=True))
 
-    def by_column(first_line: int, chunk: Chunk) -> Iterator[dict[str, Any]]:
-        """Odd cells are read only when their row is asked for, as they may warn or fail."""
-        if columns and len(chunk) >= _FEWEST_ROWS:
-            pairs = zip(columns, compress(zip(*chunk, strict=True), is_feature), strict=True)
-            with suppress(ValueError):
-                values = [column.quick_all(cells) for column, cells in pairs]
-                return map(dict, map(zip, repeat(features), zip(*values, strict=True)))
-        return map(by_cell, itertools.count(first_line), chunk)
-
-    def converted() -> Iterator[tuple[int, list[str], dict[str, Any]]]:
-        for line, cells in rows:
-            yield line, cells, by_cell(line, cells)
-            while table.chunk_after and (chunk := table.chunk_after(line)):
-                yield from zip(itertools.count(line + 1), chunk, by_column(line + 1, chunk))
-                line += len(chunk)
-                del chunk  # Before the next is read.
-
-    for row, (line, cells, values) in enumerate(converted()):
-        yield {
+    def event_of(row: int, line: int, cells: list[str], values: dict[str, Any]) -> Event:
+        return {
             "id": str(row) if id_at is None else cells[id_at].strip() or f"row-{row}",
             "features": values,
             "label": labels.read(cells[label_at], "line", line) if labels else None,
         }
+
+    def by_column(first_row: int, first_line: int, chunk: Chunk) -> Iterable[Event]:
+        """Odd cells are read only when their row is asked for, as they may warn or fail."""
+        found: Iterator[dict[str, Any]] = map(by_cell, itertools.count(first_line), chunk)
+        if columns and len(chunk) >= _FEWEST_ROWS:
+            cells = list(zip(*chunk, strict=True))
+            with suppress(ValueError, KeyError):
+                pairs = zip(columns, compress(cells, is_feature), strict=True)
+                values = [column.quick_all(it) for column, it in pairs]
+                found = map(dict, map(zip, repeat(features), zip(*values, strict=True)))
+                classes = labels.read_known(cells[label_at]) if labels else repeat(None)
+                ids = _ids(first_row, len(chunk), None if id_at is None else cells[id_at])
+                return (
+                    {"id": identifier, "features": it, "label": label}
+                    for identifier, it, label in zip(ids, found, classes, strict=False)
+                )
+        return map(event_of, itertools.count(first_row), itertools.count(first_line), chunk, found)
+
+    row = 0
+    for line, cells in rows:
+        yield event_of(row, line, cells, by_cell(line, cells))
+        row += 1
+        while table.chunk_after and (chunk := table.chunk_after(line)):
+            yield from by_column(row, line + 1, chunk)
+            row, line = row + len(chunk), line + len(chunk)
+            del chunk  # Before the next is read.
+
+
+def _ids(first_row: int, count: int, cells: Sequence[str] | None) -> list[str]:
+    if cells is None:
+        return [f"{row}" for row in range(first_row, first_row + count)]
+    return [cell.strip() or f"row-{row}" for row, cell in enumerate(cells, first_row)]
 
 
 def object_events(

@@ -30,6 +30,7 @@ class Column:
     """Categories. The subclasses read numbers, booleans, dates and exact text."""
 
     kind = "categories"
+    _no_text = frozenset(NO_TEXT)
 
     def __init__(self, name: str, warn: Warn) -> None:
         self.name = composed(name)
@@ -44,7 +45,10 @@ class Column:
 
     def quick_all(self, cells: Sequence[str]) -> Sequence[Value]:
         """What `read` gives for each. Raises ValueError unless all are usual."""
-        return list(map(self.quick, cells))
+        texts = list(map(str.strip, cells))
+        if self._no_text.isdisjoint(texts):
+            return texts
+        return [None if it in self._no_text else it for it in texts]
 
     def reading(self) -> Reading:
         """What `read_as` needs to read a cell as this column does by now."""
@@ -70,12 +74,20 @@ def finite(number: float | None) -> float | None:
         return None
 
 
+def by_distinct_cell(read: Callable[[str], Value], cells: Sequence[str]) -> list[Value]:
+    """Neighbouring rows often share a date or a word. An empty cell has no value."""
+    values = {cell: read(cell) if cell else None for cell in set(cells)}
+    return list(map(values.__getitem__, cells))
+
+
 def category_in(cell: str) -> str | None:
     cell = cell.strip()
     return None if cell in NO_TEXT else cell
 
 
 class Text(Column):
+    _no_text = frozenset({""})
+
     def __init__(self, name: str, warn: Warn) -> None:
         super().__init__(name, warn)
         self.quick = lambda cell: cell.strip() or None
@@ -94,6 +106,9 @@ class Parsed(Column):
     def read(self, cell: str, place: str) -> Value:
         value = self._parse(cell.strip())
         return self._misfit(cell, place) if value is None else value
+
+    def quick_all(self, cells: Sequence[str]) -> Sequence[Value]:
+        return by_distinct_cell(self._quick, cells)
 
     def _quick(self, cell: str) -> Value:
         if (value := self._parse(cell.strip())) is None:

@@ -98,6 +98,7 @@ def with_offset(cell: str, time_s: float) -> float | str:
             offset = _parse(f"1970-01-01 00:00{match['offset']}").utcoffset()
         elif match and match["zone"]:
             offset = timedelta(hours=_ZONES.get(match["zone"].upper(), 0))
-    with suppress(ValueError, OverflowError):
-        return datetime.fromtimestamp(time_s, timezone(offset)).isoformat() if offset else time_s
+    if offset:
+        with suppress(ValueError, OverflowError):
+            return datetime.fromtimestamp(time_s, timezone(offset)).isoformat()
     return time_s

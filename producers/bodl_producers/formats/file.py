@@ -113,12 +113,17 @@ class File:
             options = SourceOptions(
                 unlabelled=True, as_text=as_text, decimal_mark=marks[0], day_first=marks[1]
             )
-            for event in table_events(table, options, self._warn, self._read):
+            events = table_events(table, options, self._warn, self._read)
+            first = next(events)
+            own_names = [names[at] for at in self._read.columns]
+            dates = [at for at, it in self._read.columns.items() if isinstance(it, Dates)]
+            for event in chain([first], events):
                 cells: Any = event["features"]
-                for at, value in cells.items():
-                    if isinstance(self._read.columns[at], Dates) and type(value) in (int, float):
-                        cells[at] = (_EPOCH + timedelta(seconds=value)).isoformat()
-                yield Dumped({names[at]: value for at, value in cells.items()})
+                for at in dates:
+                    if type(cells[at]) in (int, float):
+                        cells[at] = (_EPOCH + timedelta(seconds=cells[at])).isoformat()
+                value = dict(zip(own_names, cells.values()))  # noqa: B905, which takes time.
+                yield tuple.__new__(Dumped, (value, None, None, None))
 
     @contextmanager
     def _opened(self) -> Iterator[TextTable | Objects]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 
 from bodl_producers.cells.columns import (
@@ -15,6 +15,7 @@ from bodl_producers.cells.columns import (
     Text,
     Undecided,
     Value,
+    by_distinct_cell,
     category_in,
     serial_in,
 )
@@ -211,6 +212,9 @@ class Watched(Column):
         if self._successor is None or text in self._words:
             return category_in(text)
         return self._successor.read(text, place)
+
+    def quick_all(self, cells: Sequence[str]) -> Sequence[Value]:
+        return by_distinct_cell(self._quick, cells)
 
     def _quick(self, cell: str) -> Value:
         text = cell.strip()

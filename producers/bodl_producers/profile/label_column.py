@@ -62,6 +62,10 @@ class Labels:
             self._look_at(cell.strip(), label, f"{unit} {number}")
         return label
 
+    def read_known(self, cells: Sequence[str]) -> list[str | None]:
+        """Raises KeyError unless each of these has been read before."""
+        return list(map(self._classes.__getitem__, cells))
+
     def _class_of(self, cell: str) -> str | None:
         if not self._are_numbers:
             return self._booleans.of(self._spelled(cell.strip()))

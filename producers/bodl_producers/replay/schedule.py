@@ -21,6 +21,7 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhd])")
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _MOST_LABELS_HELD = 50_000_000
 _ROWS_SAMPLED = 1000
+_MAPPINGS = dict, Mapping  # The first is far quicker to tell.
 
 Row = TypeVar("Row")
 
@@ -89,7 +90,7 @@ def scheduled(
     clocked, time_in = _clocked(events, time_name, is_timed)
     for row, (event, time_ms) in enumerate(clocked):
         # Kafka has no timestamp before 1970, and to its clients 0 means the time of sending.
-        now_ms = None if time_ms is None else max(1, time_ms)
+        now_ms = None if time_ms is None else time_ms if time_ms > 0 else 1
         features, label = event.get("features"), event.get("label")
         identifier = None if key_name else event.get("id")
         if type(identifier) is str and identifier.isascii():
@@ -116,8 +117,9 @@ def scheduled(
         else:
             due = row + (delay or 0)  # type: ignore[operator]
         if features is not None:
-            if arrival_name and isinstance(features, Mapping):
-                features = {name: it for name, it in features.items() if name != arrival_name}
+            if arrival_name and isinstance(features, _MAPPINGS):
+                features = dict(features)
+                features.pop(arrival_name, None)
             yield _message(
                 ({"id": event["id"], "features": features, "label": None}, key, now_ms, label)
             )
@@ -136,7 +138,7 @@ def scheduled(
 
 
 def _released(held: list[tuple[float, int, Event, bytes | None]], now_ms: int | None) -> Message:
-    *_, label, key = heapq.heappop(held)
+    _, _, label, key = heapq.heappop(held)
     return _message((label, key, now_ms, None))
 
 
@@ -162,6 +164,9 @@ def _clocked(
     def time_in(value: Any) -> int | None:
         return None if (time_ms := epoch_ms(value)) is None else rescaled(time_ms, unit)
 
+    if unit == "seconds":
+        time_in = epoch_ms
+
     timed = ((it, time_in(_value(it.get("features"), name))) for it in chain(rows, events))
     return with_clock(timed), time_in
 
@@ -181,8 +186,10 @@ def with_clock(timed: Iterator[tuple[Row, int | None]]) -> Iterator[tuple[Row, i
         if len(later) > _ROWS_SAMPLED // 2:
             now_ms = int(min(now_ms, most_ms))
         for (event, own), (_, following) in pairwise([*rows, (rows[0][0], math.inf)][: half + 1]):
-            if own is not None and following is not None and min(own, following) <= most_ms:
-                now_ms = max(now_ms, int(min(own, following)))
+            if own is not None and following is not None:
+                agreed_ms = own if own <= following else following
+                if now_ms < agreed_ms <= most_ms:
+                    now_ms = int(agreed_ms)
             yield event, now_ms
         rows = [*rows[half:], *islice(timed, half)]
 
@@ -215,7 +222,7 @@ def _find_fields(
 
 
 def _value(features: Any, name: str) -> Any:
-    return features.get(name) if isinstance(features, Mapping) else None
+    return features.get(name) if isinstance(features, _MAPPINGS) else None
 
 
 def _key(event: Event, name: str | None) -> bytes | None:
