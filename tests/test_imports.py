@@ -159,9 +159,13 @@ def test_an_import_against_the_direction_is_caught(source):
             "import bodl.cli.main as cli; cli.execute(['--help'])",
             {"numba", "torch", "pyarrow", "httpx2", "tomlkit"},
         ),
+        (
+            "import os; os.environ.clear(); import bodl.cli.main as cli; cli.execute(['datasets'])",
+            {"bodl.cli.run", "bodl.cli.remembered"},
+        ),
         ("import bodl.kafka.runtime.worker, bodl.evaluation, bodl.model", {"torch"}),
     ],
-    ids=["schemas", "commands", "worker"],
+    ids=["schemas", "commands", "one command", "worker"],
 )
 def test_heavy_libraries_load_only_where_they_are_used(program, unwanted):
     listing = f"{program}; import sys; print(*sys.modules)"

@@ -37,7 +37,7 @@ def settings(monkeypatch, tmp_path):
 
     app = main.build_app()
     commands.register(app, "probe", probe)
-    monkeypatch.setattr(main, "build_app", lambda: app)
+    monkeypatch.setattr(main, "build_app", lambda names: app)
 
     def run(*arguments, toml=None, env=None):
         seen.clear()

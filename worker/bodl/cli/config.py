@@ -9,7 +9,7 @@ import difflib
 import json
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,6 +53,13 @@ Catalogue = Mapping[CommandPath, Collection[Setting]]
 class GivenValue(NamedTuple):
     value: Any
     origin: str
+
+
+def is_used(arguments: Iterable[str], environment: Iterable[str]) -> bool:
+    """Whether any setting may come from a file or a variable."""
+    return any(it.startswith("--config") for it in arguments) or any(
+        it.startswith("BODL_") and it not in OTHER_VARIABLES for it in environment
+    )
 
 
 def gather(

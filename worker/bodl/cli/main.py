@@ -1,6 +1,7 @@
 """The `bodl` command."""
 
 import codecs
+import importlib
 import io
 import json
 import os
@@ -15,61 +16,35 @@ from confluent_kafka import KafkaException
 
 import bodl
 from bodl import logs
-from bodl.cli import groups, state
-from bodl.cli.alerts import alerts
-from bodl.cli.broker import broker
+from bodl.cli import config, groups
 from bodl.cli.commands import FOUND, Caller, register
-from bodl.cli.compare import compare
-from bodl.cli.datasets import datasets
-from bodl.cli.demo import demo
-from bodl.cli.evaluate import evaluate
-from bodl.cli.forget import forget
-from bodl.cli.inspect import inspect
-from bodl.cli.prepare import prepare
-from bodl.cli.remembered import recalling, remembering
-from bodl.cli.replay import replay
-from bodl.cli.run import run
-from bodl.cli.serve import serve
-from bodl.cli.status import status
-from bodl.cli.tail import tail
+from bodl.cli.importing import without_collections
 from bodl.errors import BodlError, SettingsError
 from bodl.kafka.client.connection import explain
 from bodl.text import printable
 from bodl_producers import SourceError
 
+# Each has a module of its name here, which is imported only when it is needed.
 COMMANDS = (
-    demo,
-    inspect,
-    run,
-    serve,
-    replay,
-    evaluate,
-    tail,
-    alerts,
-    status,
-    compare,
-    forget,
-    datasets,
-    broker,
-    prepare,
+    *("demo", "inspect", "run", "serve", "replay", "evaluate", "tail", "alerts", "status"),
+    *("compare", "forget", "datasets", "broker", "prepare", "state"),
 )
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
-def _serve(command: Callable[..., Any], values: dict[str, Any]) -> None:
-    """A model file is served without Kafka, and so without an app."""
-    (groups.call if values["model"] else recalling)(command, values)
+def _caller(name: str) -> Caller:
+    """Some commands use what an app remembers. `replay` must not find a live input by itself."""
+    if name not in ("run", "serve", "tail", "alerts", "status", "forget", "state"):
+        return groups.call
+    from bodl.cli.remembered import recalling, remembering
 
+    def serve(command: Callable[..., Any], values: dict[str, Any]) -> None:
+        """A model file is served without Kafka, and so without an app."""
+        (groups.call if values["model"] else recalling)(command, values)
 
-# The commands that use what an app remembers. `replay` must not find a live input by itself.
-_CALLERS: dict[Callable[..., Any], Caller] = {
-    run: remembering,
-    serve: _serve,
-    status: recalling,
-    forget: recalling,
-    tail: partial(recalling, optional=True),
-    alerts: partial(recalling, optional=True),
-}
+    if name in ("tail", "alerts"):
+        return partial(recalling, optional=True)
+    return remembering if name == "run" else serve if name == "serve" else recalling
 
 
 def _show_version(asked: bool) -> None:
@@ -89,17 +64,24 @@ def _root(
     """
 
 
-def build_app() -> typer.Typer:
+def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown", callback=_root)
-    for command in COMMANDS:
-        register(app, command.__name__, command, _CALLERS.get(command, groups.call))
-    register(app, "state", state.app, recalling)
+    with without_collections():
+        for name in names:
+            module = importlib.import_module(f"bodl.cli.{name}")
+            register(app, name, getattr(module, "app" if name == "state" else name), _caller(name))
     return app
+
+
+def _needed(arguments: Sequence[str]) -> Sequence[str]:
+    """The command that is named, unless a file or a variable must be checked against them all."""
+    is_alone = bool(arguments) and arguments[0] in COMMANDS
+    return arguments[:1] if is_alone and not config.is_used(arguments, os.environ) else COMMANDS
 
 
 def execute(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. Only a fault of ours shows a traceback."""
-    command = typer.main.get_command(build_app())
+    command = typer.main.get_command(build_app(_needed(arguments)))
     try:
         status = command.main(list(arguments) or ["--help"], "bodl", standalone_mode=False)
         sys.stdout.flush()
