@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, compress, repeat
+from itertools import chain, compress
 from operator import call
 from typing import Any, TypeVar
 
@@ -31,6 +31,7 @@ from bodl_producers.profile.file_roles import (
 )
 from bodl_producers.profile.first_rows import take_sample
 from bodl_producers.profile.label_column import Labels
+from bodl_producers.runs import EventRun
 from bodl_schemas import Event, canonical_id
 from bodl_schemas.fields import ENVELOPE, folded
 from bodl_schemas.rejection import Rejection
@@ -48,6 +49,7 @@ class ColumnsRead:
         self.is_table = False
         self.codes: set[str] = set()  # Typed columns whose numbers are categories.
         self.skipped_rows = 0  # By --where.
+        self.in_runs = False  # Whether a table may give an `EventRun` in place of its events.
 
     def skip(self) -> None:
         self.skipped_rows += 1
@@ -76,7 +78,7 @@ def table_events(
     _, found, label_at = replace(roles, id_field=None).split(header)
     places = {name: at for name, at in (found or {}).items() if at != id_at}
     places = dict(sorted(places.items(), key=lambda feature: feature[1]))
-    features, taken = list(places), set(places.values())
+    features, taken = tuple(places), set(places.values())
     is_feature = [at in taken for at in range(len(names))]
     sample = take_sample(table.rows, lambda row: sum(map(len, row[1])) + len(names))
     if not sample:
@@ -124,21 +126,20 @@ def table_events(
             "label": labels.read(cells[label_at], "line", line) if labels else None,
         }
 
-    def by_column(first_row: int, first_line: int, chunk: Chunk) -> Iterable[Event]:
+    def by_column(first_row: int, first_line: int, chunk: Chunk) -> Iterable[Any]:
         """Odd cells are read only when their row is asked for, as they may warn or fail."""
         found: Iterator[dict[str, Any]] = map(by_cell, itertools.count(first_line), chunk)
         if columns and len(chunk) >= _FEWEST_ROWS:
             cells = list(zip(*chunk, strict=True))
-            with suppress(ValueError, KeyError):
+            with suppress(ValueError):
                 pairs = zip(columns, compress(cells, is_feature), strict=True)
                 values = [column.quick_all(it) for column, it in pairs]
-                found = map(dict, map(zip, repeat(features), zip(*values, strict=True)))
-                classes = labels.read_known(cells[label_at]) if labels else repeat(None)
                 ids = _ids(first_row, len(chunk), None if id_at is None else cells[id_at])
-                return (
-                    {"id": identifier, "features": it, "label": label}
-                    for identifier, it, label in zip(ids, found, classes, strict=False)
-                )
+                classes = labels.read_known(cells[label_at]) if labels else [None] * len(chunk)
+                run = EventRun(ids, features, values, classes or [])
+                if classes:
+                    return [run] if read.in_runs else run.events()
+                found = run.features()
         return map(event_of, itertools.count(first_row), itertools.count(first_line), chunk, found)
 
     row = 0

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from bodl_producers.cells.reading import Reading
@@ -18,6 +18,7 @@ from bodl_producers.formats.file import File
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.file_roles import find_roles
 from bodl_producers.profile.label_column import warn_if_sorted
+from bodl_producers.runs import EventRun
 from bodl_producers.shuffle import shuffled
 from bodl_schemas import Event
 from bodl_schemas.rejection import Rejection
@@ -42,7 +43,7 @@ class Source:
                 "from events. Name the column in which they name an event with --label-id-field."
             )
         self._report = warn
-        self._warnings = 0
+        self._warnings, self._is_file = 0, False
         self._seed = options.shuffle
         self._rows: int | None = None
         self._share_read: Callable[[], float | None] = lambda: None
@@ -50,6 +51,18 @@ class Source:
         self._events = self._arranged(self._open(name, on_download))
 
     def __iter__(self) -> Iterator[Event]:
+        return self._events
+
+    def peek(self) -> list[Event]:
+        """The next event, if there is one. It is still to come."""
+        first = list(islice(self._events, 1))
+        self._events = chain(first, self._events)
+        return first
+
+    def in_runs(self) -> Iterator[Event | EventRun]:
+        """In place of `iter`. The same events, but the usual rows of a table come in runs."""
+        is_whole = self._seed is None and self._options.limit is None
+        self._columns_read.in_runs = self._is_file and is_whole
         return self._events
 
     def readings(self) -> dict[str, Reading]:
@@ -75,7 +88,7 @@ class Source:
             file = File(
                 None if name == "-" else Path(name), options, self._warn, self._columns_read
             )
-            self._share_read = file.share_read
+            self._share_read, self._is_file = file.share_read, True
             return file.events()
         if name in DATASETS:
             benchmark = Benchmark(name, options, self._warn, self._columns_read)
@@ -103,7 +116,7 @@ class Source:
             events = islice(shuffled(self._counted(events), self._seed), self._options.limit)
         try:
             for event in events:
-                self.rows_read += 1
+                self.rows_read += len(event.ids) if type(event) is EventRun else 1
                 yield event
         except SourceError as error:
             raise SourceError(f"{self.name}: {error}") from error

@@ -10,7 +10,8 @@ from bodl.evaluation import evaluate
 from bodl.evaluation.batches import batches
 from bodl.evaluation.side_files import SideMessage
 from bodl_producers import open_source
-from bodl_producers.replay.schedule import Message
+from bodl_producers.replay.schedule import Message, Schedule, scheduled
+from bodl_producers.runs import EventRun
 
 
 @pytest.mark.parametrize("partitions", [1, 5])
@@ -43,6 +44,27 @@ def test_a_table_that_precedes_every_row_is_taken_in_large_batches():
     rows = [Message({"id": "1", "features": {}, "label": None}, None, 2, None)] * 100
     sizes = [len(it.rows) for it in batches([*table, *rows], 1, 0.5)]
     assert sum(sizes) == 10_100 and len(sizes) < 15 and max(sizes) <= 4096
+
+
+@pytest.mark.parametrize("header", ["word,id,x,label", "é,n,x,label", '"a""b",id,x,label'])
+def test_a_table_s_runs_are_sent_as_its_events_are(tmp_path, header):
+    def cells(row):
+        number, label = "" if row % 7 else row / 3, "c" if row == 4000 else ["a", "b", ""][row % 3]
+        return f"ü{row % 5},{row if row % 300 else ''},{'odd' if row == 3000 else number},{label}"
+
+    def sent(in_runs):
+        source, warnings = open_source(path, warn=lambda it: warnings.append(it)), []
+        items = list(source.in_runs() if in_runs else source)
+        assert any(isinstance(it, EventRun) for it in items) == in_runs
+        messages = (
+            it if isinstance(it, EventRun) else next(scheduled([it], Schedule())) for it in items
+        )
+        columns = ((*it.records[:4], *it[1:]) for it in batches(messages, 3, 0.5))
+        return [row for it in columns for row in zip(*it, strict=True)], warnings, source.rows_read
+
+    path = tmp_path / "table.csv"
+    path.write_text("\n".join([header, *map(cells, range(9000))]), "utf-8")
+    assert sent(in_runs=True) == sent(in_runs=False)
 
 
 def test_a_report_s_small_batches_change_no_figure():

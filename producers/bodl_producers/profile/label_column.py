@@ -4,11 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from bodl_producers.cells.numerals import read_numeral
 from bodl_producers.errors import SourceError, Warn, listed, quoted
 from bodl_producers.options import SourceOptions
 from bodl_producers.profile.labels import Misfit, misfit_of
+from bodl_producers.runs import EventRun
 from bodl_schemas import Event, canonical_class
 from bodl_schemas.classes import BooleanSpellings
 from bodl_schemas.fields import WORDS, folded
@@ -21,6 +23,8 @@ _PLACE = re.compile(r"(?!OK)[A-Z]{2}|EMEA|APAC|APJ|LATAM|ASIA|MEA|MENA|ANZ|EUR|R
 _NA_IS_CLASS = "It counts as a class, like the other codes. If not, pass --na-is-missing."
 _NA_IS_MISSING = "Such rows count as unlabelled. If it is a class, pass --na-is-class."
 _MOST_REMEMBERED = 10_000
+
+Rows = TypeVar("Rows", bound=Event | EventRun)
 
 
 class Labels:
@@ -62,9 +66,12 @@ class Labels:
             self._look_at(cell.strip(), label, f"{unit} {number}")
         return label
 
-    def read_known(self, cells: Sequence[str]) -> list[str | None]:
-        """Raises KeyError unless each of these has been read before."""
-        return list(map(self._classes.__getitem__, cells))
+    def read_known(self, cells: Sequence[str]) -> list[str | None] | None:
+        """None unless each of these has been read before."""
+        try:
+            return list(map(self._classes.__getitem__, cells))
+        except KeyError:
+            return None
 
     def _class_of(self, cell: str) -> str | None:
         if not self._are_numbers:
@@ -141,21 +148,21 @@ def _check_for_classes(name: str, labels: list[str], warn: Warn) -> None:
     )
 
 
-def warn_if_sorted(events: Iterable[Event], warn: Warn) -> Iterator[Event]:
+def warn_if_sorted(events: Iterable[Rows], warn: Warn) -> Iterator[Rows]:
     """Pass the events on, and warn at their end if no class ever came back."""
     runs: Counter[str] = Counter()
     previous = None
     events = iter(events)
     for event in events:
         yield event
-        label = event["label"]
-        if label is None:
-            continue
-        if label != previous and (label in runs or len(runs) == _MOST_REMEMBERED):
-            yield from events
-            return
-        runs[label] += 1
-        previous = label
+        for label in event.labels if isinstance(event, EventRun) else [event["label"]]:
+            if label is None:
+                continue
+            if label != previous and (label in runs or len(runs) == _MOST_REMEMBERED):
+                yield from events
+                return
+            runs[label] += 1
+            previous = label
     if sum(rows >= 5 for rows in runs.values()) > 1:
         warn(
             "its rows are sorted by class, so repeating the last label is nearly always right "

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from itertools import chain, islice, pairwise, repeat
@@ -61,6 +61,11 @@ class Schedule:
             raise SourceError(
                 "--label-time-field and a --label-delay in rows contradict each other. Drop one."
             )
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether each row is sent as it is, with its id for its key, and with no time."""
+        return replace(self, label_delay=self.label_delay or None) == Schedule()
 
     @property
     def is_timed(self) -> bool:

@@ -4,7 +4,6 @@ import json
 import os
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -103,15 +102,15 @@ def evaluate(
     )
     with Bars() as bars, ExitStack() as stack:
         rows = bars.open_source(source, replace(reading, max_depth=limits.max_depth))
-        first = list(islice(rows, 1))  # A source that cannot be read says so at once.
+        first = rows.peek()  # A source that cannot be read says so at once.
         with bars.waiting("Loading the learner"), without_collections():
             from bodl import evaluation
             from bodl.evaluation.feature_table import feature_table
             from bodl.evaluation.label_timing import with_known_label_timing
             from bodl.evaluation.predictions import prediction_writer
             from bodl.evaluation.terminal import render_summary
-        first = list(with_known_label_timing(first, model.kinds, schedule))  # Before compiling.
-        events = app.completed(chain(first, rows))
+        list(with_known_label_timing(first, model.kinds, schedule))  # Before compiling.
+        events = app.completed(rows)
         outcome = evaluation.evaluate(
             events,
             model,

@@ -1,5 +1,6 @@
 """Encodes and numbers the scheduled messages, as a producer and the broker would."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from bodl.native.arrays import Flags, Int64s
 from bodl.read.merge import Batch
 from bodl.read.records import Records
 from bodl_producers.replay.schedule import Message
+from bodl_producers.runs import EventRun
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 4096
 _BATCH_BYTES = 4 << 20
@@ -53,7 +55,7 @@ class SentBatch(NamedTuple):
 
 
 def batches(
-    messages: Iterable[Message | SideMessage], partitions: int, growth: float
+    messages: Iterable[Message | SideMessage | EventRun], partitions: int, growth: float
 ) -> Iterator[SentBatch]:
     """Each is `growth` times the rows before it, within bounds. None has labels after its rows."""
     offsets, last_row = np.zeros(partitions, np.int64), -1
@@ -92,24 +94,58 @@ def _plain(value: Any) -> Any:
     raise NotImplementedError(f"An event cannot hold a {type(value).__name__}.")
 
 
-def _encoded(messages: Iterable[Message | SideMessage], growth: float) -> Iterator[list[Any]]:
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+class _Event(msgspec.Struct, gc=False):
+    id: str
+    features: Any
+    label: str | None
+
+
+@functools.lru_cache(1)
+def _struct_with(names: tuple[str, ...]) -> type[msgspec.Struct] | None:
+    """It is encoded as a dictionary is, and is far quicker to make. None for unusual names."""
+    by_field = {f"f{at}": name for at, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Features", list(by_field), rename=by_field, gc=False)
+    except ValueError:
+        return None
+
+
+def _encoded_run(run: EventRun) -> list[Any]:
+    struct = _struct_with(run.names)
+    features = map(struct, *run.columns) if struct else run.features()
+    encoded: list[Any] = [None, None, 0, True, None, 0, None] * len(run.ids)
+    encoded[0::_COLUMNS] = map(_encode, map(_Event, run.ids, features, run.labels))
+    encoded[1::_COLUMNS], encoded[4::_COLUMNS] = map(str.encode, run.ids), run.labels
+    return encoded
+
+
+def _encoded(
+    messages: Iterable[Message | SideMessage | EventRun], growth: float
+) -> Iterator[list[Any]]:
     """Each batch is one flat list, of which a column is a slice."""
-    encode = msgspec.json.Encoder(enc_hook=_plain).encode
     batch: list[Any] = []
     rows = size = rows_end = 0
     most = _SMALLEST_BATCH * _COLUMNS
     for message in messages:
-        if isinstance(message, SideMessage):
-            time_ms, side, key, value, headers = message
-            is_row, truth = False, None
+        if isinstance(message, Message):
+            event, key, time_ms, truth = message
+            value, is_row = _encode(event), event.get("features") is not None
+            batch += value, key, time_ms or 0, is_row, truth, 0, None
+            size += len(value)
+            if is_row:
+                rows, rows_end = rows + 1, len(batch)
+        elif isinstance(message, SideMessage):
+            time_ms, side, key, text, headers = message
+            batch += text, key, time_ms, False, None, side, headers
+            size += len(text or b"")
             most = min(most + _COLUMNS, _LARGEST_BATCH * _COLUMNS)  # A table precedes all rows.
         else:
-            event, key, time_ms, truth = message  # type: ignore[assignment]
-            value, is_row, side, headers = encode(event), event.get("features") is not None, 0, None
-        batch += value, key, time_ms or 0, is_row, truth, side, headers
-        size += len(value or b"")
-        if is_row:
-            rows, rows_end = rows + 1, len(batch)
+            batch += (encoded := _encoded_run(message))
+            size += sum(map(len, encoded[::_COLUMNS]))
+            rows, rows_end = rows + len(message.ids), len(batch)
         if len(batch) >= most or size > _BATCH_BYTES:
             yield batch[: rows_end or None]
             batch = batch[rows_end:] if rows_end else []

@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import chain, groupby
 from operator import itemgetter
+from typing import Any
 
 import structlog
 
@@ -17,7 +19,7 @@ from bodl.evaluation.outcome import Evaluation
 from bodl.evaluation.predictions import Writer
 from bodl.evaluation.score_from import ScoreFrom
 from bodl.evaluation.scorer import Scorer
-from bodl.evaluation.side_files import with_side_files
+from bodl.evaluation.side_files import SideMessage, with_side_files
 from bodl.learner.settings import ModelSettings
 from bodl.read.extractor import class_named
 from bodl.read.readings import Readings
@@ -25,6 +27,7 @@ from bodl.storage.folder import TemporaryStore
 from bodl.task import ModelTask, warm_learner
 from bodl_producers import Source, SourceError
 from bodl_producers.replay.schedule import Message, Schedule, scheduled
+from bodl_producers.runs import EventRun
 from bodl_schemas import Event
 from bodl_schemas.classes import BooleanSpellings
 
@@ -88,16 +91,23 @@ def evaluate(
         growth = _GROWTH_FOR_REPORT if for_report else _GROWTH
         booleans = tasks[0].core.habits.booleans.names.values()
 
-        def arranged(events: Iterable[Event]) -> Iterable[Message]:
-            spelled = events if model.regression else _with_one_spelling(events, booleans)
-            return scheduled(spelled, schedule)
+        def spelled(events: Iterable[Any]) -> Iterable[Any]:
+            return events if model.regression else _with_one_spelling(events, booleans)
 
-        sides, warn = stream.side_inputs, structlog.get_logger().warning
-        messages = (
-            with_side_files(events, arranged, sides, model.kinds.time_field, warn)
-            if sides
-            else arranged(events)
-        )
+        def arranged(events: Iterable[Event]) -> Iterable[Message]:
+            return scheduled(spelled(events), schedule)
+
+        messages: Iterable[Message | SideMessage | EventRun]
+        if sides := stream.side_inputs:
+            warn = structlog.get_logger().warning
+            messages = with_side_files(events, arranged, sides, model.kinds.time_field, warn)
+        elif isinstance(events, Source) and schedule.changes_nothing and not for_report:
+            alike = groupby(spelled(events.in_runs()), type)
+            messages = chain.from_iterable(
+                some if form is EventRun else scheduled(some, schedule) for form, some in alike
+            )
+        else:
+            messages = arranged(events)
         for batch in batches(messages, partitions, growth):
             rows = []
             for scorer, share in zip(scorers, batch.by_model(models), strict=True):
@@ -129,7 +139,9 @@ def evaluate(
     return evaluation
 
 
-def _with_one_spelling(events: Iterable[Event], classes: Iterable[str]) -> Iterator[Event]:
+def _with_one_spelling(
+    events: Iterable[Event | EventRun], classes: Iterable[str]
+) -> Iterator[Event | EventRun]:
     """The truths must name `1` and `true` as the tasks will."""
     booleans = BooleanSpellings(classes)
 
@@ -139,6 +151,10 @@ def _with_one_spelling(events: Iterable[Event], classes: Iterable[str]) -> Itera
         return None if (usual := booleans.of(name)) == name else usual
 
     for event in events:
+        if isinstance(event, EventRun):
+            names = {it: respelled(it) or it for it in dict.fromkeys(event.labels)}
+            yield event._replace(labels=list(map(names.__getitem__, event.labels)))
+            continue
         label = event.get("label")
         try:
             usual = None if label is None else respelled(label)

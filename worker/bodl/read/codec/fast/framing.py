@@ -1,5 +1,6 @@
 """Which messages of a batch the kernels can read, and by which schema."""
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +31,12 @@ def frame(records: Records, wire: WireReader, max_record_bytes: int) -> Framed:
     for position in too_long:
         values[position], lengths[position] = b"", 0
 
-    deciding = wire.deciding_bytes
-    heads: list[Any] = [value and value[: deciding[value[0]]] for value in values]
+    deciding, size = wire.deciding_bytes, int(lengths.sum())
     column = records.headers if may_have(records.headers, SCHEMA_ID_HEADER) else None
+    if column is None and lengths.all() and set(map(itemgetter(0), values)) == set(b"{"):
+        return Framed(values, lengths, size, [wire.encoding(b"{", None)], np.zeros_like(lengths))
+
+    heads: list[Any] = [value and value[: deciding[value[0]]] for value in values]
     named = {
         position: content
         for position, headers in enumerate(column or ())
@@ -48,4 +52,4 @@ def frame(records: Records, wire: WireReader, max_record_bytes: int) -> Framed:
         for head in distinct
     ]
     choices = np.fromiter(map(distinct.__getitem__, heads), np.int64, len(heads))
-    return Framed(values, lengths, int(lengths.sum()), encodings, choices)
+    return Framed(values, lengths, size, encodings, choices)
