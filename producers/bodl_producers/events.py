@@ -135,7 +135,8 @@ def table_events(
                 pairs = zip(columns, compress(cells, is_feature), strict=True)
                 values = [column.quick_all(it) for column, it in pairs]
                 ids = _ids(first_row, len(chunk), None if id_at is None else cells[id_at])
-                classes = labels.read_known(cells[label_at]) if labels else [None] * len(chunk)
+                unlabelled: list[str | None] = [None] * len(chunk)
+                classes = labels.read_known(cells[label_at]) if labels else unlabelled
                 run = EventRun(ids, features, values, classes or [])
                 if classes:
                     return [run] if read.in_runs else run.events()

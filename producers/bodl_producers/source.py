@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from bodl_producers.cells.reading import Reading
 from bodl_producers.datasets.benchmark import Benchmark
@@ -107,7 +108,7 @@ class Source:
             return _narrowed(GENERATORS[generator].events(chosen), options)
         raise _not_found(name)
 
-    def _arranged(self, events: Iterator[Event]) -> Iterator[Event]:
+    def _arranged(self, events: Iterator[Any]) -> Iterator[Any]:
         if self._seed is None:
             events = islice(events, self._options.limit)
             if not self._options.regression:

@@ -74,7 +74,8 @@ class ContextKeeper(Keeper):
             return []
         is_new_pair = pair is not None and store.get(pair) is None
         for key in keys:
-            first_ms, tallies, recent = (store.get(key) or (time_ms, {}, {}))[:3]
+            before: list[Any] = store.get(key) or [time_ms, {}, {}]
+            first_ms, tallies, recent = before[:3]
             news = self._remember(recent, marks, time_ms)
             if is_new_pair and key != pair:
                 news.append((NEW_PAIR, 1.0))
