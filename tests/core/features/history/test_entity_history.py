@@ -1,5 +1,6 @@
 """What history says of simple streams, and what it makes of bad ones."""
 
+import copy
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from bodl import snapshot
 from bodl.core.features.history import EntityHistory, HistoryLog, entity_history, warm_up
 from bodl.core.features.history.aggregates import AGGREGATES
+from bodl.core.features.history.sighting import sight
 from bodl.errors import SettingsError, SnapshotError
 from bodl.learner.steps import Steps
 from bodl.read.batch import NO_TIME, features_from_matrix, features_from_rows
@@ -297,6 +299,21 @@ def test_arrays_that_do_not_fit_are_a_snapshot_error():
 def test_warming_up_compiles_all_that_a_stream_needs():
     warm_up()
     warm_up(regression=True)
-    kernels = [entity_history.sight, *(aggregate.take for aggregate in AGGREGATES.values())]
+    kernels = [sight, *(aggregate.take for aggregate in AGGREGATES.values())]
     peek(after([*labelled("ab"), *hourly(AMOUNTS)]), Event(("a",)))
     assert all(len(getattr(kernel, "signatures", [None])) == 1 for kernel in kernels)
+
+
+def test_the_arrays_that_short_runs_keep_follow_tables_that_grow_and_a_copy_has_its_own():
+    events = [
+        Event((str(at % 700),), START + at * HOUR, {"amount": at % 13}, label="abc"[at % 3])
+        for at in range(1500)
+    ]
+    history, peeked = new_history(), []
+    for at, event in enumerate(events):
+        history = copy.deepcopy(history) if at % 400 == 399 else history
+        peeked.append(peek(history, event))
+        enrich(history, [event])
+    whole = new_history()
+    assert peeked == enrich(whole, events)
+    assert stored(history) == stored(whole)

@@ -69,7 +69,7 @@ def appended(features: Features, names: Features, derived: Derived) -> Features:
 
     If a record has a field of the very same name, the field stands: no key may be twice in a row.
     """
-    size = len(features.keys) + int(derived.counts.sum())
+    size = len(features.keys) + derived.codes.size  # At most. What is not written costs nothing.
     out = Features(
         np.zeros(features.rows + 1, np.int64),
         np.empty(size, np.uint64),
@@ -78,4 +78,4 @@ def appended(features: Features, names: Features, derived: Derived) -> Features:
         np.concatenate((features.text, names.text)),
     )
     size = _interleave(features, names, derived, out)
-    return out._replace(keys=out.keys[:size], values=out.values[:size], spans=out.spans[:size])
+    return Features(out.starts, out.keys[:size], out.values[:size], out.spans[:size], out.text)

@@ -6,22 +6,22 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bodl.core.features import lists
-from bodl.core.features.derived import Derived, appended, no_derived
+from bodl.core.features.derived import Derived, appended
 from bodl.core.features.history import label_numbers
 from bodl.core.features.history import waiting as waiting_events
-from bodl.core.features.history.aggregate import Fields, Home
+from bodl.core.features.history.aggregate import Fields
 from bodl.core.features.history.aggregates import AGGREGATES
 from bodl.core.features.history.aggregates.labels import MOST_CLASSES, MOST_TALLIES
 from bodl.core.features.history.aggregates.levels import LABEL_OPERANDS
 from bodl.core.features.history.budget import MOST_LANES, Budget, next_review
-from bodl.core.features.history.census import FIELD, Census, Reading, find_newcomer, read_fields
+from bodl.core.features.history.census import FIELD, Census, find_newcomer
 from bodl.core.features.history.clock import CLOCK_FIELDS
 from bodl.core.features.history.combine import add_classes, combined
 from bodl.core.features.history.erasure import sign_steps, with_dependants, without
-from bodl.core.features.history.evidence import NO_TIMEOUT_LABEL, try_and_emit
+from bodl.core.features.history.evidence import NO_TIMEOUT_LABEL, Trial
 from bodl.core.features.history.names import CLASS_FEATURES, RUN, Names, joined
 from bodl.core.features.history.plan import Plan
-from bodl.core.features.history.sighting import Arrivals, date_steps, sight
+from bodl.core.features.history.run import Run, Runs, Stretch, Tables
 from bodl.core.features.history.table import (
     ENTITY,
     LINK,
@@ -33,12 +33,10 @@ from bodl.core.features.history.table import (
     widened,
     with_rows_for,
 )
-from bodl.core.features.history.walk import GROUPS, NO_LABEL, SIGHTING, STEP, Walk
+from bodl.core.features.history.walk import GROUPS, NO_LABEL
 from bodl.errors import SettingsError, SnapshotError
 from bodl.native.arrays import Doubles, Int64s, Keys, copied, filled, grown
-from bodl.native.binding import Bound
 from bodl.native.byte_rows import ByteRows
-from bodl.native.jit import kernel
 from bodl.native.signatures import WORDS
 from bodl.read.batch import Features, features_from_rows
 from bodl.sections import Section
@@ -49,7 +47,7 @@ DEFAULT_MAX_ENTITIES = 1_000_000
 _MOST_ENTITIES = 1_000_000_000  # The index holds rows and buckets in 32 bits.
 MOST_LINKS = 2_000_000
 _LONGEST_RUN = 1024  # Steps. What the aggregates share of one run should stay in the cache.
-_BLANKS = {name: np.zeros(1, aggregate.cell) for name, aggregate in AGGREGATES.items()}
+_ONE_UNLABELLED = np.arange(1), filled(1, NO_LABEL)
 
 
 class StepsLike(Protocol):
@@ -84,7 +82,6 @@ class _Batch(NamedTuple):
     times_ms: Int64s
     entities: Keys
     derived: Derived
-    peek: bool
     numbers: Doubles | None
 
 
@@ -109,16 +106,9 @@ class KeptFeature(NamedTuple):
     worth: float  # The log loss that it saves alone, for each label. 0 if that is not proven yet.
 
 
-@kernel
-def _take_entities(entities: Keys, rows: Int64s, sources: Keys) -> None:
-    for step, row in enumerate(rows):
-        for field in range(entities.shape[1] if row >= 0 else 0):
-            sources[step, field] = entities[row, field]
-
-
-def _part_of(walk: Walk, steps: slice) -> Walk:
-    by_step = ("steps", "sightings", "operands", "values")
-    return walk._replace(**{name: getattr(walk, name)[steps] for name in by_step})
+def _unlabelled(count: int) -> tuple[Int64s, Int64s]:
+    """The rows of so many steps, and what says that each has no label and no slot."""
+    return _ONE_UNLABELLED if count == 1 else (np.arange(count), filled(count, NO_LABEL))
 
 
 def _counted_labels(steps: StepsLike) -> Sequence[str | None]:
@@ -151,7 +141,7 @@ class EntityHistory:
         self._stream["common_classes"], self._stream["review_at"] = range(MOST_TALLIES), 1
         self._entities, self._links = new_rows(0, ENTITY), new_rows(0, LINK)
         self._census, self._budget = Census(np.zeros(0, FIELD), []), Budget()
-        self._waiting = waiting_events.new_waiting()
+        self._waiting, self._runs = waiting_events.new_waiting(), Runs()
         self.old_tags: list[int] = []  # Of the entity fields, when waiting events had no tags.
         self._split_ms = 0  # When other models last got a copy of it.
         self.groups: dict[str, str] = {}
@@ -241,16 +231,23 @@ class EntityHistory:
             parts = steps.rows, steps.labels, steps.slots, steps.weights, steps.keeps_slots
             steps = _Steps(features, *parts)
         self._check(steps, times_ms, entities)
-        return self._take(
-            steps, self._indexes_of(_counted_labels(steps)), times_ms, entities, False, numbers
-        )
+        labels = self._indexes_of(_counted_labels(steps))
+        return self._take(steps, labels, times_ms, entities, numbers)
 
     def peek(self, features: Features, times_ms: Int64s, entities: Keys) -> Features:
         """Give each row the history that it would get as the next event. Nothing changes."""
-        rows = features.rows
-        steps = _Steps(features, np.arange(rows), [None] * rows, filled(rows, -1))
-        self._check(steps, times_ms, entities)
-        return self._take(steps, filled(rows, NO_LABEL), times_ms, entities, True)
+        count = features.rows
+        rows, nowhere = _unlabelled(count)
+        self._check(_Steps(features, rows, [None] * count, nowhere), times_ms, entities)
+        trial, _, names = self._plan.named(self._names, self.classes)
+        derived, times_ms = self._no_derived(count, trial), np.ascontiguousarray(times_ms, np.int64)
+        for first in range(0, count, _LONGEST_RUN):
+            part = slice(first, first + _LONGEST_RUN)
+            none = nowhere[part]
+            stretch = Stretch(features, entities, False, rows[part], none, none, times_ms[part])
+            run = self._prepared(trial, len(none), derived, True)
+            run.take(stretch, self._names.table.rows, self._silent_class)
+        return appended(features, names, derived)
 
     def _check(self, steps: StepsLike, times_ms: Int64s, entities: Keys) -> None:
         if not len(steps.rows) == len(steps.labels) == len(steps.slots) == len(times_ms):
@@ -258,34 +255,35 @@ class EntityHistory:
         if entities.shape != (steps.features.rows, len(self.groups)):
             raise ValueError("History needs a key for each row and entity field.")
 
+    def _no_derived(self, rows: int, trial: Trial) -> Derived:
+        classes = min(len(self.classes), 2 * MOST_TALLIES)
+        kept = max(self._budget.most_features, len(trial.kept))
+        width = len(self.groups) * (RUN + 1 + classes * CLASS_FEATURES) + kept
+        return self._runs.no_derived(rows, width)
+
     def _take(
         self,
         steps: StepsLike,
         labels: Int64s,
         times_ms: Int64s,
         entities: Keys,
-        peek: bool,
-        numbers: Doubles | None = None,
+        numbers: Doubles | None,
     ) -> Features:
-        classes = min(len(self.classes), 2 * MOST_TALLIES)
         trial = self._plan.named(self._names, self.classes)[0]
-        kept = max(self._budget.most_features, len(trial.kept))
-        width = len(self.groups) * (RUN + 1 + classes * CLASS_FEATURES) + kept
-        derived = no_derived(steps.features.rows, width)
+        derived = self._no_derived(steps.features.rows, trial)
         times_ms = np.ascontiguousarray(times_ms, np.int64)
-        batch = _Batch(steps, labels, times_ms, entities, derived, peek, numbers)
+        batch = _Batch(steps, labels, times_ms, entities, derived, numbers)
         names, kept_names, first_code, first = self._names.table, None, 0, 0
         while first < len(steps.rows):
-            end = min(first + _LONGEST_RUN, len(steps.rows))
-            end = end if peek else self._end_of_run(steps, first, end)
+            end = self._end_of_run(steps, first, min(first + _LONGEST_RUN, len(steps.rows)))
             # Rows keep the names that their features had at the time.
-            _, its_names, both = self._plan.named(self._names, self.classes)
+            trial, its_names, both = self._plan.named(self._names, self.classes)
             if kept_names is not its_names:
                 first_code = names.rows
                 names = both if kept_names is None else joined(names, its_names)
                 kept_names = its_names
-            self._run(batch, slice(first, end), first_code)
-            if not peek and self._stream[0]["events"] >= self._stream[0]["review_at"]:
+            self._run(batch, slice(first, end), trial, first_code)
+            if self._stream[0]["events"] >= self._stream[0]["review_at"]:
                 self._review()
             first = end
         return appended(steps.features, names, derived)
@@ -308,60 +306,47 @@ class EntityHistory:
             stream["turned_away"], newcomer = True, end
         return newcomer
 
-    def _run(self, batch: _Batch, run: slice, first_code: int) -> None:
+    def _run(self, batch: _Batch, run: slice, trial: Trial, first_code: int) -> None:
         plan, steps, fields = self._plan, batch.steps, len(self.groups)
-        rows, slots, times_ms = steps.rows[run], steps.slots[run], batch.times_ms[run]
-        count, subjects = len(rows), len(plan.subjects)
-        if not batch.peek:
-            self._entities = with_rows_for(self._entities, count * fields)
-            self._links = with_rows_for(self._links, count * (subjects - fields))
-            needs = int(slots.max()) + 1, len(plan.tags), plan.columns
-            self._waiting = waiting_events.with_room(self._waiting, *needs)
-        sources = np.zeros((count, len(plan.tags)), np.uint64)
-        operands = filled((count, plan.operands + LABEL_OPERANDS * self._regression), np.nan, float)
-        if batch.numbers is not None:
-            operands[:, -LABEL_OPERANDS:] = batch.numbers[run]
-        if steps.features.rows:
-            _take_entities(batch.entities, rows, sources)
-            reading = Reading(plan.operand_places, plan.source_places, operands, sources)
-            read_fields(self._census.fields, steps.features, rows, times_ms, reading, batch.peek)
-        entities, links, waiting = self._entities, self._links, self._waiting
-        walk = Walk(
-            batch.peek,
-            np.zeros(count, STEP),
-            np.zeros((count, subjects), SIGHTING),
-            operands,
-            filled((count, plan.columns), np.nan, np.float32),
-            self._budget.learned,
-            batch.derived,
-            fields,
+        stretch = Stretch(
+            steps.features,
+            batch.entities,
+            steps.keeps_slots,
+            steps.rows[run],
+            steps.slots[run],
+            batch.labels[run],
+            batch.times_ms[run],
+            None if batch.numbers is None else batch.numbers[run],
+        )
+        count = len(stretch.rows)
+        self._entities = with_rows_for(self._entities, count * fields)
+        self._links = with_rows_for(self._links, count * (len(plan.subjects) - fields))
+        needs = int(stretch.slots.max()) + 1, len(plan.tags), plan.columns
+        self._waiting = waiting_events.with_room(self._waiting, *needs)
+        prepared = self._prepared(trial, count, batch.derived, False)
+        prepared.take(stretch, first_code, self._silent_class)
+
+    def _prepared(self, trial: Trial, count: int, derived: Derived, peek: bool) -> Run:
+        tables = Tables(
+            self._plan,
+            trial,
+            self._census.fields,
             self._stream,
             self._class_counts,
-            entities.heads,
-            entities.tallies,
-            waiting.notes,
+            self._budget.learned,
+            self._entities,
+            self._links,
+            self._waiting,
             self.timeout_ms,
+            LABEL_OPERANDS * self._regression,
         )
-        layout, bound = (plan.subjects, plan.tags, plan.columns, steps.keeps_slots), Bound(walk)
-        arrivals = Arrivals(*layout, sources, rows, slots, batch.labels[run], times_ms)
-        date_steps(bound, arrivals, waiting)
-        while (taken := sight(bound, plan.subjects, sources, entities, links)) < len(sources):
-            self._aggregate(Bound(_part_of(walk, slice(taken))), first_code)
-            walk, sources = _part_of(walk, slice(taken, None)), sources[taken:]
-            bound = Bound(walk)
-        self._aggregate(bound, first_code)
+        return self._runs.run(tables, count, len(self.groups), derived, peek)
 
-    def _aggregate(self, walk: Bound[Walk], first_code: int) -> None:
-        for aggregate, lanes in self._plan.lanes:
-            cells = blank = _BLANKS[aggregate.name]
-            if aggregate.home in (Home.ENTITY, Home.LINK):
-                rows = self._links if aggregate.home is Home.LINK else self._entities
-                cells = rows.cells.view(blank.dtype)
-            aggregate.take(walk, lanes, cells, blank)
-        trial = self._plan.named(self._names, self.classes)[0]
-        silent = self._class_indexes.get(self.timeout_label, NO_LABEL)
-        silent = NO_TIMEOUT_LABEL if self.timeout_label is None else silent
-        try_and_emit(walk, trial, self._waiting.bins, first_code, silent)
+    @property
+    def _silent_class(self) -> int:
+        if self.timeout_label is None:
+            return NO_TIMEOUT_LABEL
+        return self._class_indexes.get(self.timeout_label, NO_LABEL)
 
     def _indexes_of(self, labels: Sequence[str | None]) -> Int64s:
         indexes = self._class_indexes
@@ -411,6 +396,7 @@ class EntityHistory:
 
     def erase(self, keys: Keys, companions: Keys, log: HistoryLog) -> None:
         """These entities, their pairs, and whatever has come with them alone."""
+        self._runs.clear()
         keys = with_dependants(self._entities, self._links, keys, companions)
         self._entities = without(self._entities, keys, log.entities)
         self._links = without(self._links, keys, log.links)
@@ -441,6 +427,7 @@ class EntityHistory:
         """Add what a history of the same fields knows, but not its waiting events."""
         if other.groups != self.groups:
             raise ValueError("Only histories of the same entity fields can be combined.")
+        self._runs.clear()
         self.favour(other)
         indexes, stream = self._indexes_of(other.classes), self._stream
         has_same_groups = indexes[:GROUPS].tolist() == list(range(len(indexes[:GROUPS])))
