@@ -18,14 +18,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bodl.core.join import tables
-from bodl.core.join.fingerprints import mixed
+from bodl.core.join.fingerprints import mixed, next_id
 from bodl.core.join.tables import KeyedTable, delete, insert, oldest, row_of
 from bodl.learner.steps import NONE, Results
-from bodl.native.arrays import Arrays, Floats, Int64s, Keys, Struct, Structs
+from bodl.native.arrays import Arrays, Bytes, Floats, Int64s, Keys, Struct, Structs
 from bodl.native.binding import Bound, contents
 from bodl.native.index import NO_ROW, change_key
 from bodl.native.jit import inlined, kernel, subroutine
 from bodl.native.signatures import WORDS, copy_halved, owned_by
+from bodl.native.texts import pack_texts
 from bodl.storage.blocks import BLOCK_BYTES, BlockStore
 
 # There is room for so many answers, and for one more with each event that the join holds.
@@ -150,6 +151,16 @@ def forget_answers(answers: Answers, first_kept: int, held_events: int) -> None:
 
 
 @kernel
+def _has_any(bound: Bound[Answers], ids: Bytes) -> bool:
+    answers, at = contents(bound), 0
+    while at < len(ids):
+        key, at = next_id(ids, at)
+        if latest_under(answers, key) != NONE:
+            return True
+    return False
+
+
+@kernel
 def _enter_all(answers: Answers, end: int) -> None:
     while answers.state[0]["end"] < end:
         _enter(answers, answers.state[0]["end"])
@@ -270,12 +281,19 @@ class AnswerLog:
         self, places: Int64s, results: Results, classes: Sequence[str], owners: Keys | None = None
     ) -> None:
         """Write the batch's answers. `places` is by step, and NONE where there is none to keep."""
-        if self._bound is None or self._bound.value is not self.answers:
-            self._bound = Bound(self.answers)
         owners = _NO_OWNERS if owners is None else owners
-        self._filled = _write(self._bound, places, results, owners)
+        self._filled = _write(self._bound_answers(), places, results, owners)
         if len(classes) != len(self._classes[-1]):
             self._classes[-1] = list(classes)
+
+    def _bound_answers(self) -> Bound[Answers]:
+        if self._bound is None or self._bound.value is not self.answers:
+            self._bound = Bound(self.answers)
+        return self._bound
+
+    def may_repeat(self, ids: Sequence[str]) -> bool:
+        """Whether one of these ids has an answer. It costs far less than their fingerprints."""
+        return _has_any(self._bound_answers(), pack_texts(ids))
 
     def read(self, places: Int64s) -> list[FirstAnswers]:
         """`places` is by position, and NONE for a record that is no repeat."""

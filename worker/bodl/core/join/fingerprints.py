@@ -28,14 +28,20 @@ def mixed(one: np.uint64, other: np.uint64) -> np.uint64:
     return max(state ^ (state >> np.uint64(29)), np.uint64(1))
 
 
+@inlined
+def next_id(ids: Bytes, at: int) -> tuple[np.uint64, int]:
+    """The hash of the packed id that begins there, and where the next one begins."""
+    state = np.uint64(0)
+    while ids[at]:
+        state, at = mixed(state, np.uint64(ids[at])), at + 1
+    return state, at + 1
+
+
 @kernel
 def _add_ids(found: Structs, ids: Bytes) -> None:
-    row, state = 0, np.uint64(0)
-    for byte in ids:
-        if byte:
-            state = mixed(state, np.uint64(byte))
-        else:
-            found[row]["id"], row, state = state, row + 1, np.uint64(0)
+    at = 0
+    for row in range(len(found)):
+        found[row]["id"], at = next_id(ids, at)
 
 
 @kernel

@@ -227,7 +227,7 @@ class LabelJoin:
 
     def first_answers(self, inputs: Inputs) -> list[FirstAnswers]:
         """For those of these records that would be repeats. Nothing changes."""
-        if not any(inputs.ids):
+        if not any(inputs.ids) or not self.answer_log.may_repeat(inputs.ids):
             return []
         fingerprints = fingerprints_of(inputs, self.has_time_field)
         places = np.empty(len(fingerprints), np.int64)
