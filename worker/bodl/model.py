@@ -228,7 +228,7 @@ class Model:
                     inputs._replace(features=held.features, kinds=None),
                     held.inputs.kinds,
                 )
-            features, results, _ = self._core.peek(asked)
+            features, results, *_ = self._core.peek(asked)
             if label is None:
                 index = results.predicted.item(-1)
             elif (name := class_name(label)) in learner.classes:

@@ -51,6 +51,7 @@ class Peeked(NamedTuple):
     features: Features  # With the derived ones.
     results: Results  # By row. Those of one row last only until the core's next call.
     repeats: Sequence[FirstAnswers]
+    inputs: Inputs  # Settled.
 
 
 def _with_rows(inputs: Inputs) -> Features:
@@ -265,7 +266,7 @@ class Core:
         if self.decider.flag_rates:
             thresholds = self.thresholds | self.decider.thresholds_at(self.join.now_ms)
         results = decided(results, learner.classes, learner.settings, thresholds)
-        return Peeked(features, results, self.join.first_answers(self._by_join_ids(inputs)))
+        return Peeked(features, results, self.join.first_answers(self._by_join_ids(inputs)), inputs)
 
     def state(self, *, by_change: bool = False) -> dict[str, Section]:
         """It stands alone or, `by_change`, refers to `block_names` and costs what has changed."""

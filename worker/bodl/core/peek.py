@@ -64,10 +64,9 @@ class Requests:
         if self._side_reader.inputs:
             side_batch = self._side_reader.read(batch, arrived.inputs)
             arrived = self._core.side_joiner.peek(arrived, side_batch)
-        inputs = self._core.settled(arrived.inputs)
+        features, results, repeats, inputs = self._core.peek(arrived.inputs)
         learner, classes = self._core.learner, self._core.learner.columns
         unknown = self._unknown_fields.find(inputs.features, learner)
-        features, results, repeats = self._core.peek(inputs)
         firsts = {
             row: (it.results, step, it.classes)
             for it in repeats

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bodl.native.arrays import Flags, Int64s
+from bodl.native.arrays import Flags, Int64s, filled
 from bodl.read.batch import NO_TIME
 from bodl.read.codec.fast.framing import frame
 from bodl.read.codec.fast.misread import Misread
@@ -112,7 +112,7 @@ class InputReader:
         if kinds := inputs.kinds:
             # Two clocks are never mixed, but a time of day makes no clock.
             takes_timestamp = (kinds.hours >= WEEK_HOURS) | (not self._kinds.time_field)
-            if takes_timestamp.any():
+            if np.count_nonzero(takes_timestamp):
                 stamps = np.array(timestamps_ms, np.int64)[takes_timestamp]
                 kinds.times_ms[takes_timestamp] = np.where(stamps < 0, NO_TIME, stamps)
             times_ms = kinds.times_ms.tolist() if self._kinds.time_field else times_ms
@@ -172,7 +172,9 @@ class InputReader:
                 yield leaves
 
     def _admitted(self, batch: Batch) -> Flags:
-        is_admitted, layout = np.ones(len(batch.is_label), np.bool_), self.extractor.events
+        is_admitted, layout = filled(len(batch.is_label), True, np.bool_), self.extractor.events
+        if not layout.beside_conditions:
+            return is_admitted
         for path in layout.beside_conditions:
             keys = self._keys(batch.records, path)
             fits = {

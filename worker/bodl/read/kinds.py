@@ -59,6 +59,11 @@ def entity_keys(ids: Features, fields: int) -> Keys:
     return keys.reshape(ids.rows, fields)
 
 
+@functools.lru_cache(maxsize=4)
+def _empty_rows(count: int) -> Features:
+    return features_from_rows([()] * count)
+
+
 class Kind(Enum):
     TIME = auto()
     CODE = auto()
@@ -134,11 +139,14 @@ class KindReader:
 
     def columns(self, records: Sequence[KindValues]) -> KindColumns:
         ids = features_from_rows(record.entities for record in records)
+        fields = len(self.kinds.entities)
+        has_all = len(records) == 1 and all(records[0].entities.values())
+        texts = [record.texts for record in records]
         return KindColumns(
             np.array([record.time_ms for record in records], np.int64),
             ids,
-            entity_keys(ids, len(self.kinds.entities)),
-            features_from_rows(record.texts for record in records),
+            ids.keys.reshape(1, fields).copy() if has_all else entity_keys(ids, fields),
+            features_from_rows(texts) if any(texts) else _empty_rows(len(texts)),
             np.array([record.hour for record in records], np.int64),
         )
 
