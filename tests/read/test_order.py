@@ -30,6 +30,15 @@ def test_any_order_of_keys_gives_the_same_entries():
     assert np.array_equal(values, np.concatenate([row[1] for row in alone]))
 
 
+def test_a_short_row_has_the_order_of_a_wide_one():
+    """Among so many names that end alike, some neighbours share the top bits of their keys."""
+    names = [f"{number:04}-ends-alike" for number in range(2000)]
+    wide = in_name_order(features_from_rows([{it: at for at, it in enumerate(names)}]))[1]
+    runs = [wide[at : at + 5].astype(int).tolist() for at in range(len(wide) - 5)]
+    short = features_from_rows({names[it]: it for it in reversed(run)} for run in runs)
+    assert in_name_order(short)[1].reshape(-1, 5).tolist() == runs
+
+
 @pytest.mark.parametrize("prefix", ["", "x", "pixel_"])
 def test_numbered_features_keep_their_order(prefix):
     record = {f"{prefix}{number}": number for number in range(1200)}

@@ -13,6 +13,7 @@ from bodl.read.batch import Features
 _NAME_BYTES = 5
 _KEY_BITS = 16  # With a byte for the length, these fill 64 bits.
 _GAP_RATIO = 3
+_MOST_COUNTED = 256  # Counting takes the square of the width, in vector instructions.
 
 
 @inlined
@@ -36,7 +37,7 @@ def _precedes(ranks: Keys, keys: Keys, one: int, other: int) -> bool:
 
 @inlined
 def _sort(order: Int64s, ranks: Keys, keys: Keys) -> None:
-    """Shellsort, in place: most rows are short, and NumPy's sorts allocate for each."""
+    """Shellsort, in place, as NumPy's sorts would allocate for each row."""
     gap = 1
     while gap * _GAP_RATIO * _GAP_RATIO < len(order):
         gap = gap * _GAP_RATIO + 1
@@ -48,6 +49,19 @@ def _sort(order: Int64s, ranks: Keys, keys: Keys) -> None:
                 place -= gap
             order[place] = entry
         gap //= _GAP_RATIO
+
+
+@inlined
+def _sort_by_counting(order: Int64s, ranks: Keys) -> bool:
+    """Each goes after all that are lower, with no branch. It fails if two ranks are equal."""
+    count, total = len(order), 0
+    for entry in range(count):
+        rank, place = ranks[entry], 0
+        for other in range(count):
+            place += ranks[other] < rank
+        order[place] = entry
+        total += place
+    return total == count * (count - 1) // 2
 
 
 @allocating_kernel
@@ -68,9 +82,12 @@ def in_name_order(features: Features) -> tuple[Keys, Doubles]:
         if not same_keys:
             for index in range(width):
                 ranks[index] = _rank(features, start + index)
-                if width != last_width:
+            # At the same width, the last order is often nearly right.
+            is_short = width <= (_MOST_COUNTED // 2 if width == last_width else _MOST_COUNTED)
+            if not (is_short and _sort_by_counting(order[:width], ranks)):
+                for index in range(width if is_short or width != last_width else 0):
                     order[index] = index
-            _sort(order[:width], ranks, keys[start:])
+                _sort(order[:width], ranks, keys[start:])
         for index in range(width):
             sorted_keys[start + index] = keys[start + order[index]]
             sorted_values[start + index] = features.values[start + order[index]]
