@@ -6,12 +6,13 @@ a stranger's once in 3e10, and one of 8 once in 3 million. A signature of all on
 
 import numpy as np
 
-from bodl.native.arrays import Flags, Keys
+from bodl.native.arrays import Bytes, Flags, Keys
 from bodl.native.jit import inlined, kernel
 
 WORDS = 4
 OWNERS = ("owners", np.uint64, WORDS)  # A field of a struct.
 _BITS_PER_WORD = 4
+_BITS = WORDS * _BITS_PER_WORD
 
 
 @inlined
@@ -46,15 +47,43 @@ def _sign_each(keys: Keys, signatures: Keys) -> None:
 
 
 @kernel
-def _match(signatures: Keys, wanted: Keys, found: Flags) -> None:
-    for row in range(len(signatures)):
+def _list_bits(signatures: Keys, bits: Bytes) -> None:
+    """Each has at least one. Its first fills the places that are left."""
+    for index in range(len(signatures)):
+        count = 0
+        for bit in range(64 * signatures.shape[1]):
+            if signatures[index, bit // 64] >> np.uint64(bit % 64) & np.uint64(1):
+                bits[index, count], count = bit, count + 1
+        for place in range(count, _BITS):
+            bits[index, place] = bits[index, 0]
+
+
+@kernel
+def _match(signatures: Keys, wanted: Bytes, having: Keys, found: Flags) -> None:
+    """It takes 64 records at once, as one erasure may set 100,000 entities against millions.
+
+    `having` says, for each bit of a signature, which of those records have it.
+    """
+    for first in range(0, len(signatures), 64):
+        count, matched = min(len(signatures) - first, 64), np.uint64(0)
+        for bit in range(len(having)):
+            having[bit] = 0
+        for row in range(count):
+            for word in range(signatures.shape[1]):
+                bits = signatures[first + row, word]
+                for bit in range(64):
+                    has_it = bits >> np.uint64(bit) & np.uint64(1)
+                    having[64 * word + bit] |= has_it << np.uint64(row)
         for index in range(len(wanted)):
-            word = 0
-            while word < wanted.shape[1] and not wanted[index, word] & ~signatures[row, word]:
-                word += 1
-            if word == wanted.shape[1]:
-                found[row] = True
-                break
+            rows = ~np.uint64(0)
+            for place in range(_BITS // 2):
+                rows &= having[wanted[index, place]]
+            if rows:
+                for place in range(_BITS // 2, _BITS):
+                    rows &= having[wanted[index, place]]
+                matched |= rows
+        for row in range(count):
+            found[first + row] = matched >> np.uint64(row) & np.uint64(1)
 
 
 def owned_by(signatures: Keys, keys: Keys) -> Flags:
@@ -63,5 +92,6 @@ def owned_by(signatures: Keys, keys: Keys) -> Flags:
     _sign_each(keys, wanted)
     if signatures.shape[1] < WORDS:
         wanted = wanted[:, : WORDS // 2] | wanted[:, WORDS // 2 :]
-    _match(np.array(signatures, order="C"), wanted, found)
+    _list_bits(wanted, bits := np.zeros((len(keys), _BITS), np.uint8))
+    _match(np.array(signatures, order="C"), bits, np.empty(64 * WORDS, np.uint64), found)
     return found
