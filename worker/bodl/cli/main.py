@@ -74,8 +74,11 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
 
 
 def _needed(arguments: Sequence[str]) -> Sequence[str]:
-    """The command that is named, unless a file or a variable must be checked against them all."""
-    is_alone = bool(arguments) and arguments[0] in COMMANDS
+    """The command that is named, unless a file or a variable must be checked against them all.
+
+    `inspect` tries out the command that it proposes.
+    """
+    is_alone = bool(arguments) and arguments[0] in COMMANDS and arguments[0] != "inspect"
     return arguments[:1] if is_alone and not config.is_used(arguments, os.environ) else COMMANDS
 
 
