@@ -128,6 +128,14 @@ def test_what_is_given_changes_and_the_rest_stays(shop, tmp_path):
     assert not (stream.join.corrections or stream.fields.ignore or stream.fields.avro_schema)
 
 
+def test_the_last_kind_of_field_goes_only_with_the_model(shop):
+    assert "Keep --entity" in attempt(shop, "--unset", "entity").err
+    assert values_of(shop.progress()[0].settings)["entity"] == ["shop"]
+    shop.state("reset", "--yes")
+    start(send(shop, shop.events), "--unset", "entity")
+    assert not in_snapshot(shop)[0].kinds
+
+
 def test_an_app_whose_state_has_no_settings_is_remembered_from_its_snapshot(shop):
     """As releases 0.1.0 and 0.2.0 left it."""
     before, old = in_snapshot(shop), replace(shop.progress()[0], settings=None, version=2)

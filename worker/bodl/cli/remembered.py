@@ -54,6 +54,7 @@ _NOT_REMEMBERED = {
 # An address may hold a password, and credentials must go only where their owner sends them. So all
 # that is stored is that the app has one.
 _ASKED_FOR_AGAIN = ("registry_url",)
+_KINDS = ("time_field", "entity", "same_entity", "categorical", "text")
 _MOST_BYTES = 512 << 10  # Half of what a progress record may take.
 _PATIENCE_S = 30
 
@@ -90,6 +91,7 @@ def remembering(command: Command, values: Values) -> None:
                 if settings is None:
                     _check_outputs_named(stored, given)
                     implied = _implied(stored, given, values["init"])
+                    _check_a_kind_stays(stored, implied | given)
                     settings = _change(stored, implied | given, options)
                 settings = merged(settings, stored.settings)
                 filled = _filled(values, options, settings, stored)
@@ -209,6 +211,22 @@ def _check_outputs_named(stored: StoredApp, given: Values) -> None:
                 f"The app has run before, but there is no topic {usual}, and its state does not "
                 f"say which it wrote to. Name that with {_flag(option)}, this once."
             )
+
+
+def _check_a_kind_stays(stored: StoredApp, changes: Values) -> None:
+    """A model that is given no kinds keeps its own, and the app would no longer know of them."""
+    before = values_of(stored.settings)
+    had = _kinds_in(before) if any(it.snapshot for it in stored.records) else []
+    if had and not _kinds_in(before | changes):
+        raise SettingsError(
+            f"A model cannot lose the last of its fields' kinds. Keep {_flag(had[0])}, or first "
+            "start a new model with `bodl state reset`."
+        )
+
+
+def _kinds_in(values: Values) -> list[str]:
+    texts = {it: values.get(it) for it in _KINDS}
+    return [it for it, own in texts.items() if split_commas([own] if isinstance(own, str) else own)]
 
 
 def _implied(stored: StoredApp, given: Values, init: Path | None) -> Values:
