@@ -40,7 +40,7 @@ def test_a_fit_is_never_awaited_under_the_lock_however_long_a_turn_may_be(monkey
 
 @pytest.mark.parametrize(
     ("fixed_s", "record_s", "settled"),
-    [(0.0005, 0.00001, 100), (0.002, 0.0001, 32), (0.002, 0.002, 9), (0.002, 0.1, 4)],
+    [(0.0005, 0.00001, 350), (0.002, 0.0001, 32), (0.002, 0.002, 9), (0.002, 0.1, 4)],
     ids=["quick", "slow machine", "costly records", "very costly records"],
 )
 def test_turns_are_short_but_not_so_short_that_they_are_all_fixed_cost(fixed_s, record_s, settled):

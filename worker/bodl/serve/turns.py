@@ -11,7 +11,7 @@ from bodl.kafka.runtime.batch_limits import MOST_RECORDS, BatchLimits
 from bodl.read.merge import Batch
 from bodl.task import ModelTask
 
-_TURN_S = 0.0015  # The follower aims to hold a model this long, and then lets requests in.
+_TURN_S = 0.004  # The follower aims to hold a model this long, and then lets requests in.
 _LONGEST_TURN_S, _QUIET_AFTER_S = 0.02, 5.0  # Longer turns are cheaper, while nobody asks.
 # A turn costs as much as 30 records before it takes any. With shorter ones, a follower on a slow
 # machine would use up the time that requests need, and so slow its turns further.
