@@ -124,3 +124,24 @@ def test_no_request_waits_while_a_block_is_fetched(bootstrap, app, tmp_path, mon
             answer = client.post("/predict", json={"card": 1, "x": 0.5})
             arrived.set()
             assert answer.status_code == 200
+
+
+def test_a_copy_works_out_reasons_only_for_requests(bootstrap, app, tmp_path):
+    stop = threading.Event()
+    with (
+        contextlib.closing(Rig(bootstrap, app, tmp_path)) as rig,
+        LogReader(rig.connection, app) as reader,
+    ):
+        send(rig.create(), EVENTS[:200]).run(*KINDS, "--explain", 2)
+        models = FollowedModels(reader, rig.names, None, stop, tmp_path)
+        with served(models, stop) as client:
+            await_steps(rig, client)
+            copy = models.follower.followed.replicas[0]
+            before = copy.task.counters["explanations"]
+            send(rig, EVENTS[200:]).run(*KINDS, "--explain", 2)
+            await_steps(rig, client)
+            answers = client.post("/predict?explain=3", json=EVENTS[200:]).json()
+        assert copy.task.counters["explanations"] == before
+        assert len(rig.read(rig.names.explanations, 0)) > before
+    assert any(it["reasons"] for it in answers)
+    assert models.loads == 1 and not copy.differs

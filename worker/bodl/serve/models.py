@@ -99,7 +99,7 @@ class FollowedModels(Models):
     ) -> None:
         super().__init__(Served({}))
         self._prepared: set[str] = set()
-        replaying = Replaying(Turns(self.lock).replay, self._prepare_once, may_take_over=False)
+        replaying = Replaying(Turns(self.lock).replay, self._prepare_copy, may_take_over=False)
         factory, settings = TaskFactory(schemas=schemas), WorkerSettings(state_dir=state_dir)
         self.follower = Follower(reader, names, factory, settings, replaying, stop=stop)
         self._no_state = f"The app {names.app} has stored no model yet. Check that `bodl run` runs."
@@ -129,8 +129,12 @@ class FollowedModels(Models):
             while not stop.wait(ROUND_S):
                 self.follower.catch_up()
 
-    def _prepare_once(self, task: ModelTask) -> None:
-        task.watch.checks_fields, settings = False, task.learner.settings  # Its worker does.
+    def _prepare_copy(self, task: ModelTask) -> None:
+        # Its worker checks the fields, and gives the reasons for the topic's events.
+        task.watch.checks_fields, settings, stream = False, task.learner.settings, task.stream
+        if stream.answers.explain:
+            answers = dataclasses.replace(stream.answers, explain=0)
+            task.core.configure(dataclasses.replace(stream, answers=answers))
         design = repr((settings.preset, settings.kinds, bool(task.stream.side_inputs)))
         if design not in self._prepared:
             _prepare(task)
