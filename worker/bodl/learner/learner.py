@@ -231,7 +231,8 @@ class Learner:
         take = python_or_compiled(take_steps, self._engine is None)
         rows, results = arrays.value.rows, bound_results.value
         index, last_paused, self._predicted_by = 0, NONE, None
-        while index < len(rows) or arrays.value.heard_taken[0] < len(arrays.value.heard):
+        heard = len(arrays.value.heard)
+        while index < len(rows) or (heard and arrays.value.heard_taken[0] < heard):
             if pauses and index < len(rows):
                 pause_at, end = pauses.span(results, index)
                 span = arrays.value._replace(rows=rows[:end], pause_at=pause_at)

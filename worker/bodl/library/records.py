@@ -67,11 +67,19 @@ class ValueReader:
         return gather(map(self._extract, records), self._extractor.kind_reader)
 
     def read_one(self, x: FeatureRow) -> Inputs:
-        """`read([x])`, which is quicker for a flat record that is laid out like an earlier one."""
+        """`read([x])`. A record is mostly learned just after it is predicted, and is read once."""
         if type(x) is not dict:
             return self.read([x])
-        if not self._has_shortcuts:
-            return self._read_again(x)
+        items = [*x, *x.values()]
+        if self.latest and are_the_same(items, self.latest[0]):
+            self.by_position = False
+            return self.latest[1]
+        inputs = self._read_by_layout(x) if self._has_shortcuts else self.read([x])
+        self.latest = items, inputs
+        return inputs
+
+    def _read_by_layout(self, x: dict[str, Any]) -> Inputs:
+        """It is quicker for a flat record that is laid out like an earlier one."""
         if layout := self._layouts.get(signature_of(x)):
             try:
                 features = layout.features(x)
@@ -82,15 +90,6 @@ class ValueReader:
             return Inputs(features, [True], [""], [None], {})
         inputs = gather([extracted := self._extract(x)])
         self._layouts.add(x, extracted.features or {}, inputs.features)
-        return inputs
-
-    def _read_again(self, x: dict[str, Any]) -> Inputs:
-        """A record is mostly learned just after it is predicted, and need not be read twice."""
-        items = [*x, *x.values()]
-        if self.latest and are_the_same(items, self.latest[0]):
-            self.by_position = False
-            return self.latest[1]
-        self.latest = items, (inputs := self.read([x]))
         return inputs
 
     def read_after(self, blanks: int, *x: FeatureRow) -> Inputs:

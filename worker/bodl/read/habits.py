@@ -68,6 +68,8 @@ class Habits:
             self.booleans.of(name)
 
     def with_classes(self, inputs: Inputs) -> Inputs:
+        if not any(inputs.labels):
+            return inputs
         names = {it: self.booleans.of(it) for it in dict.fromkeys(inputs.labels)}
         if all(name == it for name, it in names.items()):
             return inputs

@@ -111,8 +111,8 @@ class InputReader:
         times_ms = timestamps_ms = batch.records.timestamps
         if kinds := inputs.kinds:
             # Two clocks are never mixed, but a time of day makes no clock.
-            takes_timestamp = (kinds.hours >= WEEK_HOURS) | (not self._kinds.time_field)
-            if np.count_nonzero(takes_timestamp):
+            if not self._kinds.time_field or max(kinds.hours.tolist(), default=0) >= WEEK_HOURS:
+                takes_timestamp = (kinds.hours >= WEEK_HOURS) | (not self._kinds.time_field)
                 stamps = np.array(timestamps_ms, np.int64)[takes_timestamp]
                 kinds.times_ms[takes_timestamp] = np.where(stamps < 0, NO_TIME, stamps)
             times_ms = kinds.times_ms.tolist() if self._kinds.time_field else times_ms
