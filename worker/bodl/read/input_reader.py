@@ -181,7 +181,8 @@ class InputReader:
                 it: layout.allows(path, it and key_text(it, verbatim=False)) for it in set(keys)
             }
             is_admitted &= np.fromiter(map(fits.__getitem__, keys), np.bool_, len(keys))
-        return is_admitted | batch.is_label
+        is_admitted |= batch.is_label
+        return is_admitted
 
     def _label_keys(self, records: Records) -> Sequence[bytes | None]:
         return self._keys(records, self._fields.label_id_field)
