@@ -86,12 +86,12 @@ class Requests:
                     RejectionCause.EMPTY, "The record is a label alone. Send an event's fields."
                 )
             given, step, names = firsts.get(row) or (results, row, classes)
-            probabilities = given.probabilities[step, : given.known_classes[step]].tolist()
-            prediction = None if (label := given.predicted[step]) == NONE else names[label]
+            probabilities = given.probabilities[step, : given.known_classes.item(step)].tolist()
+            prediction = None if (label := given.predicted.item(step)) == NONE else names[label]
             found: Answer = {
                 "id": inputs.ids[row] or None,
                 **self._core.target.answer(label, probabilities, names),  # type: ignore[typeddict-item]
-                "model_step": int(given.model_steps[step]),
+                "model_step": given.model_steps.item(step),
             }
             if reason_count:
                 found["reasons"] = []

@@ -24,6 +24,8 @@ class Bodies:
         try:
             if (request.content_length or 0) <= most:
                 if request.content.is_eof():  # It came with the headers, and needs no timer.
+                    if request.content_length is not None:
+                        return request.content.read_nowait()
                     return await request.read()
                 return await self._await(request)
         except web.HTTPRequestEntityTooLarge:

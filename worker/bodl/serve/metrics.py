@@ -1,5 +1,6 @@
 """The server's Prometheus metrics."""
 
+import functools
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -35,9 +36,10 @@ class ServeMetrics:
         self.registry = registry = CollectorRegistry()
         registry.register(_ModelCollector(models))
         ProcessCollector(registry=registry)
-        self.requests = Counter(
+        requests = Counter(
             "bodl_serve_requests", "Requests to /predict.", ["status"], registry=registry
         )
+        self.requests_with = functools.cache(lambda status: requests.labels(int(status)))
         self.records = Counter("bodl_serve_predictions", "Records scored.", registry=registry)
         self.seconds = Histogram(
             "bodl_serve_request_seconds", "Time to answer.", buckets=_BUCKETS_S, registry=registry

@@ -98,13 +98,14 @@ class Routes:
             response = _json(await self._admitted(request))
         except Refusal as refusal:
             response = _refused(refusal)
-        self._metrics.requests.labels(int(response.status)).inc()
+        self._metrics.requests_with(response.status).inc()
         self._metrics.seconds.observe(time.perf_counter() - began)
         return response
 
     async def _admitted(self, request: web.Request) -> Any:
         self._check_token(request)
-        query, body = read_query(request.query), await self._bodies.read(request)
+        query = read_query(request.query if request.query_string else {})
+        body = await self._bodies.read(request)
         if self._in_flight >= _MOST_IN_FLIGHT:
             message = f"{_MOST_IN_FLIGHT} requests are under way. Try again, or add servers."
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", message)
