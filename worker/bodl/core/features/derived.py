@@ -69,7 +69,8 @@ def appended(features: Features, names: Features, derived: Derived) -> Features:
 
     If a record has a field of the very same name, the field stands: no key may be twice in a row.
     """
-    size = len(features.keys) + derived.codes.size  # At most. What is not written costs nothing.
+    counts = derived.counts
+    size = len(features.keys) + (counts.item() if len(counts) == 1 else int(counts.sum()))
     out = Features(
         np.zeros(features.rows + 1, np.int64),
         np.empty(size, np.uint64),
