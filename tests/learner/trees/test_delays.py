@@ -29,6 +29,7 @@ def rows_that_came(labels, delays):
         ("random", True, False),
         ("rare class sooner", True, True),
         ("rare class later", True, True),
+        ("rare class a little later", True, False),
     ],
 )
 def test_the_order_of_the_labels_is_recognised(kind, is_uneven, leans):
@@ -41,6 +42,7 @@ def test_the_order_of_the_labels_is_recognised(kind, is_uneven, leans):
         "random": drawn,
         "rare class sooner": np.where(labels, drawn, 1000),
         "rare class later": np.where(labels, drawn, 0),
+        "rare class a little later": np.where(labels, drawn // 4, 0),
     }[kind]
     arrival = arrival_of(rows_that_came(labels, delays), was_uneven=False, leaned=False)
     assert arrival[:2] == (is_uneven, leans)

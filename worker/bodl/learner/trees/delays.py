@@ -18,6 +18,7 @@ from bodl.native.arrays import Doubles, Flags, Int64s, Structs
 
 LEAST_CLASS_ROWS = 20
 _UNEVEN_LABELS, _STILL_UNEVEN_LABELS = 64, 16
+_LEANING_LABELS = 256  # A lean that passes sooner is lost in what the networks remember.
 _LEAST_LEAN = 0.1  # Between the shares of two classes' labels that have come by some delay.
 _DELAY_SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _COMPARED_CLASSES = 12
@@ -59,7 +60,7 @@ def arrival_of(rows: Structs, *, was_uneven: bool, leaned: bool) -> Arrival:
     )
     # Where most labels of every class are in order, one late burst can make that difference.
     behind = max(np.median(overtaken[own]) for own in members.values())
-    leans = leaned or (differ and behind >= _STILL_UNEVEN_LABELS)
+    leans = leaned or (differ and behind >= _LEANING_LABELS)
     slowest = max(members, key=lambda it: np.quantile(rows["delay"][members[it]], 0.1))
     return Arrival(bool(is_uneven), bool(is_uneven and leans), int(disorder), slowest)
 

@@ -73,8 +73,7 @@ def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> Forest:
     # Every other fit takes the best thresholds. Fits that err in different ways have a better mean.
     boosting.parameters["extra_trees"] = arrival.leans or bool(training.seed % 2)
     come = np.ones((len(rows), len(classes)))
-    is_evenly_late = not arrival.is_uneven and np.median(rows["delay"]) >= _LATE_EVENTS
-    if arrival.leans or is_evenly_late:
+    if not arrival.is_uneven and np.median(rows["delay"]) >= _LATE_EVENTS:
         boosting.parameters["feature_contri"] = _trust_by_pace(matrix, rows)
     if arrival.leans:
         is_shown = delays.is_old(rows, events) & (rows["label"] == arrival.slowest)
