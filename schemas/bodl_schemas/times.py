@@ -1,5 +1,6 @@
 """The time of an event, however its field spells it. Topics, files and replays all ask here."""
 
+import functools
 import re
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, NamedTuple
@@ -189,12 +190,16 @@ def _from_digits(number: float, after_year: int) -> int | None:
 
 
 # A small number may count seconds from any start, or days, or be a date such as 20250310. One
-# value cannot tell, so a stream's first time decides for all.
-SmallUnit = Literal["seconds", "days", "digits"]
+# value cannot tell, so a stream's first time decides for all. It is "none" if that is not small.
+SmallUnit = Literal["seconds", "days", "digits", "none"]
+_SMALL_MS = 10**11  # Until March 1973.
+_DIGITS_MS = YEARS.start * 10**4 * 1000  # From here on, a number may spell a date.
 
 
 def small_unit(first_ms: int) -> SmallUnit:
     """These take a time as `epoch_ms` gives it, which has read a small number as seconds."""
+    if abs(first_ms) >= _SMALL_MS:
+        return "none"
     if first_ms % 1000 == 0 and first_ms // 1000 in _USUAL_DAYS:
         return "days"
     return "seconds" if rescaled(first_ms, "digits") == first_ms else "digits"
@@ -205,3 +210,39 @@ def rescaled(time_ms: int, unit: SmallUnit) -> int:
         return time_ms * 86_400
     digits = _from_digits(time_ms // 1000, 4) if unit == "digits" and time_ms % 1000 == 0 else None
     return time_ms if digits is None else digits
+
+
+class Reading(NamedTuple):
+    """Of a time that is set against the events' own: a label's, or a side record's."""
+
+    seconds_ms: int  # With a small number as seconds.
+    dated_ms: int  # With it as days, or as the date that it spells.
+
+    def beside(self, unit: SmallUnit | None) -> int:
+        """Events that count seconds from a start of their own can only be met by the like."""
+        return self.seconds_ms if unit == "seconds" else self.dated_ms
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether `dated_ms` also orders counts of seconds, as it does until they spell dates."""
+        return not _DIGITS_MS <= self.seconds_ms < _SMALL_MS
+
+
+_reading = functools.partial(tuple.__new__, Reading)  # The constructor is Python, and slow.
+
+
+def reading_of(value: Any) -> Reading | None:
+    if (time_ms := epoch_ms(value)) is None:
+        return None
+    if abs(time_ms) >= _SMALL_MS or not _is_number(value):
+        return _reading((time_ms, time_ms))
+    is_days = time_ms < _DIGITS_MS
+    return Reading(time_ms, time_ms * 86_400 if is_days else rescaled(time_ms, "digits"))
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True

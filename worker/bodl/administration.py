@@ -69,7 +69,7 @@ def take_side_inputs(task: ModelTask, others: Sequence[ModelTask]) -> None:
     """Context and tables as the first of the others has them, and the entities' events of all."""
     joiner = task.core.side_joiner
     joiner.restore(others[0].core.side_joiner.state())
-    joiner.configure(task.stream, task.learner.settings.kinds)
+    joiner.configure(task.stream, task.learner.settings.kinds, task.core.habits)
     for other in others[1:]:
         joiner.absorb(other.core.side_joiner)
 

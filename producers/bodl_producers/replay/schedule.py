@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from bodl_producers.errors import SourceError, listed, quoted
 from bodl_schemas import Event, canonical_id
 from bodl_schemas.fields import INSIDE, folded
-from bodl_schemas.times import epoch_ms, moment_of, rescaled, small_unit
+from bodl_schemas.times import epoch_ms, moment_of, reading_of, rescaled, small_unit
 
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhd])")
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -92,7 +92,7 @@ def scheduled(
     key_name, time_name, arrival_name, events = _find_fields(events, schedule)
     held: list[tuple[float, int, Event, bytes | None]] = []  # A heap, by when each is due.
     now_ms = None
-    clocked, time_in = _clocked(events, time_name, is_timed)
+    clocked, label_time_in = _clocked(events, time_name, is_timed)
     for row, (event, time_ms) in enumerate(clocked):
         # Kafka has no timestamp before 1970, and to its clients 0 means the time of sending.
         now_ms = None if time_ms is None else time_ms if time_ms > 0 else 1
@@ -116,7 +116,7 @@ def scheduled(
             assert time_ms is not None
             while held and held[0][0] <= time_ms:
                 yield _released(held, now_ms)
-            due = time_in(_value(features, arrival_name)) if arrival_name else None
+            due = label_time_in(_value(features, arrival_name)) if arrival_name else None
             if due is None and delay_ms is not None:
                 due = time_ms + delay_ms
         else:
@@ -150,7 +150,7 @@ def _released(held: list[tuple[float, int, Event, bytes | None]], now_ms: int | 
 def _clocked(
     events: Iterable[Event], name: str | None, needs_dates: bool
 ) -> tuple[Iterator[tuple[Event, int | None]], Callable[[Any], int | None]]:
-    """The events with their times, and how a time of this source is read."""
+    """The events with their times, and how a label's time is read."""
     if name is None:
         return zip(events, repeat(None)), epoch_ms
     events = iter(events)
@@ -169,11 +169,14 @@ def _clocked(
     def time_in(value: Any) -> int | None:
         return None if (time_ms := epoch_ms(value)) is None else rescaled(time_ms, unit)
 
-    if unit == "seconds":
+    def label_time_in(value: Any) -> int | None:
+        return reading.beside(unit) if (reading := reading_of(value)) else None
+
+    if unit in ("seconds", "none"):
         time_in = epoch_ms
 
     timed = ((it, time_in(_value(it.get("features"), name))) for it in chain(rows, events))
-    return with_clock(timed), time_in
+    return with_clock(timed), label_time_in
 
 
 def with_clock(timed: Iterator[tuple[Row, int | None]]) -> Iterator[tuple[Row, int | None]]:

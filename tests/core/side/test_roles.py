@@ -267,14 +267,6 @@ def test_a_where_that_matches_nothing_is_reported():
     assert "None of 1,000 records" in task.watch.warnings()["nothing-selected"]
 
 
-@pytest.mark.parametrize(("time", "warns"), [(20250310, True), (20157, True), (1741615500, False)])
-def test_times_that_side_inputs_take_for_seconds_are_reported(time, warns):
-    logins = side("context", "logins", join={"who": "user"}, time_field="at")
-    task = task_with(logins, kinds=FieldKinds(time_field="t"))
-    task.step(batch_of(task, [event("a", 0, t=time)]))
-    assert ("side inputs" in task.watch.warnings().get("small-times", "")) == warns
-
-
 def test_a_join_that_never_meets_is_reported():
     task = task_with(USERS)
     rows = [("users", 0, {"user_id": f"id-{at}", "n": 1}) for at in range(200)]

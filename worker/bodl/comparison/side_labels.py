@@ -36,7 +36,8 @@ class SideLabels:
                     continue
                 sent_ms = batch.records.timestamps[at]
                 if side.join:
-                    entry = sent_ms, record.time_ms, label
+                    time_ms = record.time.beside(self._habits.time_unit) if record.time else NO_TIME
+                    entry = sent_ms, time_ms, label
                     bisect.insort(self._by_entity[number, record.key], entry)
                 else:
                     for model in range(models):

@@ -214,6 +214,7 @@ def _add_inputs(
             read, times_ms, *_ = arrived = app.reader.read(batch)
             if read.kinds and app.model.kinds.time_field and app.habits.time_unit:
                 times_ms = app.habits.with_dates(read.kinds, learns=False).times_ms.tolist()
+                arrived = arrived._replace(times_ms=times_ms)
             read = target_of(app.model).with_labels(read, app.habits, app.stream.join.unknown_label)
             read = without_placeholders(read, app.stream.join)
             read = without_unknown_outcomes(read, app.stream)

@@ -100,7 +100,7 @@ class Core:
         self.stream, self.join.settings = stream, stream.join
         self.deriver.configure(stream.join)
         self.decider.configure(stream.answers)
-        self.side_joiner.configure(stream, self.learner.settings.kinds)
+        self.side_joiner.configure(stream, self.learner.settings.kinds, self.habits)
         model = self.learner.settings
         named = stream.classes((*model.thresholds, *model.class_weights))
         self.habits.know_classes((*self.learner.classes, *named))

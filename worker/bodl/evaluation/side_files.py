@@ -3,7 +3,7 @@
 import heapq
 import json
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
@@ -24,8 +24,10 @@ from bodl_producers.replay.schedule import Message, with_clock
 from bodl_schemas import Event
 from bodl_schemas.fields import FieldRoles
 from bodl_schemas.layout import first_time, is_beside_value
+from bodl_schemas.times import SmallUnit, small_unit
 
 _FROM_THE_START = 1  # To a batch, 0 means no time.
+_ROWS_SAMPLED = 2000  # As many as the schedule searches for a time.
 _as_json = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -50,14 +52,17 @@ def with_side_files(
     """
     by_fields = bool(time_field) and all(it.time_field for it in inputs if not it.is_among_events)
     stamped: set[str] = set()  # The files that go by timestamps. Each says so at its first record.
+    events = iter(events)
+    first: list[Any] = list(islice(events, _ROWS_SAMPLED))
+    unit = _unit_of(first, time_field) if time_field else None
     files = [
-        _messages(name, side, [it for it in inputs if it.name == name], by_fields, stamped, warn)
+        _messages(
+            name, side, [it for it in inputs if it.name == name], by_fields, unit, stamped, warn
+        )
         for side, name in enumerate(side_names(inputs), 1)
     ]
     coming = heapq.merge(*files, key=attrgetter("time_ms"))
     head = next(coming, None)
-    events = iter(events)
-    first: list[Any] = list(islice(events, 1))
     if stamped and first and isinstance(first[0], Stamped):
         messages = _with_timestamps(chain(first, events), schedule)
         timed = with_clock((it, it.time_ms) for it in messages)  # No wild one lets the future in.
@@ -74,6 +79,12 @@ def with_side_files(
             )
         yield message
     yield from chain(filter(None, [head]), coming)
+
+
+def _unit_of(events: Sequence[Event], time_field: str) -> SmallUnit | None:
+    rows = (it for event in events if isinstance(it := event.get("features"), Mapping))
+    first = next(filter(None, (first_time(it, [time_field]) for it in rows)), None)
+    return small_unit(first.seconds_ms) if first else None
 
 
 def _with_timestamps(
@@ -97,7 +108,13 @@ def _with_timestamps(
 
 
 def _messages(
-    name: str, side: int, inputs: list[SideInput], by_fields: bool, stamped: set[str], warn: Warn
+    name: str,
+    side: int,
+    inputs: list[SideInput],
+    by_fields: bool,
+    unit: SmallUnit | None,
+    stamped: set[str],
+    warn: Warn,
 ) -> Iterator[SideMessage]:
     """A dump is in its topic's order, and a table with no times has no order. Others are sorted."""
     times = [it.time_field for it in inputs if it.time_field]
@@ -109,6 +126,7 @@ def _messages(
         features=(),
         ignore=(),
         wanted=times,
+        time_field=times[0] if times else None,
         max_depth=64,
         max_features=2**20,
     )
@@ -118,8 +136,8 @@ def _messages(
             is_dumped, time_ms = record.timestamp_ms is not None, record.timestamp_ms
             if times and (by_fields or not is_dumped):
                 leaves = roles.flatten(record.value or {})
-                if (own_ms := first_time(leaves, times)) is not None:
-                    time_ms = own_ms
+                if own := first_time(leaves, times):
+                    time_ms = own.beside(unit)
             if is_dumped or not times:
                 if time_ms is None and inputs[0].role != "tables":
                     raise SettingsError(

@@ -54,6 +54,10 @@ def _number_in(text: str) -> float | None:
     return numeral.with_point if numeral.mark or "," not in text else None
 
 
+def timed_rows(kinds: KindColumns) -> Int64s:
+    return np.flatnonzero((kinds.times_ms != NO_TIME) & (kinds.hours < WEEK_HOURS))
+
+
 class Habits:
     def __init__(self) -> None:
         self._numbers = np.zeros(1 + _SLOTS, np.uint64)  # The keys of the fields that held one.
@@ -94,9 +98,9 @@ class Habits:
 
     def with_dates(self, kinds: KindColumns, *, learns: bool) -> KindColumns:
         """Where the time field counts days, or holds dates such as 20250310."""
-        if self.time_unit == "seconds":
+        if self.time_unit in ("seconds", "none"):
             return kinds
-        rows = np.flatnonzero((kinds.times_ms != NO_TIME) & (kinds.hours < WEEK_HOURS))
+        rows = timed_rows(kinds)
         given = kinds.times_ms[rows]
         unit: SmallUnit | None = self.time_unit
         if unit is None and learns and len(rows):

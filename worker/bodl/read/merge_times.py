@@ -18,7 +18,10 @@ TimedTopic = tuple[FieldMapping, Sequence[str]]
 
 
 class MergeTimes:
-    """It keeps no state, and has readers of its own, so any one thread may use it."""
+    """It keeps no state, and has readers of its own, so any one thread may use it.
+
+    So it cannot know that small numbers count seconds. Read as days, they keep their order.
+    """
 
     def __init__(
         self, topics: Sequence[TimedTopic], limits: Limits, schemas: SchemaSource | None
@@ -33,12 +36,11 @@ class MergeTimes:
         (reader, paths), times_ms = self._topics[side], list(records.timestamps)
         for at in range(len(times_ms)):
             try:
-                time_ms = first_time(reader.leaves(records, at, side > 0), paths)
+                reading = first_time(reader.leaves(records, at, side > 0), paths)
             except Rejection:
                 continue
-            if time_ms is None:
-                time_ms = max(min(times_ms[at], _FARTHEST_MS), -_FARTHEST_MS)
-            times_ms[at] = time_ms
+            time_ms = reading.dated_ms if reading else times_ms[at]
+            times_ms[at] = max(min(time_ms, _FARTHEST_MS), -_FARTHEST_MS)
         return times_ms
 
 

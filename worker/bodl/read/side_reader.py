@@ -26,7 +26,7 @@ from bodl_schemas.framing import header
 from bodl_schemas.ids import folded_id, folded_ids
 from bodl_schemas.layout import HEADER_AS_ID, is_beside_value, value_at
 from bodl_schemas.shapes import Place
-from bodl_schemas.times import Ticks, epoch_ms, seconds_in
+from bodl_schemas.times import Reading, Ticks, epoch_ms, reading_of, seconds_in
 
 Key = tuple[str, ...]
 """A value for each path of a join. One that is missing is empty."""
@@ -36,10 +36,11 @@ _Field = tuple[str, bool, bool]  # Its name, and whether the options call it a c
 
 class SideRecord(NamedTuple):
     key: Key = ()  # Of a label without a join, its event's id alone.
-    time_ms: int = NO_TIME
+    time_ms: int = NO_TIME  # For whoever knows the events' unit to fill in, from `time`.
     label: str | None = None
     fields: Mapping[str, Any] | None = None  # None deletes a table's row.
     message_key: str = ""  # Of a table's row.
+    time: Reading | None = None
 
 
 side_record = functools.partial(tuple.__new__, SideRecord)  # The constructor is Python, and slow.
@@ -183,12 +184,10 @@ class _InputReader:
                 f"The record has nothing in {self._paths[key.index('')]!r} to join it by. Check "
                 f"{'join' if side.join else 'id-field'} and where in {side.title}.",
             )
-        time_ms = epoch_ms(value_at(leaves, side.time_field)) if side.time_field else None
-        if time_ms is None:
-            time_ms = NO_TIME
+        time = reading_of(value_at(leaves, side.time_field)) if side.time_field else None
         if self._is_labels:
-            return side_record((key, time_ms, self._label(leaves, key), None, message_key))
-        return side_record((key, time_ms, None, self._fields(leaves), message_key))
+            return side_record((key, NO_TIME, self._label(leaves, key), None, message_key, time))
+        return side_record((key, NO_TIME, None, self._fields(leaves), message_key, time))
 
     def _label(self, leaves: Mapping[str, Any], key: Key) -> str:
         side = self._side

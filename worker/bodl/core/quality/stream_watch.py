@@ -89,8 +89,7 @@ class StreamWatch:
             ),
             "weight-not-found": weights.about_missing() if weights else None,
             "fields-left-out": diagnostics.about_fields_left_out(self._extractor.left_out),
-            "small-times": self._about_side_times()
-            or diagnostics.about_small_times(
+            "small-times": diagnostics.about_small_times(
                 kinds.time_field, self._core.habits.time_unit, self._latest_ms, self._events_seen
             ),
             "label-has-own-id": self._label_id_watch.warning() if self._label_id_watch else None,
@@ -99,16 +98,6 @@ class StreamWatch:
             else diagnostics.about_default_labels(self._reader.default_labels),
             **self._field_watch.warnings(),
         }
-
-    def _about_side_times(self) -> str | None:
-        is_timed = any(it.time_field for it in self._core.stream.side_inputs)
-        if not is_timed or self._core.habits.time_unit in (None, "seconds"):
-            return None
-        return (
-            "The events' time is a count of days or a date's digits, which side inputs take for "
-            "seconds. So their records' order and ages are wrong. Send every input's time as "
-            "ISO 8601, or as seconds or milliseconds since 1970."
-        )
 
     def _about_waiting(self) -> _Sentences:
         join, history = self._core.join, self._core.deriver.history

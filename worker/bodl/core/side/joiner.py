@@ -11,6 +11,7 @@ import numpy as np
 from bodl.core.quality.figures import SideFigures
 from bodl.core.settings import StreamSettings
 from bodl.core.side import store
+from bodl.core.side.clock import BatchClock
 from bodl.core.side.context import ContextKeeper
 from bodl.core.side.entity_labels import EntityLabelKeeper
 from bodl.core.side.entries import NameBook, extended
@@ -19,6 +20,7 @@ from bodl.core.side.own_fields import own_fields
 from bodl.core.side.table import TableKeeper
 from bodl.native.arrays import Int64s
 from bodl.read.batch import NO_TIME, features_from_rows
+from bodl.read.habits import Habits
 from bodl.read.input_reader import Arrived
 from bodl.read.inputs import Inputs, Joined, Rejection
 from bodl.read.settings import FieldKinds
@@ -43,9 +45,11 @@ class SideJoiner:
         self.keepers: list[Keeper] = []
         self._book = NameBook()
 
-    def configure(self, stream: StreamSettings, kinds: FieldKinds) -> None:
+    def configure(self, stream: StreamSettings, kinds: FieldKinds, habits: Habits) -> None:
         """An input whose layout has changed starts empty."""
         self._has_time_field, before = bool(kinds.time_field), self.keepers
+        is_verbatim = stream.fields.literal or stream.readings.verbatim_values
+        self._habits = habits if self._has_time_field and not is_verbatim else None
         self.keepers = []
         for side in stream.side_inputs:
             kept = next((it for it in before if it.side.reads_like(side)), None)
@@ -89,8 +93,9 @@ class SideJoiner:
         book = self._book = NameBook() if self._book.is_full else self._book
         inputs, own, fields, derived = arrived.inputs, None, [], []
         values = np.zeros(0, np.uint8)  # They hold the texts of the tables' fields.
+        clock = BatchClock(arrived, self._habits, learns=bool(found))
         for keeper, records in zip(self.keepers, batch.by_input, strict=True):
-            if (met := self._follow(keeper, records, arrived, found)) is None:
+            if (met := self._follow(keeper, records, arrived, clock, found)) is None:
                 continue
             described = keeper.describe(met, book)
             derived.append(described.derived)
@@ -110,13 +115,18 @@ class SideJoiner:
         return Joined(book.features(fields, rows, values), book.features(derived, rows, values[:0]))
 
     def _follow(
-        self, keeper: Keeper, own: SideRecords, arrived: Arrived, found: _Findings | None
+        self,
+        keeper: Keeper,
+        own: SideRecords,
+        arrived: Arrived,
+        clock: BatchClock,
+        found: _Findings | None,
     ) -> Met | None:
         """Take the records, and see what the store holds for each event when its turn comes."""
         positions, keys, totals = list(own.events), list(own.events.values()), keeper.totals
         # Two clocks are never mixed, so both sides go by their time fields or neither does.
         by_fields = self._has_time_field and keeper.side.time_field is not None
-        stamps_ms, own_times_ms = self._times(arrived, positions)
+        stamps_ms, own_times_ms = self._times(arrived, clock, positions)
         times_ms = own_times_ms if by_fields else stamps_ms
         read, records = keeper.keys_read(keys), own.records if found else {}
         keeper.store.fetch(read + keeper.keys_written(keys, list(records.values())))
@@ -132,10 +142,14 @@ class SideJoiner:
                     keeper.note(ids[start:end], keys[start:end], noted_ms[start:end])
                 start = end
             if found and record:
-                if not by_fields or record.time_ms == NO_TIME:
-                    stamp_ms = it if (it := arrived.timestamps_ms[at]) >= 0 else NO_TIME
-                    record = side_record((record.key, stamp_ms, *record[2:]))
-                _take(keeper, record, at, found)
+                _take(
+                    keeper,
+                    record,
+                    at,
+                    arrived.timestamps_ms[at],
+                    clock if by_fields else None,
+                    found,
+                )
         keeper.store.settle()
         if found:
             totals["offered"] += own.offered
@@ -146,13 +160,15 @@ class SideJoiner:
         starts = np.cumsum([0, *map(len, values)], dtype=np.int64)
         return Met(rows, times_ms, own_times_ms, counts, starts, np.frombuffer(data, np.uint8))
 
-    def _times(self, arrived: Arrived, positions: list[int]) -> tuple[Int64s, Int64s]:
+    def _times(
+        self, arrived: Arrived, clock: BatchClock, positions: list[int]
+    ) -> tuple[Int64s, Int64s]:
         """The messages' timestamps, and the events' own times, for which those may stand in."""
         stamps_ms = np.array([arrived.timestamps_ms[at] for at in positions], np.int64)
         stamps_ms[stamps_ms < 0] = NO_TIME
         if not self._has_time_field:
             return stamps_ms, stamps_ms
-        own_ms = np.array([arrived.times_ms[at] for at in positions], np.int64)
+        own_ms = np.array([clock.events_ms[at] for at in positions], np.int64)
         return stamps_ms, np.where(own_ms == NO_TIME, stamps_ms, own_ms)
 
     @property
@@ -219,9 +235,20 @@ class SideJoiner:
                 keeper.absorb(theirs)
 
 
-def _take(keeper: Keeper, record: SideRecord, at: int, found: _Findings) -> None:
+def _take(
+    keeper: Keeper,
+    record: SideRecord,
+    at: int,
+    stamp_ms: int,
+    clock: BatchClock | None,
+    found: _Findings,
+) -> None:
+    """Without a clock, or a time of its own, it goes by its timestamp."""
     try:
-        if named := keeper.take(record):
+        time_ms = stamp_ms if stamp_ms >= 0 else NO_TIME
+        if clock and record.time:
+            time_ms = clock.record_ms(record.time, at, keeper.side, keeper.memory)
+        if named := keeper.take(side_record((record.key, time_ms, *record[2:]))):
             found.labels.setdefault(at, []).extend((it, record.label) for it in named)
         keeper.totals["records"] += 1
     except Rejection as rejection:
@@ -241,7 +268,7 @@ def warm_up() -> None:
     given = {"topic": "any", "join": {"key": "key"}}
     sides = tuple(SideInput.of(role, given) for role in ("context", "tables"))
     joiner = SideJoiner(BlockStore(), 0)
-    joiner.configure(StreamSettings(side_inputs=sides), FieldKinds())
+    joiner.configure(StreamSettings(side_inputs=sides), FieldKinds(), Habits())
     fields: dict[str, Any] = {"x": 1, "y": "z"}
     count = 8  # Enough events to show that a pair is worth comparing.
     rows = features_from_rows([fields] * count)
