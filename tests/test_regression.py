@@ -275,3 +275,15 @@ def test_compare_finds_the_app_with_the_smaller_errors():
     error, _, coverage, width = comparison.metrics
     assert (comparison.better, error.b) == ("new", pytest.approx(np.abs(errors).mean()))
     assert (coverage.a, width.a) == pytest.approx(((np.abs(errors) <= 1).mean(), 4))
+
+
+def test_a_new_models_intervals_are_not_stretched_by_its_first_late_labels():
+    """Those are of estimates that rested on one label or two, and had next to no width."""
+    held = []
+    for seed in range(4):
+        xs, errors = noise(300, seed)
+        labels = (3 + 20 * xs) * np.exp(0.2 * errors)
+        _, _, lower, upper = run(xs, labels, delay=30)[:, 31:]
+        assert (upper - lower).max() < 3 * np.ptp(labels)
+        held.append((lower <= labels[31:]) & (labels[31:] <= upper))
+    assert np.mean(held) == pytest.approx(0.9, abs=0.04)

@@ -5,7 +5,7 @@ at the time. Late labels come in bursts that err together, and the latest to com
 largest. So the later they are, the longer the past that a choice rests on.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ _BEFORE_TREES = 0.02  # What is left of the networks' own stretches, once there 
 _WEIGHTS = np.arange(11) / 10
 _STRETCHES = np.append(0, 0.01 * np.full(280, 1.05).cumprod())  # Up to 8,000.
 _FLOOR = 0.05  # Of the mean error. It is added to each gap, so that one of 0 can be stretched.
+_FIRST_FLOOR = 2.0  # More of it, shared among the labels that an estimate rests on.
 _ESTIMATE = (np.float64, len(FIELDS))
 
 # What is kept of an event while it waits. Tasks store its bytes, so add fields only at the end.
@@ -146,7 +147,8 @@ def retune(blend: Blend, labels: Spread, fit: int, interval: float) -> None:
     _follow_drifts(tuning, outcomes[order], fit)
     numbers = outcomes["number"].clip(*limits_of(labels.ordered))
     sizes = np.abs(numbers - notes["emitted"][:, VALUE])
-    tuning["floor"] = _FLOOR * sizes.clip(*limits_of(np.sort(sizes))).mean()
+    mean_error = sizes.clip(*limits_of(np.sort(sizes))).mean()
+    tuning["floor"] = mean_error * _floor_share(labels.count)
     new, usual_weight = order[: tuning["judged"] - tuning["counted"]], _median(outcomes["weight"])
     weights = (outcomes["weight"][new] / usual_weight).clip(max=MOST_RELATIVE)
     tuning["counted"], fading = tuning["judged"], len(new) / _span(tuning)
@@ -157,12 +159,19 @@ def retune(blend: Blend, labels: Spread, fit: int, interval: float) -> None:
     gaps = _weigh_gaps(tuning, notes[new], errors, weights, interval)
     if notes["fit"][new].any() and not tuning["has_trees"]:
         tuning["stretches"], tuning["has_trees"] = tuning["stretches"] * _BEFORE_TREES, 1
-    _stretch(tuning, errors, gaps, interval)
+    _stretch(tuning, errors, gaps, mean_error * _floor_share(notes["step"][new]), interval)
 
 
-def _stretch(tuning: Struct, errors: Doubles, gaps: dict[int, Doubles], interval: float) -> None:
+def _floor_share(labels: Any) -> Any:
+    """Gaps from a few labels are next to 0. The stretch that they need suits no later ones."""
+    return _FLOOR + _FIRST_FLOOR / labels
+
+
+def _stretch(
+    tuning: Struct, errors: Doubles, gaps: dict[int, Doubles], floors: Doubles, interval: float
+) -> None:
     """Labels count alike here, as the share is promised of their number."""
-    floor = max(float(tuning["floor"]), 1e-100)
+    floor = floors.clip(min=1e-100)
     needed = np.maximum(errors / (gaps[LOWER] - floor), errors / (gaps[UPPER] + floor))
     places = _STRETCHES.searchsorted(needed).clip(max=len(_STRETCHES) - 1)
     tuning["stretches"] += np.bincount(places, minlength=len(_STRETCHES))
