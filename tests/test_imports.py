@@ -81,6 +81,14 @@ def violations(module, source):
     ]
 
 
+def test_a_public_class_name_has_one_meaning():
+    """But for a prediction, which `serve` and the topic both give."""
+    roots = ROOT / "worker", ROOT / "schemas", ROOT / "producers"
+    source = "\n".join(path.read_text() for root in roots for path in root.rglob("*.py"))
+    names = re.findall(r"^class ([A-Z]\w*)", source, re.MULTILINE)
+    assert {it for it in names if names.count(it) > 1} == {"Prediction"}
+
+
 def test_imports_point_one_way():
     sources = {
         ".".join(path.relative_to(ROOT / root).with_suffix("").parts): path.read_text("utf-8")

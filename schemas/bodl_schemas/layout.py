@@ -8,7 +8,7 @@ from typing import Any
 from bodl_schemas.classes import canonical_class
 from bodl_schemas.fields import INSIDE, WORDS, folded
 from bodl_schemas.ids import folded_id
-from bodl_schemas.times import Reading, reading_of
+from bodl_schemas.times import TimeReading, reading_of
 
 KEY_AS_ID = "@key"
 HEADER_AS_ID = "@header:"  # Before a header's name.
@@ -30,7 +30,7 @@ def value_at(leaves: Mapping[str, Any], path: str) -> Any:
     return next((value for name, value in leaves.items() if folded(name) in wanted), None)
 
 
-def first_time(leaves: Mapping[str, Any], paths: Iterable[str]) -> Reading | None:
+def first_time(leaves: Mapping[str, Any], paths: Iterable[str]) -> TimeReading | None:
     """From the first of these paths that holds one."""
     for path in paths:
         if reading := reading_of(value_at(leaves, path)):

@@ -212,7 +212,7 @@ def rescaled(time_ms: int, unit: SmallUnit) -> int:
     return time_ms if digits is None else digits
 
 
-class Reading(NamedTuple):
+class TimeReading(NamedTuple):
     """Of a time that is set against the events' own: a label's, or a side record's."""
 
     seconds_ms: int  # With a small number as seconds.
@@ -228,16 +228,16 @@ class Reading(NamedTuple):
         return not _DIGITS_MS <= self.seconds_ms < _SMALL_MS
 
 
-_reading = functools.partial(tuple.__new__, Reading)  # The constructor is Python, and slow.
+_reading = functools.partial(tuple.__new__, TimeReading)  # The constructor is Python, and slow.
 
 
-def reading_of(value: Any) -> Reading | None:
+def reading_of(value: Any) -> TimeReading | None:
     if (time_ms := epoch_ms(value)) is None:
         return None
     if abs(time_ms) >= _SMALL_MS or not _is_number(value):
         return _reading((time_ms, time_ms))
     is_days = time_ms < _DIGITS_MS
-    return Reading(time_ms, time_ms * 86_400 if is_days else rescaled(time_ms, "digits"))
+    return TimeReading(time_ms, time_ms * 86_400 if is_days else rescaled(time_ms, "digits"))
 
 
 def _is_number(value: Any) -> bool:

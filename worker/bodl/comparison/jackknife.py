@@ -18,14 +18,14 @@ PERIODS = 32
 _T_95 = {32: 2.040, 16: 2.131, 8: 2.365}  # Student's t, by the number of periods.
 
 
-class Estimate(NamedTuple):
+class Difference(NamedTuple):
     value: float
     low: float  # Of the 95% interval.
     high: float
     p_value: float  # Of a difference at least this large, either way, if there is really none.
 
 
-def estimate(sums: Doubles, figure: Callable[[Doubles], float]) -> Estimate:
+def estimate(sums: Doubles, figure: Callable[[Doubles], float]) -> Difference:
     """`sums` has a row for each of the `PERIODS`, and `figure` takes a total of rows."""
     total = sums.sum(axis=0)
     value, reach, p_value = figure(total), 0.0, 0.0
@@ -37,7 +37,7 @@ def estimate(sums: Doubles, figure: Callable[[Doubles], float]) -> Estimate:
         p_value = max(
             p_value, _two_sided(math.atan2(abs(value), error * math.sqrt(count - 1)), count - 1)
         )
-    return Estimate(value, value - reach, value + reach, p_value)
+    return Difference(value, value - reach, value + reach, p_value)
 
 
 def _two_sided(angle: float, degrees: int) -> float:

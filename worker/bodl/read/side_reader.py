@@ -26,7 +26,7 @@ from bodl_schemas.framing import header
 from bodl_schemas.ids import folded_id, folded_ids
 from bodl_schemas.layout import HEADER_AS_ID, is_beside_value, value_at
 from bodl_schemas.shapes import Place
-from bodl_schemas.times import Reading, Ticks, epoch_ms, reading_of, seconds_in
+from bodl_schemas.times import Ticks, TimeReading, epoch_ms, reading_of, seconds_in
 
 Key = tuple[str, ...]
 """A value for each path of a join. One that is missing is empty."""
@@ -40,7 +40,7 @@ class SideRecord(NamedTuple):
     label: str | None = None
     fields: Mapping[str, Any] | None = None  # None deletes a table's row.
     message_key: str = ""  # Of a table's row.
-    time: Reading | None = None
+    time: TimeReading | None = None
 
 
 side_record = functools.partial(tuple.__new__, SideRecord)  # The constructor is Python, and slow.

@@ -87,7 +87,7 @@ class Explainer:
         effects = _that_matter(effects, _LEAST_EFFECT)
         fields, contrast = list(effects)[:count], self._contrast
         aspects = self._aspect_effects(fields)
-        told = wording.Event(contrast.entries, self._entity_ids, contrast.new_entities)
+        told = wording.WordedEvent(contrast.entries, self._entity_ids, contrast.new_entities)
         return [
             {
                 "field": field,

@@ -23,7 +23,7 @@ def tells_more(aspect: Aspect) -> bool:
     return aspect.family not in ("", LISTS) and not is_usual_value
 
 
-class Event(NamedTuple):
+class WordedEvent(NamedTuple):
     entries: Sequence[Entry]
     entity_ids: Mapping[str, str]
     new_entities: Sequence[str]

@@ -7,7 +7,7 @@ from bodl.read.habits import Habits, timed_rows
 from bodl.read.input_reader import Arrived
 from bodl.read.inputs import Rejection, RejectionCause
 from bodl.read.side_inputs import SideInput
-from bodl_schemas.times import Reading, small_unit
+from bodl_schemas.times import TimeReading, small_unit
 
 
 class BatchClock:
@@ -22,7 +22,7 @@ class BatchClock:
             if self._unit != habits.time_unit:
                 self._unit, self._known_from = habits.time_unit, int(timed_rows(kinds)[0])
 
-    def record_ms(self, time: Reading, at: int, side: SideInput, memory: dict[str, Any]) -> int:
+    def record_ms(self, time: TimeReading, at: int, side: SideInput, memory: dict[str, Any]) -> int:
         """Until an event has had a time, the input's own first decides. May raise Rejection."""
         unit = self._unit if at >= self._known_from else None
         unit = unit or memory.setdefault("time_unit", small_unit(time.seconds_ms))

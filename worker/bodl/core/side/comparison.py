@@ -42,7 +42,7 @@ class Known(NamedTuple):
     texts: Structs  # A table's have no age.
 
 
-class Comparison:
+class FieldMatcher:
     """One input's."""
 
     def __init__(self, memory: dict[str, Any]) -> None:

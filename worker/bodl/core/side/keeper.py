@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bodl.core.settings import StreamSettings
-from bodl.core.side.comparison import Comparison, Known
+from bodl.core.side.comparison import FieldMatcher, Known
 from bodl.core.side.entries import NameBook
 from bodl.core.side.store import KeyValueStore
 from bodl.native.arrays import Bytes, Flags, Int64s, Structs
@@ -47,7 +47,7 @@ class Keeper:
         return int(self.memory.get("rows", len(self.store)))
 
     def configure(self, side: SideInput, stream: StreamSettings) -> None:
-        self.side, self.comparison = side, Comparison(self.memory)
+        self.side, self.comparison = side, FieldMatcher(self.memory)
 
     def keys_read(self, events: Sequence[Key]) -> list[int]:
         """The store's keys for `describe`: as many for each event, with 0 for none."""

@@ -22,13 +22,13 @@ _GIVEN_UP = -1
 _LEAST_DATE, _NEAR_MS = 1e9, 400 * DAY_MS
 
 
-class Kind(NamedTuple):
+class ContextKind(NamedTuple):
     name: str
     form: str = COUNT
     field: str | None = None  # Whose value it is.
 
 
-_kind = functools.partial(tuple.__new__, Kind)  # The constructor is Python, and slow.
+_kind = functools.partial(tuple.__new__, ContextKind)  # The constructor is Python, and slow.
 
 Sorted = tuple[list[tuple[int, float]], list[tuple[int, int]]]
 """A record's kinds, each with 1, its number or its date. Then the place and mark of each text."""
@@ -45,13 +45,13 @@ def _date_in(value: Any, now_ms: int) -> int | None:
 
 
 @functools.lru_cache(1 << 10)
-def _new_value_of(field: str) -> Kind:
-    return Kind(f"new {field}")
+def _new_value_of(field: str) -> ContextKind:
+    return ContextKind(f"new {field}")
 
 
 class Kinds:
     def __init__(self, memory: dict[str, Any], kind_field: str | None) -> None:
-        first = [list(Kind("record")), list(Kind("new pair"))]
+        first = [list(ContextKind("record")), list(ContextKind("new pair"))]
         self.all: list[Any] = memory.setdefault("kinds", first)  # One that is given up is None.
         self.fields: list[str] = memory.setdefault("fields", [])
         self._records: list[int] = memory.setdefault("records", [])  # By field.
@@ -59,11 +59,11 @@ class Kinds:
         self._owners: list[list[int] | None] = memory.setdefault("owners", [[] for _ in first])
         # Events that came before a kind was given up may be described afterwards. So these have it
         # still, with how many records had been used by then.
-        self.ever = [Kind(*it) if it else Kind("") for it in self.all]
+        self.ever = [ContextKind(*it) if it else ContextKind("") for it in self.all]
         self.ended = [sys.maxsize if it else -1 for it in self.all]
         self.given_up = {number for number, it in enumerate(self.all) if not it}
         self.changes = 0
-        self._numbers = {Kind(*it): number for number, it in enumerate(self.all) if it}
+        self._numbers = {ContextKind(*it): number for number, it in enumerate(self.all) if it}
         self._places = {field: place for place, field in enumerate(self.fields)}
         self._chosen = kind_field and folded(kind_field)
 
@@ -100,7 +100,7 @@ class Kinds:
         for kind, number in list(self._numbers.items()):
             if not erased.isdisjoint(self._owners[number] or ()):
                 self._give_up(kind, -1)
-        self.ever = [Kind(*it) if it else Kind("") for it in self.all]
+        self.ever = [ContextKind(*it) if it else ContextKind("") for it in self.all]
         self.changes += 1
 
     def new_value(self, place: int) -> int | None:
@@ -117,7 +117,7 @@ class Kinds:
         self.changes += 1
         return self._places[field]
 
-    def _admitted(self, kind: Kind) -> int | None:
+    def _admitted(self, kind: ContextKind) -> int | None:
         if (number := self._numbers.get(kind)) is None and len(self._numbers) < _MOST_KINDS:
             number = self._numbers[kind] = len(self.all)
             self.all.append(list(kind))
@@ -146,7 +146,7 @@ class Kinds:
             self._records[place] = _GIVEN_UP
         return number
 
-    def _give_up(self, kind: Kind, records_used: int) -> None:
+    def _give_up(self, kind: ContextKind, records_used: int) -> None:
         gone = self._numbers.pop(kind)
         self.all[gone], self._owners[gone], self.ended[gone] = None, [], records_used
         self.given_up.add(gone)

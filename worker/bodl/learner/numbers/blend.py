@@ -68,16 +68,16 @@ TUNING = np.dtype(
 )
 
 
-class Blend(NamedTuple):
+class NumberBlend(NamedTuple):
     tuning: Structs  # One struct.
     notes: Structs  # These two are rings.
     outcomes: Structs
 
 
-def new_blend() -> Blend:
+def new_blend() -> NumberBlend:
     tuning = np.zeros(1, TUNING)
     tuning["networks"], tuning["stretch"] = 0.5, 1.0
-    return Blend(tuning, np.zeros(JUDGED, NOTE), np.zeros(JUDGED, OUTCOME))
+    return NumberBlend(tuning, np.zeros(JUDGED, NOTE), np.zeros(JUDGED, OUTCOME))
 
 
 @inlined
@@ -114,7 +114,7 @@ def _span(tuning: Struct) -> float:
 
 
 @inlined
-def judge(blend: Blend, note: Struct, number: float, step: int, interval: float) -> int:
+def judge(blend: NumberBlend, note: Struct, number: float, step: int, interval: float) -> int:
     """The place for its outcome. A correction takes that of the first label, if it is still there.
 
     The share follows adaptive conformal inference, and more slowly the later labels are.
@@ -137,7 +137,7 @@ def _median(numbers: Doubles) -> float:
     return float(np.partition(numbers, len(numbers) // 2)[len(numbers) // 2])
 
 
-def retune(blend: Blend, labels: Spread, fit: int, interval: float) -> None:
+def retune(blend: NumberBlend, labels: Spread, fit: int, interval: float) -> None:
     tuning = blend.tuning[0]
     tuning["context"] = [_median(labels.latest[-span:]) for span in CONTEXT_SPANS]
     if not (count := min(int(tuning["judged"]), JUDGED)):

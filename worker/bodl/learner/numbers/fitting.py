@@ -27,7 +27,7 @@ _STEADY = 0.7
 _MOST_TERMS, _LEAST_GAIN, _LINE_ROWS, _CANDIDATES = 4, 0.02, 4096, 8
 
 
-class TrainingSet(NamedTuple):
+class NumberTrainingSet(NamedTuple):
     """Nothing writes to these arrays while they are fitted."""
 
     rows: Structs
@@ -37,7 +37,7 @@ class TrainingSet(NamedTuple):
     seed: int
 
 
-def fit(training: TrainingSet, each_round: Callable[[Any], None]) -> NumberForest:
+def fit(training: NumberTrainingSet, each_round: Callable[[Any], None]) -> NumberForest:
     rows, lightgbm = training.rows, load_lightgbm()
     tags, matrix = matrix_of(training.tags, training.values)
     weights = (rows["weight"] / np.sort(rows["weight"])[len(rows) // 2]).clip(max=MOST_RELATIVE)

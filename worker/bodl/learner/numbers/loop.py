@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bodl.learner.numbers.bins import Bins, read_bins
-from bodl.learner.numbers.blend import Blend, emit, judge
+from bodl.learner.numbers.blend import NumberBlend, emit, judge
 from bodl.learner.numbers.estimates import COLUMNS, FIELDS, LOWER, UPPER, VALUE
 from bodl.learner.numbers.forest import NumberForest, read_forest
-from bodl.learner.numbers.sample import CONTEXT, Sample, context_key, offer
+from bodl.learner.numbers.sample import CONTEXT, NumberSample, context_key, offer
 from bodl.learner.steps import NONE, Results
 from bodl.learner.trees.tags import WIDEST
 from bodl.native.arrays import Doubles, Int64s, Keys, Struct, Structs
@@ -26,8 +26,8 @@ class Parts(NamedTuple):
     events: Int64s  # One number: those that have waited or been learned at once.
     bins: Bins
     forest: NumberForest
-    sample: Sample
-    blend: Blend
+    sample: NumberSample
+    blend: NumberBlend
     notes: Structs  # By slot. The last serves events with none.
     # Not state: a record with its context, and an estimate.
     keys: Keys
@@ -35,7 +35,7 @@ class Parts(NamedTuple):
     estimate: Doubles
 
 
-class Run(NamedTuple):
+class NumberSteps(NamedTuple):
     starts: Int64s
     keys: Keys
     values: Doubles
@@ -85,7 +85,7 @@ def _report(note: Struct, out: Results, step: int) -> None:
 
 
 @kernel
-def take_run(bound: Bound[Parts], run: Run, by_bin: Results, out: Results) -> None:
+def take_run(bound: Bound[Parts], run: NumberSteps, by_bin: Results, out: Results) -> None:
     """`by_bin` are the networks' results. The caller has made room in the sample."""
     parts = contents(bound)
     blend, tuning = parts.blend, parts.blend.tuning[0]

@@ -13,7 +13,7 @@ import numpy as np
 
 from bodl.learner.numbers import fitting
 from bodl.learner.numbers.forest import TERM, NumberForest, no_number_forest
-from bodl.learner.numbers.sample import ROW, SIZES, Sample, is_full, new_sample, thinned
+from bodl.learner.numbers.sample import ROW, SIZES, NumberSample, is_full, new_sample, thinned
 from bodl.learner.trees import forest as forests
 from bodl.learner.trees.background import Fitter
 from bodl.learner.trees.sample_log import TABLE, SampleLog
@@ -72,7 +72,7 @@ class NumberRefits:
         if schedule.fit_rows and self.fitter.is_idle:
             rows, tags, values = (getattr(self.sample, it)[: schedule.fit_rows] for it in TABLE)
             seed = (self._seed + schedule.begun) % 2**31
-            training = fitting.TrainingSet(rows, tags, values, schedule.interval, seed)
+            training = fitting.NumberTrainingSet(rows, tags, values, schedule.interval, seed)
             self.fitter.start(partial(fitting.fit, training), self.forest)
 
     def advance(self, interval: float) -> None:
@@ -131,7 +131,7 @@ class NumberRefits:
         self.schedule, self.events = _Schedule(**facts["schedule"]), arrays["events"].copy()
         sizes = from_fields(arrays, "sizes", SIZES)
         table = self._log.load(sections, TREES_SECTION, ROW, int(sizes[0]["rows"]), blocks)
-        self.sample = Sample(sizes, arrays["chance"].copy(), *table)
+        self.sample = NumberSample(sizes, arrays["chance"].copy(), *table)
         found = {name: _read_forest(arrays, name, *its) for name, its in facts["forests"].items()}
         self.forest, self.fitter = found["forest"], Fitter(found.get("fitted"))
 

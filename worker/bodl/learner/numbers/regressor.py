@@ -16,9 +16,9 @@ from bodl.learner.learner import Learner
 from bodl.learner.numbers import blend as blending
 from bodl.learner.numbers.alerts import ErrorSizes
 from bodl.learner.numbers.bins import BIN_NAMES, BINS, bins_of
-from bodl.learner.numbers.blend import NOTE, OUTCOME, TUNING, Blend
+from bodl.learner.numbers.blend import NOTE, OUTCOME, TUNING, NumberBlend
 from bodl.learner.numbers.estimates import COLUMNS, numbers_of
-from bodl.learner.numbers.loop import Parts, Run, new_scratch, take_run
+from bodl.learner.numbers.loop import NumberSteps, Parts, new_scratch, take_run
 from bodl.learner.numbers.refits import TREES_SECTION, NumberRefits
 from bodl.learner.numbers.sample import with_room_for
 from bodl.learner.numbers.spread import Spread, limits_of
@@ -141,7 +141,7 @@ class Regressor(Learner):
             trees.sample = with_room_for(trees.sample, int(is_labelled.sum()), width)
         records = features.starts, features.keys, features.values, pending.keys, pending.values
         owners = _NO_OWNERS if steps.owners is None else steps.owners
-        run = Run(*records, steps.rows, steps.slots, numbers, owners, frozen)
+        run = NumberSteps(*records, steps.rows, steps.slots, numbers, owners, frozen)
         take_run(self._bound_parts(), run, by_bin, out)
         if labels.ordered is not spread:
             self._bins = bins_of(labels.ordered)
@@ -196,7 +196,7 @@ class Regressor(Learner):
         learner._trees.restore(sections, options.get("blocks"))
         learner._bins = bins_of(learner._labels.ordered)
         items = TUNING, NOTE, OUTCOME
-        for name, array, item in zip(Blend._fields, learner._blend, items, strict=True):
+        for name, array, item in zip(NumberBlend._fields, learner._blend, items, strict=True):
             stored = from_fields(arrays, name, item)
             array[: len(stored)] = stored
         return learner

@@ -22,7 +22,7 @@ ROW = np.dtype([("event", np.int64), *((it, float) for it in ("number", "weight"
 SIZES = struct_of(np.int64, "rows", "width", "offers")
 
 
-class Sample(NamedTuple):
+class NumberSample(NamedTuple):
     sizes: Structs  # One struct.
     chance: Doubles  # One number: of being added.
     rows: Structs
@@ -30,9 +30,9 @@ class Sample(NamedTuple):
     values: Floats
 
 
-def new_sample() -> Sample:
+def new_sample() -> NumberSample:
     table = np.zeros(0, ROW), np.zeros((0, 0), np.uint32), np.zeros((0, 0), np.float32)
-    return Sample(np.zeros(1, SIZES), np.ones(1), *table)
+    return NumberSample(np.zeros(1, SIZES), np.ones(1), *table)
 
 
 @inlined
@@ -40,15 +40,15 @@ def context_key(place: int) -> np.uint64:
     return np.uint64(place + 1) << np.uint64(34)
 
 
-def fitted_rows(sample: Sample) -> int:
+def fitted_rows(sample: NumberSample) -> int:
     return min(_MOST_ROWS, _MOST_VALUES // max(int(sample.sizes[0]["width"]), 1))
 
 
-def is_full(sample: Sample) -> bool:
+def is_full(sample: NumberSample) -> bool:
     return bool(sample.sizes[0]["rows"] >= fitted_rows(sample) * 3 // 2)
 
 
-def with_room_for(sample: Sample, records: int, features: int) -> Sample:
+def with_room_for(sample: NumberSample, records: int, features: int) -> NumberSample:
     """No result depends on its capacity."""
     count, used, _ = sample.sizes[0].tolist()
     (rows, width), needed = sample.values.shape, min(features, WIDEST) + CONTEXT
@@ -60,7 +60,7 @@ def with_room_for(sample: Sample, records: int, features: int) -> Sample:
     table[0][:count] = sample.rows[:count]
     for new, old in zip(table[1:], (sample.tags, sample.values), strict=True):
         new[:count, :used] = old[:count, :used]
-    return Sample(sample.sizes, sample.chance, *table)
+    return NumberSample(sample.sizes, sample.chance, *table)
 
 
 @inlined
@@ -72,7 +72,7 @@ def _draw(event: int) -> float:
 
 
 @inlined
-def offer(sample: Sample, keys: Keys, values: Doubles, context: Doubles, event: int) -> int:
+def offer(sample: NumberSample, keys: Keys, values: Doubles, context: Doubles, event: int) -> int:
     """The record's row, whose label the caller fills in, or -1 if it is not drawn."""
     sizes, width = sample.sizes[0], CONTEXT
     sizes["offers"] += 1
@@ -102,7 +102,7 @@ def relevance(rows: Structs) -> Doubles:
     return squared
 
 
-def thinned(sample: Sample) -> Sample:
+def thinned(sample: NumberSample) -> NumberSample:
     """Cut to the size of a fit, in favour of new rows. The same sample if no row has to go."""
     count, width, _ = sample.sizes[0].tolist()
     rows, room = sample.rows[:count], fitted_rows(sample)
@@ -116,4 +116,4 @@ def thinned(sample: Sample) -> Sample:
         return sample
     tags = sample.tags[kept, :width]
     sample.sizes["rows"], sample.sizes["width"] = len(kept), tags.any(axis=0).sum()
-    return Sample(sample.sizes, sample.chance, rows[kept], tags, sample.values[kept, :width])
+    return NumberSample(sample.sizes, sample.chance, rows[kept], tags, sample.values[kept, :width])

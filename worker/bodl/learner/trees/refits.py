@@ -21,7 +21,7 @@ from bodl.learner.trees.delays import Arrival, arrival_of
 from bodl.learner.trees.fitting import TrainingSet
 from bodl.learner.trees.forest import Forest
 from bodl.learner.trees.generations import averaged, with_newest
-from bodl.learner.trees.sample import ROW, SIZES, Sample, most_rows
+from bodl.learner.trees.sample import ROW, SIZES, TreeSample, most_rows
 from bodl.learner.trees.sample_log import TABLE, SampleLog
 from bodl.learner.trees.silences import uncovered_events
 from bodl.learner.trees.state import SCHEDULE, Trees, is_due, new_trees
@@ -241,7 +241,7 @@ class Refits:
         self._generations = [_read_forest(arrays, *it) for it in depths]
         return new_trees(0)._replace(
             schedule=from_fields(arrays, "schedule", SCHEDULE),
-            sample=Sample(sizes, arrays["generator"].copy(), arrays["chances"].copy(), *parts),
+            sample=TreeSample(sizes, arrays["generator"].copy(), arrays["chances"].copy(), *parts),
             forest=averaged(self._generations),
             blend=new_blend(from_fields(arrays, "weight", WEIGHT)),
         )

@@ -36,7 +36,7 @@ ROW = np.dtype(
 SIZES = struct_of(np.int64, "rows", "width", "offers")
 
 
-class Sample(NamedTuple):
+class TreeSample(NamedTuple):
     sizes: Structs  # One struct.
     generator: Keys
     chances: Floats  # By class, of being added. A class beyond these has 1.
@@ -45,9 +45,9 @@ class Sample(NamedTuple):
     values: Floats  # [row, entry]
 
 
-def new_sample(seed: int) -> Sample:
+def new_sample(seed: int) -> TreeSample:
     table = np.zeros(0, ROW), np.zeros((0, 0), np.uint32), np.zeros((0, 0), np.float32)
-    return Sample(np.zeros(1, SIZES), new_generator(seed), np.zeros(0, np.float32), *table)
+    return TreeSample(np.zeros(1, SIZES), new_generator(seed), np.zeros(0, np.float32), *table)
 
 
 @inlined
@@ -61,13 +61,13 @@ def most_rows(width: int) -> int:
 
 
 @inlined
-def can_offer(sample: Sample, width: int) -> bool:
+def can_offer(sample: TreeSample, width: int) -> bool:
     """Whether the arrays can take a record with so many features."""
     has_row = sample.sizes[0]["rows"] < len(sample.rows)
     return width > WIDEST or bool(has_row and width <= sample.values.shape[1])
 
 
-def with_shape(sample: Sample, rows: int, width: int) -> Sample:
+def with_shape(sample: TreeSample, rows: int, width: int) -> TreeSample:
     """New arrays with this capacity. No result depends on it."""
     count, used, _ = sample.sizes[0].tolist()
     table = np.zeros(rows, ROW), np.zeros((rows, width), np.uint32), np.zeros((rows, width), "f4")
@@ -77,14 +77,14 @@ def with_shape(sample: Sample, rows: int, width: int) -> Sample:
     return sample._replace(rows=table[0], tags=table[1], values=table[2])
 
 
-def with_room_for(sample: Sample, width: int) -> Sample:
+def with_room_for(sample: TreeSample, width: int) -> TreeSample:
     count, used, _ = sample.sizes[0].tolist()
     rows = max(min(2 * count + 256, most_rows(max(used, width))), count + 1)
     return with_shape(sample, rows, max(width + width // 16, sample.values.shape[1]))
 
 
 @inlined
-def chance_of(sample: Sample, label: int) -> float:
+def chance_of(sample: TreeSample, label: int) -> float:
     return float(sample.chances[label]) if label < len(sample.chances) else 1.0
 
 
@@ -94,7 +94,7 @@ def even_draw(generator: Keys) -> float:
 
 
 @inlined
-def find_row(sample: Sample, offer: int) -> int:
+def find_row(sample: TreeSample, offer: int) -> int:
     """Its number, or -1 if it has left the sample."""
     low, count = 0, int(sample.sizes[0]["rows"])
     high = count
@@ -105,7 +105,7 @@ def find_row(sample: Sample, offer: int) -> int:
 
 
 @kernel
-def offer(sample: Sample, keys: Keys, values: Doubles, offered: Structs) -> None:
+def offer(sample: TreeSample, keys: Keys, values: Doubles, offered: Structs) -> None:
     """Add the record if its draw is below its chance. `offered` is one row, but for its `offer`."""
     sizes, width = sample.sizes[0], 0
     offered[0]["offer"], number = sizes["offers"], sizes["rows"]

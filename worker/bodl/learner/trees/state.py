@@ -6,7 +6,7 @@ import numpy as np
 
 from bodl.learner.trees.blend import WEIGHT, Blend, new_blend
 from bodl.learner.trees.forest import Forest, no_forest
-from bodl.learner.trees.sample import ROW, Sample, most_rows, new_sample
+from bodl.learner.trees.sample import ROW, TreeSample, most_rows, new_sample
 from bodl.native.arrays import Keys, Structs, struct_of
 from bodl.native.jit import inlined
 from bodl.native.random import new_generator
@@ -34,7 +34,7 @@ class Trees(NamedTuple):
     """`refits.py` starts the schedule and the blend's weight."""
 
     schedule: Structs  # One struct.
-    sample: Sample
+    sample: TreeSample
     forest: Forest
     blend: Blend
     # Not state.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bodl.learner.trees.sample import Sample, fitted_rows, with_shape
+from bodl.learner.trees.sample import TreeSample, fitted_rows, with_shape
 from bodl.native.arrays import Doubles, Flags, Int64s, Structs
 
 _LONGEST_SPAN = 1_000_000  # In offers.
@@ -39,7 +39,7 @@ def _is_replaced(rows: Structs, closed_events: int) -> Flags:
     return is_replaced
 
 
-def thinned(sample: Sample, first_offer: int, closed_events: int) -> Sample:
+def thinned(sample: TreeSample, first_offer: int, closed_events: int) -> TreeSample:
     """Without the rows from before `first_offer`, too. The same sample if no row has to go."""
     count, width, offers = sample.sizes[0].tolist()
     rows = sample.rows[:count].copy()

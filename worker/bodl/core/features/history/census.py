@@ -40,7 +40,7 @@ CENSUS_FIELDS = [
 ]
 
 
-class Reading(NamedTuple):
+class FieldValues(NamedTuple):
     """Where the values of a run of steps go."""
 
     operand_places: Int64s  # By field, or -1 if no lane reads it.
@@ -118,7 +118,7 @@ def find_newcomer(fields: Structs, features: Features, rows: Int64s) -> int:
 
 @kernel
 def read_fields(
-    fields: Structs, features: Features, rows: Int64s, times_ms: Int64s, to: Reading, peek: bool
+    fields: Structs, features: Features, rows: Int64s, times_ms: Int64s, to: FieldValues, peek: bool
 ) -> None:
     for at, row in enumerate(rows):
         for entry in range(features.starts[row], features.starts[row + 1] if row >= 0 else 0):

@@ -20,8 +20,8 @@ from bodl.core.features.history.combine import add_classes, combined
 from bodl.core.features.history.erasure import sign_steps, with_dependants, without
 from bodl.core.features.history.evidence import NO_TIMEOUT_LABEL, Trial
 from bodl.core.features.history.names import CLASS_FEATURES, RUN, Names, joined
-from bodl.core.features.history.plan import Plan
-from bodl.core.features.history.run import Run, Runs, Stretch, Tables
+from bodl.core.features.history.plan import HistoryPlan
+from bodl.core.features.history.run import StepRun, StepRuns, Stretch, Tables
 from bodl.core.features.history.table import (
     ENTITY,
     LINK,
@@ -141,7 +141,7 @@ class EntityHistory:
         self._stream["common_classes"], self._stream["review_at"] = range(MOST_TALLIES), 1
         self._entities, self._links = new_rows(0, ENTITY), new_rows(0, LINK)
         self._census, self._budget = Census(np.zeros(0, FIELD), []), Budget()
-        self._waiting, self._runs = waiting_events.new_waiting(), Runs()
+        self._waiting, self._runs = waiting_events.new_waiting(), StepRuns()
         self.old_tags: list[int] = []  # Of the entity fields, when waiting events had no tags.
         self._split_ms = 0  # When other models last got a copy of it.
         self.groups: dict[str, str] = {}
@@ -183,7 +183,7 @@ class EntityHistory:
         self._budget.use_fields(self._fields)
         if fills:
             self._budget.fill(self._stream[0])
-        self._plan = Plan(self.groups, self._census, self._budget)
+        self._plan = HistoryPlan(self.groups, self._census, self._budget)
         cells = widened(self._entities.cells, self._plan.places)
         self._entities = self._entities._replace(cells=cells)
 
@@ -326,7 +326,7 @@ class EntityHistory:
         prepared = self._prepared(trial, count, batch.derived, False)
         prepared.take(stretch, first_code, self._silent_class)
 
-    def _prepared(self, trial: Trial, count: int, derived: Derived, peek: bool) -> Run:
+    def _prepared(self, trial: Trial, count: int, derived: Derived, peek: bool) -> StepRun:
         tables = Tables(
             self._plan,
             trial,

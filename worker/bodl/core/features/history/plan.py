@@ -26,7 +26,7 @@ def tag_of(*names: str) -> int:
     return zlib.crc32("\0".join(names).encode(errors="surrogatepass")) | 1
 
 
-class Plan:
+class HistoryPlan:
     """A source is an entity field or a code. A subject is one source, or a pair of them."""
 
     def __init__(self, entities: Mapping[str, str], census: Census, budget: Budget) -> None:

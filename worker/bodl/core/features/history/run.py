@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from bodl.core.features.derived import Derived, no_derived
 from bodl.core.features.history.aggregate import Home
 from bodl.core.features.history.aggregates import AGGREGATES
-from bodl.core.features.history.census import Reading, read_fields
+from bodl.core.features.history.census import FieldValues, read_fields
 from bodl.core.features.history.evidence import Trial, try_and_emit
-from bodl.core.features.history.plan import Plan
-from bodl.core.features.history.sighting import Arrivals, date_steps, sight
+from bodl.core.features.history.plan import HistoryPlan
+from bodl.core.features.history.sighting import SightedSteps, date_steps, sight
 from bodl.core.features.history.table import Rows
 from bodl.core.features.history.waiting import Waiting
 from bodl.core.features.history.walk import SIGHTING, STEP, Walk
@@ -28,7 +28,7 @@ _BLANKS = {name: np.zeros(1, aggregate.cell) for name, aggregate in AGGREGATES.i
 class Tables(NamedTuple):
     """All that a run uses of a history. A member that grows is replaced by a new object."""
 
-    plan: Plan
+    plan: HistoryPlan
     trial: Trial
     fields: Structs
     stream: Structs
@@ -67,7 +67,7 @@ def _part_of(walk: Walk, steps: slice) -> Walk:
     return walk._replace(**{name: getattr(walk, name)[steps] for name in by_step})
 
 
-class Run:
+class StepRun:
     def __init__(
         self, tables: Tables, count: int, fields: int, derived: Derived, peek: bool
     ) -> None:
@@ -80,7 +80,7 @@ class Run:
         sightings = np.empty((count, len(plan.subjects) * SIGHTING.itemsize), np.uint8)
         self._blanks: list[tuple[NDArray[Any], float]] = [(operands, np.nan), (values, np.nan)]
         self._blanks += [(sources, 0), (steps, 0), (sightings, 0)]
-        self._reading = Reading(plan.operand_places, plan.source_places, operands, sources)
+        self._reading = FieldValues(plan.operand_places, plan.source_places, operands, sources)
         self._walk = Bound(
             Walk(
                 peek,
@@ -120,7 +120,9 @@ class Run:
             _take_entities(entity_keys, rows, sources)
             read_fields(tables.fields, features, rows, times_ms, reading, walk.peek)
         layout = plan.subjects, plan.tags, plan.columns, keeps_slots
-        date_steps(bound, Arrivals(*layout, sources, rows, slots, labels, times_ms), tables.waiting)
+        date_steps(
+            bound, SightedSteps(*layout, sources, rows, slots, labels, times_ms), tables.waiting
+        )
         homes = tables.entities, tables.links
         while (taken := sight(bound, plan.subjects, sources, *homes)) < len(sources):
             self._aggregate(Bound(_part_of(walk, slice(taken))), first_code, silent)
@@ -134,19 +136,19 @@ class Run:
         try_and_emit(walk, self._tables.trial, self._tables.waiting.bins, first_code, silent)
 
 
-class Runs:
+class StepRuns:
     """One history's."""
 
     def __init__(self) -> None:
         self.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runs, ()  # A copy of a view would be no view of the copied table.
+        return StepRuns, ()  # A copy of a view would be no view of the copied table.
 
     def clear(self) -> None:
         """Let go of the tables, and of what the latest steps have left in the arrays."""
         self._tables: Tables | None = None
-        self._runs: dict[tuple[int, int, bool], Run] = {}
+        self._runs: dict[tuple[int, int, bool], StepRun] = {}
         self._derived: dict[int, Derived] = {}
 
     def no_derived(self, rows: int, width: int) -> Derived:
@@ -160,13 +162,13 @@ class Runs:
             self._derived[rows] = derived
         return derived
 
-    def run(self, tables: Tables, count: int, fields: int, derived: Derived, peek: bool) -> Run:
+    def run(self, tables: Tables, count: int, fields: int, derived: Derived, peek: bool) -> StepRun:
         if self._tables is None or not all(map(operator.is_, tables, self._tables)):
             self._tables, self._runs = tables, {}
         rows = len(derived.counts)
         run = self._runs.get((count, rows, peek))
         if run is None or run.derived is not derived:
-            run = Run(tables, count, fields, derived, peek)
+            run = StepRun(tables, count, fields, derived, peek)
             if max(count, rows) <= _LONGEST_KEPT:
                 self._runs[count, rows, peek] = run
         return run

@@ -33,7 +33,7 @@ _MOST_EVENTS = 2**31 - 1
 SUBJECT = np.dtype([("source", np.int64), ("other", np.int64), ("tag", np.uint64)])
 
 
-class Arrivals(NamedTuple):
+class SightedSteps(NamedTuple):
     subjects: Structs
     tags: Int64s  # By source.
     columns: int
@@ -64,7 +64,7 @@ def _date_event(walk: Walk, step: Struct, time_ms: int) -> None:
 
 
 @inlined
-def _keep_event(waiting: Waiting, step: Struct, arrivals: Arrivals, at: int) -> None:
+def _keep_event(waiting: Waiting, step: Struct, arrivals: SightedSteps, at: int) -> None:
     head, notes = waiting.heads[step["slot"]], waiting.notes[step["slot"]]
     head["event"], head["time_ms"] = step["event"], step["time_ms"]
     head["notes"], head["columns"] = len(arrivals.tags), arrivals.columns
@@ -74,7 +74,7 @@ def _keep_event(waiting: Waiting, step: Struct, arrivals: Arrivals, at: int) -> 
 
 
 @inlined
-def _recall_event(walk: Walk, waiting: Waiting, arrivals: Arrivals, at: int) -> None:
+def _recall_event(walk: Walk, waiting: Waiting, arrivals: SightedSteps, at: int) -> None:
     """Its sources are found by their tags, since the fields may have changed while it waited."""
     step = walk.steps[at]
     head, notes = waiting.heads[step["slot"]], waiting.notes[step["slot"]]
@@ -114,7 +114,7 @@ def _take_label(stream: Struct, step: Struct, label: int) -> None:
 
 
 @inlined
-def _fill_keys(walk: Walk, arrivals: Arrivals, at: int) -> None:
+def _fill_keys(walk: Walk, arrivals: SightedSteps, at: int) -> None:
     sources, sightings = arrivals.sources[at], walk.sightings[at]
     for index in range(len(sightings)):
         subject = arrivals.subjects[index]
@@ -209,7 +209,7 @@ def _find_rows(walk: Walk, rows: Rows, subjects: Structs, at: int, first: int, e
 
 
 @kernel
-def date_steps(bound: Bound[Walk], arrivals: Arrivals, waiting: Waiting) -> None:
+def date_steps(bound: Bound[Walk], arrivals: SightedSteps, waiting: Waiting) -> None:
     """The caller has made room for every slot. The last slot serves events with none."""
     walk = contents(bound)
     for at in range(len(walk.steps)):

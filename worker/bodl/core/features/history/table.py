@@ -87,7 +87,7 @@ def with_rows_for(rows: Rows, newcomers: int) -> Rows:
         return rows
     size = min(max(count + newcomers, int(size * _GROWTH), _LEAST_ROWS), rows.limit)
     for array in (*by_name(rows).values(), rows.changed):
-        # In place, since a copy would double the memory for a moment. No view of them is kept.
+        # In place, since a copy would double the memory for a moment. Views go with the old table.
         array.resize((size, *array.shape[1:]), refcheck=False)
     return rows._replace(lookup=index_of(rows.heads, count, rows.lookup.links))
 
