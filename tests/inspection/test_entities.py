@@ -167,6 +167,18 @@ def test_a_class_that_always_comes_last_is_the_timeout_label(advice, rng):
     assert advice(sale) == {"--label-time-field": "c1", **timing}
 
 
+@pytest.mark.parametrize(
+    "spelled",
+    [lambda at: at // DAY, lambda at: int(iso(at)[:10].replace("-", ""))],
+    ids=["days", "digits"],
+)
+def test_a_labels_time_in_days_or_digits_is_read_as_a_date(advice, rng, spelled):
+    def ticket(at, **_):
+        return {"label_time": spelled(at + rng.randrange(DAY, 5 * DAY))}
+
+    assert advice(ticket) == {"--label-time-field": "label_time"}
+
+
 def test_a_quantity_above_a_clock_of_elapsed_seconds_is_no_time(rng):
     observation = Observation(FieldMapping(), FieldKinds(), Limits(), ROWS)
     for row in range(ROWS):

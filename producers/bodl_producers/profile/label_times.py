@@ -11,7 +11,7 @@ from bodl_producers.profile.findings import Finding
 from bodl_producers.profile.guess import GuessedKind
 from bodl_producers.profile.names import Hint, hint_of, words_of
 from bodl_producers.profile.sample import FieldSample, Sample
-from bodl_schemas.times import epoch_ms
+from bodl_schemas.times import epoch_ms, rescaled, small_unit
 
 _DAY_MS = 86_400_000
 _UNITS_MS = {"d": _DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000}
@@ -41,7 +41,9 @@ class LabelTimes(NamedTuple):
 
 def times_in(column: FieldSample) -> Times:
     pairs = zip(column.rows, map(epoch_ms, column.values), strict=True)
-    return {row: time_ms for row, time_ms in pairs if time_ms is not None}
+    times = {row: time_ms for row, time_ms in pairs if time_ms is not None}
+    unit = small_unit(next(iter(times.values()), 0))
+    return {row: rescaled(time_ms, unit) for row, time_ms in times.items()}
 
 
 def is_planned(name: str) -> bool:
